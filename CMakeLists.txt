@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.20...3.31)
+project(polyseme LANGUAGES CXX)
+
+option(POLYSEME_EMULATE "Add an emulated AVX-512 path, so that tests can run it on any CPU" OFF)
+
+if(WIN32 OR NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "The kernels need GCC or Clang, on Linux or macOS.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+find_package(nanobind CONFIG REQUIRED)
+
+# Left to fuse a * b + c where it likes, the compiler could round one tile differently from another.
+set(common_options -Wall -Wextra -ffp-contract=off)
+
+nanobind_add_module(_kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+  csrc/bilstm.cpp csrc/encoder.cpp csrc/isa.cpp csrc/lstm.cpp csrc/matrix.cpp csrc/module.cpp
+  csrc/parallel.cpp)
+target_compile_options(_kernels PRIVATE ${common_options})
+target_link_libraries(_kernels PRIVATE Threads::Threads)
+install(TARGETS _kernels LIBRARY DESTINATION polyseme/engine)
+
+# One copy of the kernels, whose table is called `name`. The other arguments are compiler options.
+function(add_kernels name vector_bytes)
+  add_library(${name} OBJECT csrc/kernels/kernels.cpp)
+  target_compile_definitions(${name} PRIVATE
+    POLYSEME_KERNELS=${name} POLYSEME_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(${name} PRIVATE ${common_options} -Wno-psabi ${ARGN})
+  # Otherwise GCC 12 keeps two copies of a tile's sums, and spills one of them in the inner loop.
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  target_link_libraries(_kernels PRIVATE ${name})
+endfunction()
+
+add_kernels(portable 16)
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" targets_x86)
+if(targets_x86)
+  set(avx2 -mavx2 -mfma)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(vnni ${avx512} -mavx512vnni -DPOLYSEME_VNNI)
+  add_kernels(avx2 32 ${avx2})
+  add_kernels(avx512 64 ${avx512})
+  add_kernels(avx512_vnni 64 ${vnni})
+  add_kernels(avx512_bf16 64 ${vnni} -mavx512bf16 -DPOLYSEME_BF16)
+  target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_X86)
+endif()
+
+if(POLYSEME_EMULATE)
+  add_kernels(avx512_emulated 64 ${avx2} -DPOLYSEME_EMULATED -DPOLYSEME_BF16)
+  target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_EMULATED)
+endif()

@@ -1,0 +1,51 @@
+// Both stacks of LSTM layers, and how their work is divided between threads.
+#pragma once
+
+#include <array>
+
+#include "lstm.h"
+
+namespace polyseme {
+
+struct Batch {
+  MatrixView token_vectors;
+  // For each direction, the row of token_vectors that it reads at each position.
+  std::array<const std::int32_t*, 2> token_ids;
+  const std::int64_t* offsets;  // n_sentences + 1 positions
+  int n_sentences;
+
+  std::size_t n_tokens() const { return offsets[n_sentences]; }
+};
+
+// [direction][layer][row][value]
+template <class T>
+struct State {
+  T* cells;
+  T* hidden;
+  int n_rows;  // one for each sentence, or 1 for all
+};
+
+class BiLstm {
+ public:
+  // `stacks` are equally deep, and their layers all have one shape.
+  BiLstm(const Kernels& kernels, std::array<std::vector<const LstmLayer*>, 2> stacks)
+      : kernels_(kernels), stacks_(std::move(stacks)) {}
+
+  int n_layers() const { return int(stacks_[0].size()); }
+  int dim() const { return stacks_[0][0]->dim(); }
+  int cell_dim() const { return stacks_[0][0]->cell_dim(); }
+
+  // out: (n_layers + 1) x n_tokens x 2 dim
+  void run(const Batch& batch, State<const float> first, State<float> last, float* out,
+           const Resources& resources) const;
+
+ private:
+  struct Task;
+  void run_stack(Task& task, const Batch& batch, State<const float> first, State<float> last,
+                 float* out, const Worker& worker) const;
+
+  const Kernels& kernels_;
+  std::array<std::vector<const LstmLayer*>, 2> stacks_;
+};
+
+}  // namespace polyseme

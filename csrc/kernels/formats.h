@@ -1,0 +1,208 @@
+// The three precisions: how each stores weights and activations, and one step of its product.
+//
+// All of them work in 32-bit lanes. A lane holds `kGroup` consecutive values along the depth: one
+// float32, two bfloat16 or four int8. A step broadcasts one lane of a row and multiplies it into
+// a strip of `kStripVectors` vectors of weights.
+//
+//   block: [strip][step][lane]      then, for int8, ColumnScales
+//   row:   [step]                   then, for int8, a RowScale at byte kBlockDepth
+#pragma once
+
+#include "kernels.h"
+#include "simd.h"
+
+namespace polyseme {
+namespace {
+
+// Depths are padded with zeros to a multiple of this: four steps of the deepest group.
+constexpr int kDepthMultiple = 16;
+
+constexpr int padded(int depth) {
+  return (depth + kDepthMultiple - 1) / kDepthMultiple * kDepthMultiple;
+}
+
+// A tile of sums, with its operands, has to fit in the vector registers: 32 with AVX-512, else 16.
+constexpr int kWideStrip = kVectorBytes == 64 ? 4 : 2;
+
+template <class F>
+constexpr std::size_t weight_bytes(int depth) {
+  return std::size_t(padded(depth)) / F::kGroup * kPanelWidth * 4;
+}
+
+// Stores a block, given `pack(depth, column)` for the vector of lanes that starts there.
+template <class F, class Pack>
+POLYSEME_INLINE void store_strips(int depth, std::byte* block, Pack pack) {
+  constexpr int kStrip = F::kStripVectors * kLanes;
+  for (int strip = 0; strip < kPanelWidth; strip += kStrip)
+    for (int k = 0; k < padded(depth); k += F::kGroup)
+      for (int column = strip; column < strip + kStrip; column += kLanes, block += kVectorBytes)
+        store(block, pack(k, column));
+}
+
+POLYSEME_INLINE Floats weights_at(const float* weights, int k, int column) {
+  return load<Floats>(weights + k * kPanelWidth + column);
+}
+
+// The vector that starts at values[k], with `filler` from values[depth] on.
+POLYSEME_INLINE Floats values_at(const float* values, int k, int depth, float filler) {
+  if (k + kLanes <= depth) return load<Floats>(values + k);
+  Floats tail = splat(filler);
+  for (int lane = 0; k + lane < depth; ++lane) tail[lane] = values[k + lane];
+  return tail;
+}
+
+// What float32 and bfloat16 have in common: their sums need no scaling.
+struct Unscaled {
+  using Sum = Floats;
+  static constexpr int kTileRows = 6;
+  static constexpr int kStripVectors = kWideStrip;
+  static constexpr std::size_t kTrailerBytes = 0;
+
+  static POLYSEME_INLINE Floats finish(Sum sum, Floats addend, const std::byte*, const std::byte*,
+                                       int) {
+    return addend + sum;
+  }
+};
+
+struct Float32 : Unscaled {
+  using Lane = float;
+  using Operand = Floats;
+  static constexpr int kGroup = 1;
+
+  static void pack_block(const float* weights, int depth, std::byte* block) {
+    store_strips<Float32>(depth, block,
+                          [=](int k, int column) { return weights_at(weights, k, column); });
+  }
+
+  static void pack_row(const float* values, int depth, std::byte* row) {
+    for (int k = 0; k < padded(depth); k += kLanes)
+      store(row + 4 * k, values_at(values, k, depth, 0.0f));
+  }
+
+  static POLYSEME_INLINE Sum step(Floats lane, const Floats& weights, Sum sum) {
+    return multiply_add(lane, weights, sum);
+  }
+};
+
+struct BFloat16 : Unscaled {
+  using Lane = std::int32_t;
+  using Operand = Ints;
+  static constexpr int kGroup = 2;
+
+  // The upper 16 bits, rounded to nearest with ties to even.
+  static POLYSEME_INLINE Words narrow(Floats x) {
+    const Words bits = (Words)x;
+    return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
+
+  static void pack_block(const float* weights, int depth, std::byte* block) {
+    store_strips<BFloat16>(depth, block, [=](int k, int column) {
+      const Words first = narrow(weights_at(weights, k, column));
+      return first | narrow(weights_at(weights, k + 1, column)) << 16;
+    });
+  }
+
+  static void pack_row(const float* values, int depth, std::byte* row) {
+    using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
+    for (int k = 0; k < padded(depth); k += kLanes)
+      store(row + 2 * k, __builtin_convertvector(narrow(values_at(values, k, depth, 0.0f)), Halves));
+  }
+
+  static POLYSEME_INLINE Sum step(Ints lane, const Ints& weights, Sum sum) {
+    return dot_bfloat16(lane, weights, sum);
+  }
+};
+
+// A weight is scale * q with q in -127..127, and an activation is low + scale * u with u in 0..255.
+// Each column of a block has a scale of its own, and so has each row: none looks at a neighbour.
+struct Int8 {
+  struct ColumnScales {
+    float scale[kPanelWidth];
+    float total[kPanelWidth];  // the sum of q
+  };
+  struct RowScale {
+    float scale;
+    float low;
+  };
+
+  using Sum = Ints;
+  using Lane = std::int32_t;
+  using Operand = Ints;
+  static constexpr int kGroup = 4;
+  static constexpr int kTileRows = kVectorBytes == 64 ? 6 : 3;
+  static constexpr int kStripVectors = 4;
+  static constexpr std::size_t kTrailerBytes = sizeof(ColumnScales);
+  static constexpr float kSmallestRange = 1e-30f;  // so that a constant has a finite inverse scale
+
+  // Without VNNI, u0 * q0 + u1 * q1 must fit in 16 bits, so |q0 + q1| may be 128 at most: 127
+  // before rounding. Scaling by the largest pair costs bell-shaped weights under half a bit, where
+  // 7-bit operands would cost a whole one. VNNI uses the same scales, and gives the same vectors.
+  static void pack_block(const float* weights, int depth, std::byte* block) {
+    ColumnScales scales;
+    float inverse[kPanelWidth];
+    for (int column = 0; column < kPanelWidth; column += kLanes) {
+      Floats range = splat(kSmallestRange);
+      for (int k = 0; k < depth; k += 2) {
+        const Floats a = weights_at(weights, k, column), b = weights_at(weights, k + 1, column);
+        const Floats high = max(max(a, b), a + b), low = min(min(a, b), a + b);
+        range = max(range, max(high, -low));
+      }
+      store(scales.scale + column, range / 127.0f);
+      store(inverse + column, 127.0f / range);
+      store(scales.total + column, Floats{});
+    }
+    store_strips<Int8>(depth, block, [&](int k, int column) {
+      Words lanes{};
+      Ints total{};
+      for (int i = 0; i < kGroup; ++i) {
+        const Ints q =
+            round_to_ints(weights_at(weights, k + i, column) * load<Floats>(inverse + column));
+        lanes |= ((Words)q & 0xff) << (8 * i);
+        total += q;
+      }
+      store(scales.total + column, load<Floats>(scales.total + column) + to_floats(total));
+      return lanes;
+    });
+    store(block + weight_bytes<Int8>(depth), scales);
+  }
+
+  static void pack_row(const float* values, int depth, std::byte* row) {
+    Floats lows = splat(values[0]), highs = lows;
+    for (int k = 0; k < depth; k += kLanes) {
+      const Floats x = values_at(values, k, depth, values[0]);
+      lows = min(lows, x);
+      highs = max(highs, x);
+    }
+    float low = lows[0], high = highs[0];
+    for (int lane = 1; lane < kLanes; ++lane) {
+      low = lows[lane] < low ? lows[lane] : low;
+      high = highs[lane] > high ? highs[lane] : high;
+    }
+    const float range = high - low + kSmallestRange, inverse = 255.0f / range;
+    for (int k = 0; k < padded(depth); k += kLanes)
+      store_low_bytes(row + k, round_to_ints((values_at(values, k, depth, low) - low) * inverse));
+    store(row + kBlockDepth, RowScale{range / 255.0f, low});
+  }
+
+  static POLYSEME_INLINE void store_low_bytes(std::byte* to, Ints x) {
+    using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
+    using Bytes = std::uint8_t __attribute__((vector_size(kLanes)));
+    store(to, __builtin_convertvector(__builtin_convertvector(x, Halves), Bytes));
+  }
+
+  static POLYSEME_INLINE Sum step(Ints lane, const Ints& weights, Sum sum) {
+    return dot_bytes(lane, weights, sum);
+  }
+
+  static POLYSEME_INLINE Floats finish(Sum sum, Floats addend, const std::byte* row,
+                                       const std::byte* trailer, int column) {
+    const auto* columns = reinterpret_cast<const ColumnScales*>(trailer);
+    const auto* scale = reinterpret_cast<const RowScale*>(row + kBlockDepth);
+    const Floats offset = scale->low * load<Floats>(columns->total + column);
+    const Floats dot = multiply_add(to_floats(sum), splat(scale->scale), offset);
+    return multiply_add(dot, load<Floats>(columns->scale + column), addend);
+  }
+};
+
+}  // namespace
+}  // namespace polyseme

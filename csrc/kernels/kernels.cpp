@@ -1,0 +1,32 @@
+// Compiled once per instruction set. CMakeLists.txt defines:
+//   POLYSEME_KERNELS                  the name of this copy's table
+//   POLYSEME_VECTOR_BYTES             16, 32 or 64
+//   POLYSEME_VNNI, POLYSEME_BF16      whether it has those AVX-512 extensions
+//   POLYSEME_EMULATED                 see simd.h
+
+#include "kernels.h"
+
+#include "gates.h"
+#include "product.h"
+
+namespace polyseme {
+
+extern const Kernels POLYSEME_KERNELS;
+constinit const Kernels POLYSEME_KERNELS{
+    .float32 = &kFormat<Float32>,
+#if POLYSEME_BF16
+    .bfloat16 = &kFormat<BFloat16>,
+#else
+    .bfloat16 = nullptr,
+#endif
+#if POLYSEME_VECTOR_BYTES > 16
+    .int8 = &kFormat<Int8>,
+#else
+    .int8 = nullptr,
+#endif
+    .lstm_gates = lstm_gates,
+    .highway_gates = highway_gates,
+    .convolve = convolve,
+};
+
+}  // namespace polyseme

@@ -1,0 +1,62 @@
+// What one instruction set provides: a table of leaf functions.
+//
+// kernels.cpp is compiled once per instruction set, and everything outside this folder once, for
+// the baseline CPU. This header is all they share, so it holds no code: the linker keeps a single
+// copy of an inline function, and it might be the AVX-512 one.
+//
+// Each output value is computed by the same operations in the same order, whatever its row, its
+// tile or the vector width. That is why batches and threads can't change a result by one bit.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace polyseme {
+
+// A weight matrix is cut into panels of columns, and a panel into blocks of rows.
+inline constexpr int kPanelWidth = 64;
+inline constexpr int kBlockDepth = 512;
+// An LSTM panel holds 4 gates of 16 cells; a highway panel, 32 transforms and their 32 gates.
+inline constexpr int kPanelCells = kPanelWidth / 4;
+inline constexpr int kPanelHighways = kPanelWidth / 2;
+inline constexpr int kCacheLine = 64;
+
+// out[r] = addends[r] + rows[r] x block, with kPanelWidth values in each.
+struct BlockProduct {
+  const std::byte* block;
+  int depth;
+  const std::byte* rows;
+  int n_rows;
+  const float* const* addends;  // null adds to what `out` holds
+  float* out;
+  std::size_t out_stride;
+};
+
+// How weights and activations are stored and multiplied in one precision.
+struct Format {
+  std::size_t row_bytes;
+  std::size_t (*block_bytes)(int depth);
+  // `weights` is kBlockDepth x kPanelWidth, and zero from row `depth` on.
+  void (*pack_block)(const float* weights, int depth, std::byte* block);
+  void (*pack_row)(const float* values, int depth, std::byte* row);
+  void (*multiply)(const BlockProduct& product);
+};
+
+struct Kernels {
+  const Format* float32;
+  const Format* bfloat16;  // null where it would be no faster than float32
+  const Format* int8;      // likewise
+
+  // gates: n_rows x kPanelWidth. Updates cells (n_rows x kPanelCells), and writes
+  // sigmoid(o) * tanh(c) to kPanelCells values of each row of `out`.
+  void (*lstm_gates)(const float* gates, int n_rows, float cell_clip, float* cells, float* out,
+                     std::size_t out_stride);
+  // gates: n_rows x kPanelWidth. Updates kPanelHighways values of each row of `features`.
+  void (*highway_gates)(const float* gates, int n_rows, float* features, std::size_t stride);
+  // One word under a panel of filters: the activation of the best of its first `n_windows`
+  // windows. taps[k][c] holds the kPanelWidth responses to character c at offset k of a window.
+  void (*convolve)(const float* taps, int width, int n_characters, const std::int32_t* word,
+                   int n_windows, bool use_tanh, float* out);
+};
+
+}  // namespace polyseme

@@ -1,0 +1,109 @@
+// The matrix product of packed rows and one block of weights, written once for every precision.
+#pragma once
+
+#include "formats.h"
+
+namespace polyseme {
+namespace {
+
+// The extra line holds int8's scale, and keeps the rows of a tile in different cache sets.
+template <class F>
+constexpr std::size_t kRowBytes = kBlockDepth / F::kGroup * 4 + kCacheLine;
+
+template <class F>
+std::size_t block_bytes(int depth) {
+  return weight_bytes<F>(depth) + F::kTrailerBytes;
+}
+
+constexpr int kStepsPerTurn = 4;
+
+// Walks through the block that will be needed next, so that it arrives while this one is in use.
+// The address is an integer because after the last block it points at nothing.
+struct Lookahead {
+  std::uintptr_t address;
+  std::size_t stride;
+};
+
+// kRows rows against one strip, with the sums in registers. Never inlined: on its own, the
+// compiler has every register for it.
+template <class F, int kRows>
+__attribute__((noinline)) void multiply_tile(const BlockProduct& product, int first_row, int column,
+                                             Lookahead ahead) {
+  constexpr int kVectors = F::kStripVectors;
+  const int n_steps = padded(product.depth) / F::kGroup;
+  const std::byte* const rows = product.rows + first_row * kRowBytes<F>;
+  const auto* weights =
+      reinterpret_cast<const typename F::Operand*>(product.block) + column / kLanes * n_steps;
+
+  typename F::Sum sums[kRows][kVectors] = {};
+  const std::byte* lanes = rows;
+  const std::byte* const end = rows + 4 * n_steps;
+  do {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
+    ahead.address += ahead.stride;
+    POLYSEME_UNROLL for (int step = 0; step < kStepsPerTurn; ++step) {
+      POLYSEME_UNROLL for (int r = 0; r < kRows; ++r) {
+        const auto lane = splat(load<typename F::Lane>(lanes + r * kRowBytes<F>));
+        POLYSEME_UNROLL for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = F::step(lane, weights[v], sums[r][v]);
+        }
+      }
+      lanes += 4;
+      weights += kVectors;
+    }
+  } while (lanes != end);
+
+  const std::byte* const trailer = product.block + weight_bytes<F>(product.depth);
+  const float* const* const addends = product.addends;
+  const std::size_t out_stride = product.out_stride;
+  float* out = product.out + first_row * out_stride;
+  POLYSEME_UNROLL for (int r = 0; r < kRows; ++r, out += out_stride) {
+    const float* addend = addends ? addends[first_row + r] : out;
+    POLYSEME_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const int at = column + v * kLanes;
+      const Floats start = load<Floats>(addend + at);
+      store(out + at, F::finish(sums[r][v], start, rows + r * kRowBytes<F>, trailer, at));
+    }
+  }
+}
+
+template <class F, int kMost = F::kTileRows>
+POLYSEME_INLINE void multiply_rows(const BlockProduct& product, int first_row, int n_rows,
+                                   int column, Lookahead ahead) {
+  if constexpr (kMost > 1) {
+    if (n_rows < kMost)
+      return multiply_rows<F, kMost - 1>(product, first_row, n_rows, column, ahead);
+  }
+  multiply_tile<F, kMost>(product, first_row, column, ahead);
+}
+
+// A tile's rows stay in the first-level cache while the block streams from the second.
+template <class F>
+void multiply(const BlockProduct& product) {
+  if (product.n_rows == 0) return;
+  constexpr int kStrip = F::kStripVectors * kLanes;
+  const int n_tiles = (product.n_rows + F::kTileRows - 1) / F::kTileRows;
+  const std::size_t n_turns = padded(product.depth) / F::kGroup / kStepsPerTurn;
+  const std::size_t turn_bytes = kStepsPerTurn * F::kStripVectors * kVectorBytes;
+  Lookahead ahead{reinterpret_cast<std::uintptr_t>(product.block) + block_bytes<F>(product.depth),
+                  (turn_bytes + n_tiles - 1) / n_tiles};
+
+  for (int tile = 0, first = 0; tile < n_tiles; ++tile) {
+    const int n_rows = (product.n_rows - first) / (n_tiles - tile);  // even tiles: 7 is 3 + 4
+    if (product.addends)
+      for (int r = first; r < first + n_rows; ++r)
+        for (int column = 0; column < kPanelWidth; column += kCacheLine / 4)
+          __builtin_prefetch(product.addends[r] + column);
+    for (int column = 0; column < kPanelWidth; column += kStrip) {
+      multiply_rows<F>(product, first, n_rows, column, ahead);
+      ahead.address += ahead.stride * n_turns;
+    }
+    first += n_rows;
+  }
+}
+
+template <class F>
+constexpr Format kFormat{kRowBytes<F>, block_bytes<F>, F::pack_block, F::pack_row, multiply<F>};
+
+}  // namespace
+}  // namespace polyseme

@@ -1,0 +1,78 @@
+// One LSTM layer in one direction, over sentences of different lengths.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "matrix.h"
+#include "parallel.h"
+
+namespace polyseme {
+
+struct LstmLayer {
+  PackedMatrix input;      // columns: the gates input, candidate, forget, output; with the bias
+  PackedMatrix recurrent;  // the same columns
+  std::optional<PackedMatrix> projection;
+  float cell_clip;         // infinite for none
+  float projection_clip;
+  bool adds_input;
+
+  int dim() const { return input.depth(); }
+  int cell_dim() const { return input.n_columns() / 4; }
+  // A team divides the cells in blocks, so it has no use for more threads than this.
+  int n_cell_blocks() const { return ceil_div(cell_dim(), kBlockDepth); }
+};
+
+// Some sentences in the order of reading, longest first. Row r is the same sentence at every step,
+// and the batch shrinks from the bottom as sentences end, so no padding is ever computed.
+struct Schedule {
+  Schedule(std::vector<int> sentences, const std::int64_t* offsets, bool backward);
+
+  int n_rows() const { return int(sentences.size()); }
+  int n_steps() const { return int(step_starts.size()) - 1; }
+  // The position in the batch of each row's token.
+  std::span<const int> step(int index) const {
+    return {positions.data() + step_starts[index], positions.data() + step_starts[index + 1]};
+  }
+
+  std::vector<int> sentences;
+  std::vector<int> positions;
+  std::vector<int> step_starts;
+};
+
+// Rows of floats, `stride` apart. A stride of 0 repeats one row.
+template <class T>
+struct Strided {
+  T* values;
+  std::size_t stride;
+
+  T* operator[](std::size_t row) const { return values + row * stride; }
+};
+
+struct LayerArrays {
+  // The token at position p reads inputs[input_ids[p]], or inputs[p] where there are no ids.
+  Strided<const float> inputs;
+  int n_inputs;
+  const std::int32_t* input_ids;
+  Strided<float> outputs;  // by position
+  // By sentence:
+  Strided<const float> first_cells, first_hidden;
+  Strided<float> last_cells, last_hidden;
+};
+
+// What a team shares while it runs one layer after another.
+struct TeamScratch {
+  TeamScratch(const LstmLayer& layer, int n_rows, int table_rows);
+
+  int table_rows;    // how many inputs' products may be kept
+  std::size_t stride;
+  Buffer<float> hidden_values, unclipped_values;
+  PackedRows gated;  // the projection's input
+};
+
+void run_layer(const Kernels& kernels, const LstmLayer& layer, const Schedule& schedule,
+               const LayerArrays& arrays, TeamScratch& scratch, const Worker& worker);
+
+}  // namespace polyseme

@@ -1,0 +1,214 @@
+// The Python binding. It checks every shape and index, so that the code beneath can trust them.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <climits>
+#include <limits>
+
+#include "bilstm.h"
+#include "encoder.h"
+#include "isa.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace polyseme {
+namespace {
+
+template <class T, std::size_t kRank>
+using Array = nb::ndarray<T, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
+template <std::size_t kRank>
+using Input = Array<const float, kRank>;
+template <std::size_t kRank>
+using Output = Array<float, kRank>;
+using Ids = Array<const std::int32_t, 1>;
+
+void require(bool condition, const std::string& message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+template <class A, class... Sizes>
+void require_shape(const char* name, const A& array, Sizes... sizes) {
+  std::size_t axis = 0;
+  require(((array.shape(axis++) == std::size_t(sizes)) && ...),
+          std::string(name) + " has the wrong shape");
+}
+
+template <class A>
+void require_below(const char* name, const A& ids, int limit) {
+  require(std::all_of(ids.data(), ids.data() + ids.size(),
+                      [limit](std::int32_t id) { return id >= 0 && id < limit; }),
+          std::string(name) + " is out of range");
+}
+
+MatrixView view(const Input<2>& matrix) {
+  return {matrix.data(), int(matrix.shape(0)), int(matrix.shape(1))};
+}
+
+Resources resources(int n_threads) {
+  require(n_threads >= 1, "n_threads must be positive");
+  return {n_threads, [] {
+            const nb::gil_scoped_acquire lock;
+            if (PyErr_CheckSignals() != 0) throw nb::python_error();
+          }};
+}
+
+const Kernels& find_kernels(const std::string& isa) {
+  for (const InstructionSet& set : instruction_sets())
+    if (set.name == isa) return *set.kernels;
+  throw std::invalid_argument("this CPU can't run " + isa);
+}
+
+std::vector<std::pair<std::string, const Format*>> formats(const Kernels& kernels) {
+  return {{"float32", kernels.float32}, {"bfloat16", kernels.bfloat16}, {"int8", kernels.int8}};
+}
+
+const Format& find_format(const std::string& isa, const std::string& precision) {
+  for (const auto& [name, format] : formats(find_kernels(isa)))
+    if (name == precision && format) return *format;
+  throw std::invalid_argument(isa + " has no " + precision);
+}
+
+nb::dict list_instruction_sets() {
+  nb::dict sets;
+  for (const InstructionSet& set : instruction_sets()) {
+    nb::list precisions;
+    for (const auto& [name, format] : formats(*set.kernels))
+      if (format) precisions.append(name);
+    sets[set.name.c_str()] = precisions;
+  }
+  return sets;
+}
+
+void make_encoder(TokenEncoder* self, const std::string& isa, const std::string& precision,
+                  Input<2> characters, int word_dim, bool use_tanh) {
+  require(word_dim >= 0, "word_dim is negative");
+  new (self) TokenEncoder(find_kernels(isa), find_format(isa, precision), view(characters),
+                          word_dim, use_tanh);
+}
+
+void add_filters(TokenEncoder& self, Input<3> weights, Input<1> bias) {
+  const std::size_t width = weights.shape(0), dim = self.character_dim(), count = bias.size();
+  require_shape("weights", weights, width, dim, count);
+  require(weights.size() > 0, "weights is empty");
+  std::vector<MatrixView> taps;
+  for (std::size_t k = 0; k < width; ++k)
+    taps.push_back({weights.data() + k * dim * count, int(dim), int(count)});
+  self.add_filters(taps, bias.data());
+}
+
+void add_highway(TokenEncoder& self, Input<2> weights, Input<1> bias) {
+  require_shape("weights", weights, self.n_filters(), 2 * self.n_filters());
+  require_shape("bias", bias, 2 * self.n_filters());
+  self.add_highway(view(weights), bias.data());
+}
+
+void set_projection(TokenEncoder& self, Input<2> weights, Input<1> bias) {
+  require_shape("weights", weights, self.feature_dim(), bias.size());
+  self.set_projection(view(weights), bias.data());
+}
+
+void encode(const TokenEncoder& self, Array<const std::int32_t, 2> characters, Ids lengths,
+            Input<2> word_vectors, Output<2> out, int n_threads) {
+  const std::size_t n_words = lengths.size(), n_positions = characters.shape(1);
+  require_shape("characters", characters, n_words, n_positions);
+  require(int(n_positions) >= self.widest_filter(), "words are shorter than a filter");
+  require_below("a character", characters, self.n_characters());
+  require_below("a length", lengths, int(n_positions) + 1);
+  require_shape("word_vectors", word_vectors, n_words, self.word_dim());
+  require_shape("out", out, n_words, self.output_dim());
+  const Resources threads = resources(n_threads);
+  const nb::gil_scoped_release unlock;
+  self.encode(
+      {int(n_words), int(n_positions), characters.data(), lengths.data(), word_vectors.data()},
+      out.data(), threads);
+}
+
+void make_layer(LstmLayer* self, const std::string& isa, const std::string& precision,
+                Input<2> weights, Input<1> bias, std::optional<Input<2>> projection,
+                std::optional<float> cell_clip, std::optional<float> projection_clip,
+                bool adds_input) {
+  const int dim = int(weights.shape(0) / 2), cell_dim = int(bias.size() / 4);
+  require(dim > 0 && cell_dim > 0, "weights is empty");
+  require_shape("weights", weights, 2 * dim, 4 * cell_dim);
+  require_shape("bias", bias, 4 * cell_dim);
+  const Format& format = find_format(isa, precision);
+  std::optional<PackedMatrix> packed;
+  if (projection) {
+    require_shape("projection", *projection, cell_dim, dim);
+    packed.emplace(format, view(*projection), nullptr);
+  } else {
+    require(dim == cell_dim, "the layer needs a projection");
+  }
+  constexpr float kNoClip = std::numeric_limits<float>::infinity();
+  new (self) LstmLayer{
+      PackedMatrix(format, {weights.data(), dim, 4 * cell_dim}, bias.data(), 4),
+      PackedMatrix(format, {view(weights).row(dim), dim, 4 * cell_dim}, nullptr, 4),
+      std::move(packed), cell_clip.value_or(kNoClip), projection_clip.value_or(kNoClip), adds_input};
+}
+
+using Stack = std::vector<const LstmLayer*>;
+
+void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backward,
+                Input<2> token_vectors, Ids forward_ids, Ids backward_ids,
+                Array<const std::int64_t, 1> offsets, Input<4> cells, Input<4> hidden,
+                Output<4> last_cells, Output<4> last_hidden, Output<3> out, int n_threads) {
+  require(!forward.empty() && forward.size() == backward.size(), "the stacks differ in depth");
+  const BiLstm lstm(find_kernels(isa), {forward, backward});
+  for (const Stack* stack : {&forward, &backward})
+    for (const LstmLayer* layer : *stack)
+      require(layer && layer->dim() == lstm.dim() && layer->cell_dim() == lstm.cell_dim() &&
+                  &layer->input.format() == &forward[0]->input.format(),
+              "the layers differ in shape or precision");
+
+  const std::size_t n_tokens = forward_ids.size(), n_sentences = offsets.size() - 1;
+  require(offsets.size() > 0 && n_tokens < INT_MAX && offsets(0) == 0 &&
+              std::size_t(offsets(n_sentences)) == n_tokens &&
+              std::is_sorted(offsets.data(), offsets.data() + offsets.size()),
+          "offsets don't divide the tokens");
+  require_shape("token_vectors", token_vectors, token_vectors.shape(0), lstm.dim());
+  require_shape("backward_ids", backward_ids, n_tokens);
+  require_below("a token id", forward_ids, int(token_vectors.shape(0)));
+  require_below("a token id", backward_ids, int(token_vectors.shape(0)));
+  const std::size_t n_rows = cells.shape(2) == 1 ? 1 : n_sentences;
+  require_shape("cells", cells, 2, lstm.n_layers(), n_rows, lstm.cell_dim());
+  require_shape("hidden", hidden, 2, lstm.n_layers(), n_rows, lstm.dim());
+  require_shape("last_cells", last_cells, 2, lstm.n_layers(), n_sentences, lstm.cell_dim());
+  require_shape("last_hidden", last_hidden, 2, lstm.n_layers(), n_sentences, lstm.dim());
+  require_shape("out", out, lstm.n_layers() + 1, n_tokens, 2 * lstm.dim());
+
+  const Batch batch{view(token_vectors), {forward_ids.data(), backward_ids.data()}, offsets.data(),
+                    int(n_sentences)};
+  const Resources threads = resources(n_threads);
+  const nb::gil_scoped_release unlock;
+  lstm.run(batch, {cells.data(), hidden.data(), int(n_rows)},
+           {last_cells.data(), last_hidden.data(), int(n_sentences)}, out.data(), threads);
+}
+
+}  // namespace
+}  // namespace polyseme
+
+// Outputs are `noconvert`, or a mistyped one would be copied and the results lost with the copy.
+NB_MODULE(_kernels, module) {
+  using namespace polyseme;
+  module.def("instruction_sets", list_instruction_sets);
+  nb::class_<TokenEncoder>(module, "TokenEncoder")
+      .def("__init__", make_encoder, "isa"_a, "precision"_a, "characters"_a, "word_dim"_a,
+           "use_tanh"_a)
+      .def("add_filters", add_filters, "weights"_a, "bias"_a)
+      .def("add_highway", add_highway, "weights"_a, "bias"_a)
+      .def("set_projection", set_projection, "weights"_a, "bias"_a)
+      .def("encode", encode, "characters"_a, "lengths"_a, "word_vectors"_a, "out"_a.noconvert(),
+           "n_threads"_a);
+  nb::class_<LstmLayer>(module, "LstmLayer")
+      .def("__init__", make_layer, "isa"_a, "precision"_a, "weights"_a, "bias"_a,
+           "projection"_a.none(), "cell_clip"_a.none(), "projection_clip"_a.none(), "adds_input"_a);
+  module.def("run_bilstm", run_bilstm, "isa"_a, "forward"_a, "backward"_a, "token_vectors"_a,
+             "forward_ids"_a, "backward_ids"_a, "offsets"_a, "cells"_a, "hidden"_a,
+             "last_cells"_a.noconvert(), "last_hidden"_a.noconvert(), "out"_a.noconvert(),
+             "n_threads"_a);
+}

@@ -1,0 +1,93 @@
+#include "parallel.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace polyseme {
+namespace {
+
+// In multiply-adds: about 50 microseconds of one core, and about 100 milliseconds.
+constexpr double kWorkPerThread = 2e6;
+constexpr double kUninterruptedWork = 4e9;
+
+constexpr auto kPollInterval = std::chrono::milliseconds(50);
+constexpr int kSpinsBeforeYield = 2000;
+
+struct Stopped {};
+
+}  // namespace
+
+void Worker::sync() const {
+  const auto check = [this] {
+    if (stop_.load(std::memory_order_relaxed)) throw Stopped{};
+  };
+  check();
+  if (team_size_ == 1) return;
+  const unsigned generation = barrier_.generation.load(std::memory_order_relaxed);
+  if (barrier_.n_waiting.fetch_add(1, std::memory_order_acq_rel) + 1 == team_size_) {
+    barrier_.n_waiting.store(0, std::memory_order_relaxed);
+    barrier_.generation.store(generation + 1, std::memory_order_release);
+    return;
+  }
+  for (long spins = 0; barrier_.generation.load(std::memory_order_acquire) == generation; ++spins) {
+    check();
+    if (spins >= kSpinsBeforeYield) std::this_thread::yield();
+  }
+}
+
+int useful_threads(const Resources& resources, double work) {
+  return int(std::clamp(work / kWorkPerThread, 1.0, double(resources.n_threads)));
+}
+
+void run_teams(int n_teams, int team_size, double work, const Resources& resources,
+               const std::function<void(int, const Worker&)>& task) {
+  const int n_workers = n_teams * team_size;
+  std::vector<Worker::Barrier> barriers(n_teams);
+  std::atomic<bool> stop{false};
+  std::mutex mutex;
+  std::condition_variable finished;
+  int n_finished = 0;
+  std::exception_ptr failure;
+
+  const auto attempt = [&](const auto& action) {
+    try {
+      action();
+    } catch (const Stopped&) {
+    } catch (...) {
+      const std::lock_guard lock(mutex);
+      if (!failure) failure = std::current_exception();
+      stop = true;
+    }
+  };
+  const auto run_worker = [&](int index) {
+    const int team = index / team_size;
+    attempt([&] { task(team, Worker(index % team_size, team_size, barriers[team], stop)); });
+    const std::lock_guard lock(mutex);
+    if (++n_finished == n_workers) finished.notify_one();
+  };
+
+  // The caller joins in a short job. In a long one it only polls, because a poll may have to wait
+  // for Python's lock, and the work should not wait with it.
+  const bool caller_works = work < kUninterruptedWork;
+  std::vector<std::thread> threads;
+  attempt([&] {
+    for (int index = caller_works; index < n_workers; ++index)
+      threads.emplace_back(run_worker, index);
+    if (caller_works) return run_worker(0);
+    std::unique_lock lock(mutex);
+    while (!finished.wait_for(lock, kPollInterval, [&] { return n_finished == n_workers; })) {
+      lock.unlock();
+      resources.poll();
+      lock.lock();
+    }
+  });
+  for (std::thread& thread : threads) thread.join();
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace polyseme

@@ -1,0 +1,21 @@
+"""Every model format, converted at the door into one config and one weight container."""
+
+from polyseme.checkpoint.catalogue import CATALOGUE
+from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
+from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, Floats, Linear
+from polyseme.checkpoint.formats import convert, open_checkpoint
+from polyseme.checkpoint.state import State
+
+__all__ = [
+    "CATALOGUE",
+    "DIRECTIONS",
+    "Checkpoint",
+    "CnnConfig",
+    "Config",
+    "Floats",
+    "Linear",
+    "LstmConfig",
+    "State",
+    "convert",
+    "open_checkpoint",
+]

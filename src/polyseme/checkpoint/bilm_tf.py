@@ -1,0 +1,249 @@
+"""bilm-tf's format, in which most ELMo models were published: HDF5 weights and JSON options."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+from numpy.typing import NDArray
+
+from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
+from polyseme.checkpoint.container import (
+    DIRECTIONS,
+    Checkpoint,
+    LazyTensors,
+    Shapes,
+    find_mismatch,
+    shift_forget_bias,
+)
+from polyseme.errors import DataError, ModelError, warn
+from polyseme.files import TextFile, atomic_output
+from polyseme.files.hdf5 import create_hdf5
+
+_FORGET_BIAS = 1.0  # TensorFlow adds it at run time
+_TOKENIZER_ATTRIBUTE = "polyseme_tokenizer"
+_WEIGHT_NAMES = re.compile(r"char_embed$|embedding$|CNN|RNN_")
+_H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+
+
+def holds_weights(path: Path) -> bool:
+    """Tells a model from the embeddings and softmax files that often lie beside it."""
+    try:
+        with h5py.File(path, "r") as file:
+            return "RNN_0" in file
+    except _H5PY_ERRORS:
+        return True  # a damaged model: opening it will say so
+
+
+def reads_words(path: Path) -> bool:
+    with _reading(path), h5py.File(path, "r") as file:
+        return "embedding" in file
+
+
+@contextmanager
+def open_hdf5(weights: Path, options: Path, vocabulary: Path | None) -> Iterator[Checkpoint]:
+    with ExitStack() as stack:
+        with _reading(weights):
+            file = stack.enter_context(h5py.File(weights, "r"))
+            found = _list_weights(file)
+            tokenizer = str(file.attrs.get(_TOKENIZER_ATTRIBUTE, "words"))
+        if not any(name.startswith("RNN_") for name in found):
+            raise ModelError(f"{weights} is an HDF5 file, but has no ELMo weights (no RNN_0).")
+        config = _read_options(options, found)
+        if config.word_dim and "char_embed" in found:
+            raise ModelError(
+                f"{options} contradicts {weights}: it has no char_cnn, but the weights have one."
+            )
+        words = _read_vocabulary(vocabulary, weights) if config.word_dim else ()
+        try:
+            outline = Checkpoint(config=config, tensors={}, words=words, tokenizer=tokenizer)
+        except ValueError as error:
+            raise ModelError(f"{vocabulary if words else weights}: {error}.") from error
+
+        shapes = outline.shapes()
+        # Training leaves the multi-layer wrapper out of a lone layer's names.
+        wrapped = config.lstm.n_layers > 1 or "RNN_0/RNN/LSTMCell/W_0" not in found
+        datasets = {name: _dataset_name(name, wrapped=wrapped) for name in shapes}
+        expected = {datasets[name]: _stored_shape(shape) for name, shape in shapes.items()}
+        if mismatch := find_mismatch(expected, found):
+            culprit = vocabulary if mismatch.startswith("embedding has") else options
+            raise ModelError(
+                f"{culprit} contradicts {weights}: {mismatch}{_layer_hint(config, found)}. "
+                "Use the files that were published with these weights."
+            )
+
+        def read(name: str) -> NDArray[Any]:
+            with _reading(weights):
+                values: NDArray[Any] = file[datasets[name]][()]
+                return values.reshape(shapes[name])
+
+        tensors = LazyTensors(shapes, read, lambda name: f"{weights}: {datasets[name]}")
+        yield replace(outline, tensors=tensors)
+
+
+def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary: Path) -> None:
+    """`vocabulary` is written only for a model with word input."""
+    config = checkpoint.config
+    if checkpoint.alphabet or (config.word_dim and (config.cnn or config.projects_tokens)):
+        raise ModelError(
+            "bilm-tf's format has no room for this model: it reads either UTF-8 bytes or a plain "
+            "word table. Convert it with --to polyseme."
+        )
+    if checkpoint.vocabulary:
+        warn(f"bilm-tf's weights file has no place for a softmax, so {weights} has none.")
+    with ExitStack() as stack:  # the files take their places only once all are written
+        draft = stack.enter_context(atomic_output(options))
+        draft.write_text(json.dumps(_as_options(config)) + "\n", encoding="utf-8")
+        if checkpoint.words:
+            draft = stack.enter_context(atomic_output(vocabulary))
+            draft.write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
+        with atomic_output(weights) as draft, create_hdf5(draft) as (file, _):
+            file.attrs[_TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
+            shift = config.lstm.forget_bias - _FORGET_BIAS
+            for name in checkpoint.shapes():
+                if name.startswith("softmax."):
+                    continue
+                values = checkpoint.tensors[name]
+                if shift and name.startswith(DIRECTIONS) and name.endswith(".bias"):
+                    values = shift_forget_bias(values, shift)
+                file[_dataset_name(name)] = values.reshape(_stored_shape(values.shape))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _H5PY_ERRORS as error:
+        raise ModelError(
+            f"{path} is truncated or damaged ({error}). Copy or download it again."
+        ) from error
+
+
+def _list_weights(file: h5py.File) -> Shapes:
+    found: Shapes = {}
+
+    def visit(name: str, node: object) -> None:
+        if isinstance(node, h5py.Dataset) and _WEIGHT_NAMES.match(name):
+            found[name] = node.shape
+
+    file.visititems(visit)
+    return found
+
+
+def _dataset_name(name: str, *, wrapped: bool = True) -> str:
+    *owner, leaf = name.split(".")
+    letter = "W" if leaf == "weight" else "b"
+    match owner:
+        case []:
+            return {"characters": "char_embed", "words": "embedding"}[leaf]
+        case ["filters", group]:
+            return f"CNN/{letter}_cnn_{group}"
+        case ["highway", layer, part]:
+            # In spite of its name, the "carry" gate weights the transformed branch.
+            return f"CNN_high_{layer}/{letter}_{'carry' if part == 'gate' else part}"
+        case ["projection"]:
+            return f"CNN_proj/{letter}_proj"
+    direction, layer = owner
+    wrapper = f"MultiRNNCell/Cell{layer}/" if wrapped else ""
+    leaf = {"weight": "W_0", "bias": "B", "projection": "W_P_0"}[leaf]
+    return f"RNN_{DIRECTIONS.index(direction)}/RNN/{wrapper}LSTMCell/{leaf}"
+
+
+def _stored_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Filters are stored as two-dimensional convolutions of height 1."""
+    return (1, *shape) if len(shape) == 3 else shape
+
+
+def _layer_hint(config: Config, found: Shapes) -> str:
+    n_layers = sum(name.startswith("RNN_0/") and name.endswith("/W_0") for name in found)
+    if n_layers == config.lstm.n_layers:
+        return ""
+    return f" (n_layers is {config.lstm.n_layers}, and the weights have {n_layers} layers)"
+
+
+def _read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    try:
+        return list(TextFile(path, encoding=encoding))
+    except DataError as error:
+        raise ModelError(str(error)) from error
+
+
+def _read_options(path: Path, found: Shapes) -> Config:
+    try:
+        return _as_config(json.loads("".join(_read_lines(path))), found)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ModelError(f"{path} should hold a model's options, but isn't JSON: {error}.") from error
+    except KeyError as error:
+        raise ModelError(f"{path} should hold a model's options, but lacks {error}.") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise ModelError(f"{path} has invalid options: {error}.") from error
+
+
+def _as_config(options: dict[str, Any], found: Shapes) -> Config:
+    """Where sizes agree, bilm-tf omits a projection and AllenNLP doesn't: the weights decide."""
+    lstm = options["lstm"]
+    dim = lstm["projection_dim"]
+    has_projection = lstm["dim"] != dim or any(name.endswith("/W_P_0") for name in found)
+    lstm_config = LstmConfig(
+        cell_dim=lstm["dim"],
+        projection_dim=dim,
+        n_layers=lstm.get("n_layers", 1),
+        has_projection=has_projection,
+        skip_connections=lstm["use_skip_connections"],
+        cell_clip=lstm.get("cell_clip"),
+        # TensorFlow clips only what it has projected.
+        projection_clip=lstm.get("proj_clip") if has_projection else None,
+        forget_bias=_FORGET_BIAS,
+    )
+    if (cnn := options.get("char_cnn")) is None:
+        return Config(cnn=None, lstm=lstm_config, word_dim=dim, projects_tokens=False)
+    # Training demands 261 and inference 262, for the same weights.
+    if cnn.get("n_characters", 262) not in (261, 262):
+        raise ValueError(f"n_characters must be 261 or 262, got {cnn['n_characters']!r}")
+    cnn_config = CnnConfig(
+        character_dim=cnn["embedding"]["dim"],
+        filters=tuple((width, count) for width, count in cnn["filters"]),
+        n_highways=cnn.get("n_highway") or 0,
+        activation=cnn["activation"],
+        max_characters=cnn["max_characters_per_token"],
+    )
+    projects = cnn_config.n_filters != dim or "CNN_proj/W_proj" in found
+    return Config(cnn=cnn_config, lstm=lstm_config, projects_tokens=projects)
+
+
+def _as_options(config: Config) -> dict[str, Any]:
+    lstm = config.lstm
+    options: dict[str, Any] = {
+        "lstm": {
+            "dim": lstm.cell_dim,
+            "projection_dim": lstm.projection_dim,
+            "n_layers": lstm.n_layers,
+            "use_skip_connections": lstm.skip_connections,
+            "cell_clip": lstm.cell_clip,
+            "proj_clip": lstm.projection_clip,
+        }
+    }
+    if cnn := config.cnn:
+        options["char_cnn"] = {
+            "activation": cnn.activation,
+            "embedding": {"dim": cnn.character_dim},
+            "filters": cnn.filters,
+            "max_characters_per_token": cnn.max_characters,
+            "n_characters": 262,
+            "n_highway": cnn.n_highways,
+        }
+    return options
+
+
+def _read_vocabulary(path: Path | None, weights: Path) -> tuple[str, ...]:
+    if path is None:
+        raise ModelError(
+            f"{weights} reads whole words, so it needs the vocabulary that it was trained with. "
+            "Put that beside it, as vocab.txt."
+        )
+    words = (line.strip() for line in _read_lines(path))
+    return tuple(word for word in words if word != "!!!MAXTERMID")

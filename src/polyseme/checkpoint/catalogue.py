@@ -1,0 +1,163 @@
+"""Published models. The addresses are their publishers', and none has been tested."""
+
+from dataclasses import dataclass
+
+from polyseme.checkpoint.layout import EFML, TF_HUB
+
+
+@dataclass(frozen=True)
+class Mirror:
+    url: str  # an archive, or a weights file
+    options_url: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    language: str
+    mirrors: tuple[Mirror, ...]
+    description: str = ""
+    megabytes: int | None = None
+    licence: str | None = None
+    # As "algorithm:hex", and of the files themselves, not of an archive around them.
+    weights_checksum: str | None = None
+    options_checksum: str | None = None
+    tokenizer: str | None = None
+    unreadable: str | None = None  # what the model is, if that is a format we don't read
+
+
+_ALLENAI = "https://s3-us-west-2.amazonaws.com/allennlp/models"
+_ALLENAI_HOSTS = (f"{_ALLENAI}/elmo", "https://allennlp.s3.amazonaws.com/models/elmo")
+_ORIGINAL = "2x4096_512_2048cnn_2xhighway"
+
+
+def _pair(folder: str, weights: str = "weights.hdf5", options: str = "options.json") -> Mirror:
+    return Mirror(f"{folder}/{weights}", f"{folder}/{options}")
+
+
+def _allenai(
+    name: str,
+    stem: str,
+    megabytes: int,
+    description: str,
+    checksums: tuple[str | None, str | None] = (None, None),
+) -> Entry:
+    files = (f"elmo_{stem}_weights.hdf5", f"elmo_{stem}_options.json")
+    mirrors = tuple(_pair(f"{host}/{stem}", *files) for host in _ALLENAI_HOSTS)
+    return Entry(name, "English", mirrors, description, megabytes, "unrestricted", *checksums)
+
+
+def _contributed(name: str, language: str, text: str, folder: str, *files: str) -> Entry:
+    mirrors = tuple(_pair(f"{host}/contributed/{folder}", *files) for host in _ALLENAI_HOSTS)
+    return Entry(name, language, mirrors, text)
+
+
+def _cross_lingual(code: str, language: str) -> Entry:
+    mirror = _pair(f"{_ALLENAI}/multilingual_elmo", f"{code}_weights.hdf5", "options262.json")
+    return Entry(f"crosslingual-{code}", language, (mirror,), "cross-lingual set")
+
+
+def _nlpl(number: int, language: str, description: str = "") -> Entry:
+    mirror = Mirror(f"http://vectors.nlpl.eu/repository/20/{number}.zip")
+    return Entry(f"nlpl-{number}", language, (mirror,), description, licence="CC BY")
+
+
+def _many_langs(number: int, language: str) -> Entry:
+    mirror = Mirror(f"http://vectors.nlpl.eu/repository/11/{number}.zip")
+    return Entry(f"nlpl-{number}", language, (mirror,), licence="MIT", unreadable=EFML)
+
+
+SEQVEC = Entry(
+    "seqvec",
+    "proteins",
+    (
+        _pair("http://data.bioembeddings.com/public/embeddings/embedding_models/seqvec"),
+        Mirror("https://lbs.cent.uw.edu.pl/static/files/seqvec.zip"),
+        Mirror("https://web.archive.org/web/20220324054637/https://rostlab.org/~deepppi/seqvec.zip"),
+        Mirror("https://rostlab.org/~deepppi/seqvec.zip"),
+    ),
+    "UniRef50",
+    megabytes=360,
+    licence="MIT",
+    weights_checksum="md5:0249d59249a50b43b79f641ff2ba7e88",
+    options_checksum="md5:cede355187778de3ac302a83c761f5f9",
+    tokenizer="chars",
+)
+
+_CROSS_LINGUAL = {
+    "en": "English",
+    "de": "German",
+    "es": "Spanish",
+    "fr": "French",
+    "it": "Italian",
+    "pt": "Portuguese",
+    "sv": "Swedish",
+}
+# In the order of their numbers, from 136.
+_MANY_LANGS = (
+    "Arabic, Bulgarian, Catalan, Czech, Old Church Slavonic, Danish, German, Greek, English, "
+    "Spanish, Estonian, Basque, Persian, Finnish, French, Irish, Galician, Ancient Greek, Hebrew, "
+    "Hindi, Croatian, Hungarian, Indonesian, Italian, Japanese, Korean, Latin, Latvian, Dutch, "
+    "Norwegian Bokmål, Norwegian Nynorsk, Polish, Portuguese, Romanian, Russian, Slovak, Slovene, "
+    "Swedish, Turkish, Uyghur, Ukrainian, Urdu, Vietnamese, Chinese (traditional)"
+)
+_GERMAN = "https://github.com/t-systems-on-site-services-gmbh/german-elmo-model/releases/download"
+
+_ENTRIES = (
+    _allenai("small", "2x1024_128_2048cnn_1xhighway", 54, "1 Billion Word"),
+    _allenai("medium", "2x2048_256_2048cnn_1xhighway", 112, "1 Billion Word"),
+    _allenai(
+        "original",
+        _ORIGINAL,
+        374,
+        "the paper's model",
+        (
+            "sha256:a6b92b9ccbb13fe489faacd2221c795d4bebe84b75f8aded9d85ea464fa5c994",
+            "sha256:86cb4c1a7e2f25e3867d06810e33ae27fbbd511ac77ca377be5fb7405a7085b1",
+        ),
+    ),
+    _allenai("5.5b", f"{_ORIGINAL}_5.5B", 374, "Wikipedia and news"),
+    _contributed(
+        "pubmed",
+        "English",
+        "PubMed",
+        "pubmed",
+        f"elmo_{_ORIGINAL}_weights_PubMed_only.hdf5",
+        f"elmo_{_ORIGINAL}_options.json",
+    ),
+    _contributed(
+        "portuguese-wikipedia", "Portuguese", "Wikipedia", "pt/wikipedia", "elmo_pt_weights.hdf5"
+    ),
+    _contributed("portuguese-brwac", "Portuguese", "brWaC", "pt/brwac", "elmo_pt_weights_dgx1.hdf5"),
+    Entry("japanese", "Japanese", (_pair("https://exawizardsallenlp.blob.core.windows.net/data"),)),
+    Entry(
+        "german",
+        "German",
+        (_pair(f"{_GERMAN}/files_1"),),
+        licence="BSD-2-Clause",
+        weights_checksum="sha1:9084adab3eefaed4f07da7331217fcb873417add",
+        options_checksum="sha1:04afb8bc77acf5e65633ced2efc1e91d05332e89",
+    ),
+    Entry("basque", "Basque", (_pair("https://schweter.eu/cloud/eu-elmo"),)),
+    Entry("tamil", "Tamil", (_pair("https://schweter.eu/cloud/ta-elmo"),)),
+    *(_cross_lingual(code, language) for code, language in _CROSS_LINGUAL.items()),
+    SEQVEC,
+    *(_nlpl(number, "Russian") for number in (195, 196, 199, 212)),
+    _nlpl(201, "German"),
+    _nlpl(202, "Swedish"),
+    _nlpl(203, "Latin"),
+    _nlpl(209, "English"),
+    _nlpl(210, "Norwegian", "lemmas"),
+    _nlpl(211, "Norwegian", "tokens"),
+    _nlpl(217, "Norwegian"),
+    _nlpl(218, "Norwegian"),
+    *(_many_langs(*entry) for entry in enumerate(_MANY_LANGS.split(", "), start=136)),
+)
+CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+
+# Addresses that are refused before anything is downloaded from them.
+FOREIGN_ADDRESSES = {
+    "tfhub.dev/": TF_HUB,
+    "kaggle.com/models/google/elmo": TF_HUB,
+    "deeppavlov_data/elmo_": TF_HUB,
+}

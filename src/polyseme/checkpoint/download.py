@@ -1,0 +1,212 @@
+"""Fetching models into the cache.
+
+Each model has a folder there, which is filled under another name and renamed when it is complete
+and checked. So a folder that exists can be used as it is, with no network and no hashing.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from polyseme.checkpoint.archives import unpack
+from polyseme.checkpoint.bilm_tf import reads_words
+from polyseme.checkpoint.catalogue import Entry, Mirror
+from polyseme.checkpoint.layout import HDF5_SUFFIXES, companion_name, file_kind, find_companion, find_weights
+from polyseme.errors import ModelError
+from polyseme.progress import OnProgress, Progress
+
+_TIMEOUT_SECONDS = 30
+_LOCAL_COPY = (
+    "To use a local copy, put its weights (.hdf5) and options.json in a folder, "
+    "and give that folder as the model."
+)
+
+
+class _DownloadError(ModelError):
+    """One address failed. Another may yet work."""
+
+
+class _NotFoundError(_DownloadError):
+    """The server answered that it has no such file."""
+
+
+def is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("POLYSEME_CACHE"):
+        return Path(folder).expanduser()
+    from platformdirs import user_cache_path
+
+    return user_cache_path("polyseme")
+
+
+def checksum_matches(path: Path, checksum: str) -> bool:
+    algorithm, _, expected = checksum.partition(":")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return digest.hexdigest() == expected
+
+
+def fetch_entry(entry: Entry, progress: OnProgress) -> Path:
+    """The folder of a catalogue model, from the first mirror that has it intact."""
+
+    def fill(mirror: Mirror, folder: Path) -> None:
+        if mirror.options_url:
+            _download(mirror.options_url, folder / "options.json", progress)
+        weights = _download_model(mirror.url, folder, progress)
+        options = find_companion(weights, "options", ".json")
+        for path, checksum in (weights, entry.weights_checksum), (options, entry.options_checksum):
+            if path and checksum and not checksum_matches(path, checksum):
+                raise _DownloadError(f"{mirror.url}: {path.name} fails its checksum ({checksum})")
+
+    failures = []
+    for mirror in entry.mirrors:
+        try:
+            return _cached(entry.name, partial(fill, mirror))
+        except ModelError as error:
+            failures.append(f"\n  {error}")
+    raise ModelError(f"Can't download {entry.name}.{''.join(failures)}\n{_LOCAL_COPY}")
+
+
+def fetch_model(url: str, progress: OnProgress) -> Path:
+    """The folder of the weights or archive at an address, with the files that lie beside it."""
+
+    def fill(folder: Path) -> None:
+        weights = _download_model(url, folder, progress)
+        if weights.name != "weights.hdf5" or len(list(folder.iterdir())) > 1:
+            return
+        # Bare weights: look for their options, and for the vocabulary if they read whole words.
+        wanted = [("options", ".json"), *([("vocab", ".txt")] if reads_words(weights) else [])]
+        parts = urlsplit(url)
+        path = PurePosixPath(parts.path)
+        for role, suffix in wanted:
+            for name in dict.fromkeys((companion_name(path, role, suffix), role + suffix)):
+                with suppress(_NotFoundError):
+                    beside = parts._replace(path=str(path.with_name(name))).geturl()
+                    _download(beside, folder / (role + suffix), progress)
+                    break
+
+    with _advising():
+        return _cached(_folder_name(url), fill)
+
+
+def fetch_options(url: str, progress: OnProgress) -> Path:
+    with _advising():
+        name = "options.json"
+        return _cached(_folder_name(url), lambda to: _download(url, to / name, progress)) / name
+
+
+def fetch_from_hub(name: str) -> Path:
+    """The folder or file named by `hf:owner/name`, `hf:owner/name@revision` or `hf:o/n/path`."""
+    if not (match := re.fullmatch(r"hf:([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", name)):
+        raise ModelError(f"{name} should have the form hf:owner/name.")
+    repository, revision, inner = match[1], match[2], (match[3] or "").strip("/")
+    from huggingface_hub import snapshot_download
+
+    is_file = inner.lower().endswith((".safetensors", *HDF5_SUFFIXES))
+    folder = inner.rpartition("/")[0] if is_file else inner
+    prefix = f"{folder}/" if folder else ""
+    models = [inner] if is_file else [f"{prefix}*{s}" for s in (".safetensors", *HDF5_SUFFIXES)]
+    beside = [f"{prefix}*{pattern}" for pattern in ("options*.json", "vocab*.txt*", "module.pb")]
+    try:
+        snapshot = snapshot_download(repository, revision=revision, allow_patterns=models + beside)
+    except Exception as error:  # its own errors, and those of whichever HTTP library it uses
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelError(f"Can't download {name}: {reason}\n{_LOCAL_COPY}") from error
+    return Path(snapshot, inner)
+
+
+@contextmanager
+def _advising() -> Iterator[None]:
+    try:
+        yield
+    except _DownloadError as error:
+        raise ModelError(f"Can't download {error}\n{_LOCAL_COPY}") from error
+
+
+def _folder_name(url: str) -> str:
+    name = re.sub(r"[^\w.-]", "_", unquote(PurePosixPath(urlsplit(url).path).name))[:60]
+    return f"{name}-{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+
+
+def _cached(name: str, fill: Callable[[Path], object]) -> Path:
+    folder = cache_folder() / name
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".part-", dir=folder.parent) as scratch:
+            draft = Path(scratch, name)
+            draft.mkdir()
+            fill(draft)
+            draft.rename(folder)
+    except OSError as error:
+        if not folder.is_dir():  # else another process got there first
+            raise ModelError(
+                f"Can't write to the cache, {folder.parent}: {error.strerror or error}. "
+                "Set POLYSEME_CACHE to another folder."
+            ) from error
+    return folder
+
+
+def _download_model(url: str, folder: Path, progress: OnProgress) -> Path:
+    """Download weights or an archive into the folder, and return the weights."""
+    file = folder.with_name("download")
+    _download(url, file, progress)
+    kind = file_kind(file)
+    if kind in ("zip", "tar"):
+        unpack(file, folder, name=url)
+    elif kind:
+        file.rename(folder / f"weights.{kind}")
+    else:
+        raise _DownloadError(f"{url}: what it sent is neither a model nor an archive")
+    return find_weights(folder, name=url)
+
+
+def _download(url: str, path: Path, progress: OnProgress) -> None:
+    import pooch
+    import requests
+
+    bar = _Bar(f"Downloading {PurePosixPath(urlsplit(url).path).name}", progress)
+    downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
+    try:
+        downloader(url, str(path), None)
+    except requests.HTTPError as error:
+        status = error.response.status_code
+        kind = _NotFoundError if status in (403, 404, 410) else _DownloadError  # S3 says 403
+        raise kind(f"{url}: the server answered {status} {error.response.reason}") from error
+    except requests.exceptions.ChunkedEncodingError as error:
+        raise _DownloadError(f"{url}: the connection broke part of the way through") from error
+    except requests.RequestException as error:
+        raise _DownloadError(f"{url}: no connection ({type(error).__name__})") from error
+    with path.open("rb") as file:
+        if file.read(64).lstrip().lower().startswith((b"<!doctype", b"<html")):
+            raise _NotFoundError(f"{url}: the server sent a web page in place of the file")
+
+
+class _Bar:
+    """The part of tqdm's interface that pooch calls."""
+
+    def __init__(self, task: str, progress: OnProgress) -> None:
+        self._task, self._progress = task, progress
+        self._done = 0
+        self.total = 0
+
+    def update(self, n_bytes: int) -> None:
+        self._done += n_bytes
+        done = min(self._done, self.total or self._done)
+        self._progress(Progress(self._task, done, self.total or None, "bytes"))
+
+    def reset(self) -> None:
+        self._done = 0
+
+    def close(self) -> None:
+        """Nothing is held open."""

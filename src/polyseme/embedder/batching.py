@@ -1,0 +1,131 @@
+"""How sentences are divided into the engine's runs.
+
+Sentences are sorted by length and grouped, and a group is one run. Where that would take too much
+memory, the group is cut along time, and each piece starts from the state that the last one left.
+The engine's results don't depend on any of this, so the sizes here affect only speed and memory.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from polyseme.checkpoint import Floats, State
+from polyseme.embedder.layers import LayerChoice
+from polyseme.embedder.results import PooledVectors, TokenVectors
+from polyseme.engine import Engine
+from polyseme.text import BEGIN, END, Batch
+
+Words = Sequence[str]
+
+_RUN_BYTES = 48 << 20  # of vectors, in one run on two threads
+_RUN_TOKENS = 16_384
+# With fewer rows, a step doesn't hide the reading of the weights. More would crowd the caches.
+_FEWEST_ROWS = 96
+_MOST_ROWS = 384
+# A stream reads ahead until it reaches one of these, so that it has sentences to sort.
+_WINDOW_BYTES = 96 << 20
+_WINDOW_TOKENS = 65_536
+_WINDOW_SENTENCES = 4096
+
+
+def ignore_count(n_tokens: int) -> None:
+    """The callback for callers who don't follow progress."""
+
+
+class Batcher:
+    def __init__(self, engine: Engine, warm_up: Iterable[Words]) -> None:
+        self._engine = engine
+        self._dim = engine.config.dim
+        token_bytes = 4 * (engine.config.lstm.n_layers + 1) * self._dim
+        scale = max(engine.n_threads // 4, 1)
+        self._run_tokens = scale * max(min(_RUN_BYTES // token_bytes, _RUN_TOKENS), _MOST_ROWS)
+        self._most_rows = scale * _MOST_ROWS
+
+        state = None
+        for words in warm_up:
+            marked = [BEGIN, *words, END]
+            for *_, state in self._run_pieces([marked], state):  # noqa: B020
+                pass
+        # Every sentence opens with the same step, so it is taken once. The step on the closing
+        # marker comes after every token, so it is never taken.
+        _, self._opened = engine.run(Batch.of([[BEGIN]], [[END]]), state)
+
+    def windows(
+        self, sentences: Iterable[Words], choice: LayerChoice, pool: str | None
+    ) -> Iterator[list[Words]]:
+        """Consecutive sentences whose results fit in a bounded memory together."""
+        most_vectors = _WINDOW_BYTES // (4 * choice.n_outputs * self._dim)
+        most_tokens = _WINDOW_TOKENS if pool else min(_WINDOW_TOKENS, most_vectors)
+        window: list[Words] = []
+        n_tokens = 0
+        for words in sentences:
+            if window and n_tokens + len(words) > most_tokens:
+                yield window
+                window, n_tokens = [], 0
+            window.append(words)
+            n_tokens += len(words)
+            if len(window) >= min(_WINDOW_SENTENCES, most_vectors):
+                yield window
+                window, n_tokens = [], 0
+        if window:
+            yield window
+
+    def embed(
+        self,
+        sentences: Sequence[Words],
+        choice: LayerChoice,
+        pool: str | None,
+        on_tokens: Callable[[int], None] = ignore_count,
+    ) -> list[Floats]:
+        results = [
+            PooledVectors(choice, len(words), self._dim, pool)
+            if pool
+            else TokenVectors(choice, len(words), self._dim)
+            for words in sentences
+        ]
+        for group in self._groups(sentences):
+            rows = [sentences[index] for index in group]
+            for start, offsets, layers, _ in self._run_pieces(rows, self._opened):
+                selected = choice.select(layers)
+                for index, (begin, end) in zip(group, pairwise(offsets), strict=False):
+                    results[index].add(selected[:, begin:end], start)
+                on_tokens(offsets[-1])
+                del layers, selected, _  # before the next run allocates its own
+        return [result.result() for result in results]
+
+    def _groups(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
+        """Indices of the sentences that have tokens, longest first."""
+        lengths = [len(words) for words in sentences]
+        group: list[int] = []
+        n_tokens = 0
+        for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+            if not lengths[index]:
+                break
+            is_full = len(group) >= _FEWEST_ROWS and n_tokens + lengths[index] > self._run_tokens
+            if is_full or len(group) == self._most_rows:
+                yield group
+                group, n_tokens = [], 0
+            group.append(index)
+            n_tokens += lengths[index]
+        if group:
+            yield group
+
+    def _run_pieces(
+        self, rows: list[Words], state: State | None
+    ) -> Iterator[tuple[int, list[int], Floats, State]]:
+        """Run rows that are sorted longest first. Yields each piece's first step, the offsets of
+        its rows (the first few of `rows`), its vectors and the state that it left."""
+        start = 0
+        while rows:
+            n_left = sum(map(len, rows)) - start * len(rows)
+            fits = n_left <= self._run_tokens
+            stop = len(rows[0]) if fits else start + self._run_tokens // len(rows)
+            batch = Batch.of(
+                [words[start:stop] for words in rows],
+                [words[max(len(words) - stop, 0) : len(words) - start] for words in rows],
+            )
+            layers, state = self._engine.run(batch, state)
+            yield start, batch.offsets.tolist(), layers, state
+            del layers
+            start = stop
+            rows = [words for words in rows if len(words) > stop]
+            state = state.rows(range(len(rows)))

@@ -1,0 +1,167 @@
+"""The public face of a biLM."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+
+import numpy as np
+
+from polyseme.checkpoint import Floats, open_checkpoint
+from polyseme.embedder import warm_up as automatic
+from polyseme.embedder.batching import Batcher, Words, ignore_count
+from polyseme.embedder.layers import LayerChoice, Layers
+from polyseme.embedder.results import POOLS
+from polyseme.engine import PRECISIONS, Engine
+from polyseme.errors import UsageError, check_choice
+from polyseme.files import StrPath
+from polyseme.progress import OnProgress, ignore_progress
+from polyseme.text import Token, Tokenizer, TokenizerChoice
+
+Sentence = str | Iterable[str] | Iterable[Token]
+
+
+def load(
+    model: StrPath | None = None,
+    *,
+    options: StrPath | None = None,
+    tokenizer: TokenizerChoice | None = None,
+    precision: str = "float32",
+    device: str = "cpu",
+    threads: int | None = None,
+    warm_up: str | Iterable[Sentence] | None = None,
+    progress: OnProgress = ignore_progress,
+) -> "Embedder":
+    """Load a biLM.
+
+    Args:
+        model: a weights file, folder, archive, URL, `hf:owner/name` or catalogue name.
+        options: the weights' options file, where that isn't obvious.
+        tokenizer: "words", "whitespace", "chars", "zh", or a function from a text to its tokens.
+            The default comes with the model.
+        precision: "float32", "bfloat16" or "int8". Results are float32 in each case.
+        device: "cpu".
+        threads: by default, as many as the process has CPUs to use.
+        warm_up: sentences to read first, or "auto" for a fixed text or protein. Every sentence
+            then starts from the state that they left, in place of zeros.
+        progress: called as a download goes on.
+    """
+    check_choice("precision", precision, PRECISIONS)
+    check_choice("device", device, ("cpu",))
+    chosen = None if tokenizer is None else Tokenizer(tokenizer)
+    with open_checkpoint(model, options=options, progress=progress) as checkpoint:
+        engine = Engine(checkpoint, precision=precision, threads=threads)
+    return Embedder(engine, chosen or Tokenizer(checkpoint.tokenizer), warm_up=warm_up)
+
+
+class Embedder:
+    """Turns sentences into vectors. Make one with `load`.
+
+    A sentence is a string, which is tokenised, or a list of tokens, which is taken as it is. Its
+    vectors depend on nothing but itself, and one embedder is safe to share between threads.
+
+    `layers` is "all" or a list of indices, which keep the first axis of a result; or "top",
+    "average", "sum", "concat" or one index, which drop it.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        tokenizer: Tokenizer,
+        *,
+        warm_up: str | Iterable[Sentence] | None = None,
+    ) -> None:
+        self._engine = engine
+        self._tokenizer = tokenizer
+        self._batcher = Batcher(engine, self._warm_up_sentences(warm_up))
+
+    @property
+    def dim(self) -> int:
+        """The width of each layer: the forward half, then the backward half."""
+        return self._engine.config.dim
+
+    @property
+    def n_layers(self) -> int:
+        """The number of LSTM layers. Results have one more: layer 0, which has no context."""
+        return self._engine.config.lstm.n_layers
+
+    def __repr__(self) -> str:
+        engine = self._engine
+        return (
+            f"<Embedder: {self.n_layers} layers of {self.dim}, {engine.precision} on {engine.isa}, "
+            f"{engine.n_threads} threads>"
+        )
+
+    def tokenize(self, text: str) -> list[Token]:
+        """The tokens that `embed` would read, with their offsets in `text`."""
+        if not isinstance(text, str):
+            raise UsageError(f"tokenize takes one string, got {type(text).__name__}.")
+        return self._tokenizer(text)
+
+    def embed(self, sentences: Iterable[Sentence], *, layers: Layers = "all") -> list[Floats]:
+        """An array for each sentence: (n_layers + 1, n_tokens, dim) with all layers."""
+        choice = LayerChoice(layers, self.n_layers)
+        return self._batcher.embed(list(self._read(sentences)), choice, None)
+
+    def stream(
+        self,
+        sentences: Iterable[Sentence],
+        *,
+        layers: Layers = "all",
+        pool: str | None = None,
+        on_tokens: Callable[[int], None] = ignore_count,
+    ) -> Iterator[Floats]:
+        """The arrays of `embed`, lazily, in input order and in bounded memory.
+
+        Args:
+            pool: "mean" or "max" drops the token axis, and gives zeros for an empty sentence.
+            on_tokens: called with the number of tokens that have just been embedded.
+        """
+        choice = LayerChoice(layers, self.n_layers)
+        if pool is not None:
+            check_choice("pool", pool, POOLS)
+        windows = self._batcher.windows(self._read(sentences), choice, pool)
+        return (
+            vectors
+            for window in windows
+            for vectors in self._batcher.embed(window, choice, pool, on_tokens)
+        )
+
+    def encode(
+        self, texts: Iterable[Sentence], *, layers: Layers = "average", pool: str = "mean"
+    ) -> Floats:
+        """One vector for each text: (n_texts, dim), or wider where several layers are joined."""
+        check_choice("pool", pool, POOLS)
+        choice = LayerChoice(layers, self.n_layers)
+        rows = (vectors.ravel() for vectors in self.stream(texts, layers=layers, pool=pool))
+        return np.fromiter(rows, dtype=np.dtype((np.float32, choice.n_outputs * self.dim)))
+
+    def _warm_up_sentences(self, warm_up: str | Iterable[Sentence] | None) -> Iterable[Words]:
+        if warm_up is None:
+            return ()
+        if not isinstance(warm_up, str | os.PathLike):
+            return self._read(warm_up)
+        if warm_up != "auto":
+            raise UsageError(f'warm_up must be "auto" or a list of sentences, got {warm_up!r}.')
+        if self._tokenizer.choice == "chars":
+            return [list(automatic.PROTEIN)]
+        return [sentence.split() for sentence in automatic.TEXT]
+
+    def _read(self, sentences: Iterable[Sentence]) -> Iterator[Words]:
+        if isinstance(sentences, str):
+            shown = repr(sentences if len(sentences) < 40 else f"{sentences[:37]}...")
+            raise UsageError(f"Expected a list of sentences, got one string. Write [{shown}].")
+        if not isinstance(sentences, Iterable) or hasattr(sentences, "columns"):
+            raise UsageError(
+                f"Expected a list or column of sentences, got {type(sentences).__name__}."
+            )
+        return (self._words(sentence, index) for index, sentence in enumerate(sentences))
+
+    def _words(self, sentence: Sentence, index: int) -> Words:
+        if isinstance(sentence, str):
+            return [token.text for token in self._tokenizer(sentence)]
+        if isinstance(sentence, Iterable) and not isinstance(sentence, bytes | Mapping | Set):
+            words = [token.text if isinstance(token, Token) else token for token in sentence]
+            if all(isinstance(word, str) for word in words):
+                return words
+        raise UsageError(
+            f"Sentence {index} must be a string or a list of strings, got {sentence!r:.60}."
+        )

@@ -1,0 +1,59 @@
+"""Which of a model's layers a user wants, and in what shape."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+import numpy as np
+
+from polyseme.checkpoint import Floats
+from polyseme.errors import UsageError
+
+Layers = str | int | Sequence[int]
+
+_NAMES = ("all", "top", "average", "sum", "concat")
+
+
+class LayerChoice:
+    def __init__(self, layers: Layers, n_layers: int) -> None:
+        """`n_layers` counts the LSTM layers, so the indices run from 0 to `n_layers`."""
+        self._name = layers if isinstance(layers, str) else None
+        self._keeps_axis = self._name == "all"
+        if self._name in _NAMES:
+            self._indices = [n_layers] if self._name == "top" else list(range(n_layers + 1))
+        elif self._name is None and isinstance(layers, Iterable):
+            self._indices = [_check_index(index, n_layers) for index in layers]
+            self._keeps_axis = True
+        else:
+            self._indices = [_check_index(layers, n_layers)]
+        if not self._indices:
+            raise UsageError("layers is empty. Give at least one index.")
+        self._takes_all = self._indices == list(range(n_layers + 1))
+        self.n_outputs = 1 if self._name in ("average", "sum") else len(self._indices)
+
+    def select(self, layers: Floats) -> Floats:
+        """From (n_layers + 1, n_tokens, dim) to (n_outputs, n_tokens, dim)."""
+        if self._name not in ("average", "sum"):
+            return layers if self._takes_all else layers[self._indices]
+        total: Floats = layers.sum(axis=0, keepdims=True)
+        if self._name == "average":
+            total /= len(layers)
+        return total
+
+    def allocate(self, *shape: int) -> tuple[Floats, Floats]:
+        """An empty result as the user gets it, and a view of it as (n_outputs, *shape)."""
+        if self._keeps_axis:
+            result = np.empty((self.n_outputs, *shape), dtype=np.float32)
+            return result, result
+        *outer, dim = shape
+        result = np.empty((*outer, self.n_outputs * dim), dtype=np.float32)
+        return result, result.reshape(*outer, self.n_outputs, dim).swapaxes(0, -2)
+
+
+def _check_index(index: object, n_layers: int) -> int:
+    if isinstance(index, bool) or not isinstance(index, Integral):
+        raise UsageError(
+            f"layers must be {', '.join(_NAMES)}, an index or a list of indices; got {index!r}."
+        )
+    if not -n_layers - 1 <= int(index) <= n_layers:
+        raise UsageError(f"This model has layers 0 to {n_layers}, so there is no layer {index}.")
+    return int(index) % (n_layers + 1)

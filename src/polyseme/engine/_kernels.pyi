@@ -1,0 +1,49 @@
+# The binding in csrc/module.cpp.
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float32]
+_Ids = NDArray[np.int32]
+
+def instruction_sets() -> dict[str, list[str]]: ...
+
+class TokenEncoder:
+    def __init__(
+        self, isa: str, precision: str, characters: _Floats, word_dim: int, use_tanh: bool
+    ) -> None: ...
+    def add_filters(self, weights: _Floats, bias: _Floats) -> None: ...
+    def add_highway(self, weights: _Floats, bias: _Floats) -> None: ...
+    def set_projection(self, weights: _Floats, bias: _Floats) -> None: ...
+    def encode(
+        self, characters: _Ids, lengths: _Ids, word_vectors: _Floats, out: _Floats, n_threads: int
+    ) -> None: ...
+
+class LstmLayer:
+    def __init__(
+        self,
+        isa: str,
+        precision: str,
+        weights: _Floats,
+        bias: _Floats,
+        projection: _Floats | None,
+        cell_clip: float | None,
+        projection_clip: float | None,
+        adds_input: bool,
+    ) -> None: ...
+
+def run_bilstm(
+    isa: str,
+    forward: list[LstmLayer],
+    backward: list[LstmLayer],
+    token_vectors: _Floats,
+    forward_ids: _Ids,
+    backward_ids: _Ids,
+    offsets: NDArray[np.int64],
+    cells: _Floats,
+    hidden: _Floats,
+    last_cells: _Floats,
+    last_hidden: _Floats,
+    out: _Floats,
+    n_threads: int,
+) -> None: ...

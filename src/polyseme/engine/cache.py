@@ -1,0 +1,40 @@
+"""A bounded cache of token vectors, which depend on a word's spelling alone."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from polyseme.checkpoint import Floats
+
+_BUDGET_BYTES = 32 << 20
+_ENTRY_OVERHEAD_BYTES = 200
+_LONGEST_WORD = 100  # longer ones hardly recur, and their keys would break the budget
+
+
+class WordCache:
+    """Keeps the most recently used vectors. Safe to share between threads."""
+
+    def __init__(self, dim: int, compute: Callable[[Sequence[str]], Floats]) -> None:
+        self._dim = dim
+        self._compute = compute
+        self._capacity = _BUDGET_BYTES // (4 * dim + _ENTRY_OVERHEAD_BYTES)
+        self._vectors: OrderedDict[str, bytes] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def __call__(self, words: Sequence[str]) -> Floats:
+        """(n_words, dim), read-only."""
+        with self._lock:
+            found = {word: self._vectors.get(word, b"") for word in words}
+        if missing := [word for word, vector in found.items() if not vector]:
+            found.update(zip(missing, map(np.ndarray.tobytes, self._compute(missing)), strict=True))
+        with self._lock:
+            for word, vector in found.items():
+                if len(word) <= _LONGEST_WORD:
+                    self._vectors[word] = vector
+                    self._vectors.move_to_end(word)
+            while len(self._vectors) > self._capacity:
+                self._vectors.popitem(last=False)
+        joined = b"".join([found[word] for word in words])
+        return np.frombuffer(joined, dtype=np.float32).reshape(len(words), self._dim)

@@ -1,0 +1,71 @@
+"""What this CPU and this build can run."""
+
+import os
+from importlib.util import find_spec
+from numbers import Integral
+
+from polyseme.errors import UsageError, check_choice, warn
+
+PRECISIONS = ("float32", "bfloat16", "int8")
+TWINS = "numpy"
+
+
+def instruction_sets() -> dict[str, list[str]]:
+    """The ways to run a model here, fastest first, each with the precisions that it speeds up."""
+    twins = {TWINS: ["float32"]}
+    if missing_kernels():
+        return twins
+    from polyseme.engine import _kernels
+
+    return _kernels.instruction_sets() | twins
+
+
+def missing_kernels() -> str | None:
+    """Why there are no native kernels, if there are none."""
+    if find_spec("polyseme.engine._kernels") is None:
+        return (
+            "the native kernels were not built at installation, which takes a C++20 compiler "
+            "(GCC or Clang) on Linux or macOS"
+        )
+    try:
+        from polyseme.engine import _kernels  # noqa: F401
+    except ImportError as error:
+        return f"the native kernels failed to load ({error})"
+    return None
+
+
+def choose_isa() -> str:
+    """The fastest instruction set, unless POLYSEME_ISA names another."""
+    available = instruction_sets()
+    if name := os.environ.get("POLYSEME_ISA"):
+        check_choice("On this machine, POLYSEME_ISA", name, available)
+        return name
+    if reason := missing_kernels():
+        warn(
+            f"Running on NumPy, which gives the same vectors but is slower: {reason}. To see the "
+            "build's error, install again with POLYSEME_REQUIRE_NATIVE=1."
+        )
+    return next(iter(available))
+
+
+def choose_precision(precision: str, isa: str) -> str:
+    check_choice("precision", precision, PRECISIONS)
+    if precision in instruction_sets()[isa]:
+        return precision
+    warn(f"Using float32, because {precision} would be no faster on this CPU and build ({isa}).")
+    return "float32"
+
+
+def available_threads() -> int:
+    """The CPUs that this process may use, by its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def choose_threads(threads: int | None) -> int:
+    if threads is None:
+        return available_threads()
+    if isinstance(threads, bool) or not isinstance(threads, Integral) or not 0 < threads <= 1024:
+        raise UsageError(f"threads must be a whole number from 1 to 1024, got {threads!r}.")
+    return int(threads)

@@ -1,0 +1,64 @@
+"""A biLM made ready to run on this CPU."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from polyseme.checkpoint import Checkpoint, Floats, State
+from polyseme.engine.cache import WordCache
+from polyseme.engine.cpu import TWINS, choose_isa, choose_precision, choose_threads
+from polyseme.engine.twins import NumpyBiLstm, NumpyEncoder
+from polyseme.text import Batch, Speller, Spellings
+
+
+class Engine:
+    """It keeps no state from one call to the next, and is safe to share between threads."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        *,
+        precision: str = "float32",
+        threads: int | None = None,
+        isa: str | None = None,
+    ) -> None:
+        self.config = config = checkpoint.config
+        self.isa = isa or choose_isa()
+        self.precision = choose_precision(precision, self.isa)
+        self.n_threads = choose_threads(threads)
+
+        encoder: Callable[[Spellings, Floats], Floats]
+        self._bilstm: Callable[[Floats, Batch, State], tuple[Floats, State]]
+        if self.isa == TWINS:
+            encoder, self._bilstm = NumpyEncoder(checkpoint), NumpyBiLstm(checkpoint)
+        else:
+            from polyseme.engine.native import NativeBiLstm, NativeEncoder
+
+            settings = checkpoint, self.isa, self.precision, self.n_threads
+            encoder, self._bilstm = NativeEncoder(*settings), NativeBiLstm(*settings)
+        word_table = checkpoint.tensors["words"] if config.word_dim else None
+        self.token_vectors = WordCache(
+            config.lstm.projection_dim, partial(_encode, checkpoint.speller(), word_table, encoder)
+        )
+
+    def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
+        """Read a batch from `state`, or from zeros.
+
+        Returns:
+            (n_layers + 1, n_tokens, dim) vectors, and the state in which each row ended.
+        """
+        first = State.zeros(self.config.lstm) if state is None else state
+        return self._bilstm(self.token_vectors(batch.words), batch, first)
+
+
+def _encode(
+    speller: Speller,
+    word_table: Floats | None,
+    encoder: Callable[[Spellings, Floats], Floats],
+    words: Sequence[str],
+) -> Floats:
+    spellings = speller(words)
+    if word_table is None:
+        return encoder(spellings, np.zeros((len(words), 0), dtype=np.float32))
+    return encoder(spellings, word_table[spellings.word_ids])

@@ -1,0 +1,74 @@
+"""The native kernels behind the twins' interface. Weights are packed here, one tensor at a time."""
+
+import numpy as np
+
+from polyseme.checkpoint import DIRECTIONS, Checkpoint, Floats, State
+from polyseme.engine import _kernels
+from polyseme.text import Batch, Spellings
+
+
+class NativeEncoder:
+    def __init__(self, checkpoint: Checkpoint, isa: str, precision: str, n_threads: int) -> None:
+        config, cnn = checkpoint.config, checkpoint.config.cnn
+        self._dim = config.lstm.projection_dim
+        self._n_threads = n_threads
+        self._encoder = _kernels.TokenEncoder(
+            isa,
+            precision,
+            characters=checkpoint.tensors["characters"] if cnn else np.zeros((0, 1), np.float32),
+            word_dim=config.word_dim,
+            use_tanh=cnn is not None and cnn.activation == "tanh",
+        )
+        for filters in checkpoint.filters():
+            self._encoder.add_filters(*filters)
+        for highway in checkpoint.highways():
+            self._encoder.add_highway(*highway)
+        if config.projects_tokens:
+            self._encoder.set_projection(*checkpoint.linear("projection"))
+
+    def __call__(self, spellings: Spellings, word_vectors: Floats) -> Floats:
+        out = np.empty((len(word_vectors), self._dim), dtype=np.float32)
+        self._encoder.encode(
+            spellings.characters, spellings.lengths, word_vectors, out, self._n_threads
+        )
+        return out
+
+
+class NativeBiLstm:
+    def __init__(self, checkpoint: Checkpoint, isa: str, precision: str, n_threads: int) -> None:
+        self._config = config = checkpoint.config.lstm
+        self._isa = isa
+        self._n_threads = n_threads
+        self._forward, self._backward = (
+            [
+                _kernels.LstmLayer(
+                    isa,
+                    precision,
+                    *checkpoint.lstm(direction, layer),
+                    cell_clip=config.cell_clip,
+                    projection_clip=config.projection_clip,
+                    adds_input=config.skip_connections and layer > 0,
+                )
+                for layer in range(config.n_layers)
+            ]
+            for direction in DIRECTIONS
+        )
+
+    def __call__(self, token_vectors: Floats, batch: Batch, state: State) -> tuple[Floats, State]:
+        config = self._config
+        layers = np.empty((config.n_layers + 1, batch.n_tokens, 2 * config.projection_dim), "float32")
+        last = State.zeros(config, batch.n_rows)
+        _kernels.run_bilstm(
+            self._isa,
+            self._forward,
+            self._backward,
+            token_vectors,
+            batch.forward,
+            batch.backward,
+            batch.offsets,
+            *state,
+            *last,
+            layers,
+            self._n_threads,
+        )
+        return layers, last

@@ -1,0 +1,81 @@
+"""The container of everything polyseme stores: one safetensors file with JSON in its header."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from polyseme.errors import ModelError
+from polyseme.files.atomic import StrPath, atomic_output
+
+_HEADER_KEY = "polyseme"
+
+
+def write_stored(
+    path: StrPath,
+    tensors: Mapping[str, NDArray[Any]],
+    *,
+    kind: str,
+    format_version: int,
+    header: Mapping[str, Any],
+) -> None:
+    # safetensors writes an array's memory as it lies, which scrambles a transposed one.
+    in_c_order = {name: np.asarray(values, order="C") for name, values in tensors.items()}
+    text = json.dumps({"kind": kind, "format_version": format_version, **header})
+    with atomic_output(path) as draft:
+        try:
+            save_file(in_c_order, draft, metadata={_HEADER_KEY: text})
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+class StoredFile:
+    """An open stored file of the expected kind, whose tensors are read on demand."""
+
+    def __init__(self, path: Path, *, kind: str, newest_version: int) -> None:
+        self._path = path
+        try:
+            # A memory map would count towards the process's memory until it is closed.
+            self._file = safe_open(path, framework="numpy", backend="pread")
+            header = json.loads((self._file.metadata() or {})[_HEADER_KEY])
+            found, version = header.pop("kind"), int(header.pop("format_version"))
+        except (SafetensorError, OSError) as error:
+            raise self._damaged(error) from error
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise ModelError(
+                f"{path} is a safetensors file, but not one that polyseme wrote."
+            ) from error
+        if found != kind:
+            raise ModelError(f"{path} holds a {found}, where a {kind} is needed.")
+        if version > newest_version:
+            raise ModelError(
+                f"{path} has format version {version}, and this polyseme reads up to "
+                f"{newest_version}. Install a newer polyseme."
+            )
+        self.header: dict[str, Any] = header
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._file.__exit__(*error)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        names = self._file.keys()
+        return {name: tuple(self._file.get_slice(name).get_shape()) for name in names}
+
+    def read(self, name: str) -> NDArray[Any]:
+        try:
+            return np.asarray(self._file.get_tensor(name))
+        except (SafetensorError, OSError, TypeError) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> ModelError:
+        return ModelError(
+            f"{self._path} is truncated or damaged ({error}). Copy or download it again."
+        )

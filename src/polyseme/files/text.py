@@ -1,0 +1,141 @@
+"""From a user's file to lines of text, however it was compressed and encoded."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import chardet
+
+from polyseme.errors import DataError, UsageError, warn
+from polyseme.files.atomic import StrPath
+
+_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+}
+_SAMPLE_BYTES = 4 << 20
+_ASCII = bytes(range(128))
+# A handful of accented letters fits dozens of code pages, so it is judged among these alone.
+_USUAL_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "gb18030"),
+)
+_HANDFUL = 200
+
+
+def format_suffix(path: StrPath) -> str:
+    """The suffix that tells a file's format: `.csv` for `Reviews.CSV.gz`."""
+    name = Path(Path(path).name.lower())
+    return (name.with_suffix("") if name.suffix in _DECOMPRESSORS else name).suffix
+
+
+class TextFile:
+    """The lines of a file, or of stdin if `path` is `-`. Every kind of line end becomes `\\n`."""
+
+    def __init__(self, path: StrPath, *, encoding: str | None = None) -> None:
+        self._path = None if path == "-" else Path(path)
+        self._encoding = encoding
+        self._sample: _Replay | None = None
+        self._disk: tuple[IO[bytes], int] | None = None  # the open file and its size
+        self.name = "stdin" if self._path is None else str(path)
+
+    def __iter__(self) -> Iterator[str]:
+        n_lines = 0
+        try:
+            with ExitStack() as stack:
+                text = self._open(stack)
+                for line in text:
+                    if "\0" in line:
+                        raise self._binary()
+                    n_lines += 1
+                    yield line.removeprefix("\ufeff")  # joined files have a BOM further down
+        except UnicodeError as error:
+            # Text is decoded a block at a time, so count the block's lines up to the fault.
+            if isinstance(error, UnicodeDecodeError):
+                n_lines += error.object[: error.start].count(b"\n")
+            raise DataError(
+                f"{self.name}:{n_lines + 1}: this line isn't {text.encoding} text. "
+                "Name the file's encoding with --encoding, or save it as UTF-8."
+            ) from error
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+            raise DataError(f"Can't read {self.name}: {reason}.") from error
+
+    def fraction_read(self) -> float | None:
+        """How far the lines have got through the file; None for a pipe."""
+        if self._disk is None or self._sample is None:
+            return None
+        file, size = self._disk
+        return 1.0 if file.closed else file.tell() / size * self._sample.fraction_replayed()
+
+    def _open(self, stack: ExitStack) -> io.TextIOWrapper:
+        stream: IO[bytes]
+        if self._path is None:
+            stream = sys.stdin.buffer
+        else:
+            stream = stack.enter_context(self._path.open("rb"))
+            if stream.seekable() and (size := self._path.stat().st_size):
+                self._disk = stream, size
+            if decompress := _DECOMPRESSORS.get(self._path.suffix.lower()):
+                stream = stack.enter_context(decompress(stream))
+        sample = stream.read(_SAMPLE_BYTES)
+        self._sample = _Replay(sample, stream)
+        encoding = self._encoding or self._detect(sample)
+        try:
+            return io.TextIOWrapper(io.BufferedReader(self._sample), encoding=encoding)
+        except LookupError:
+            raise UsageError(f"There is no text encoding called {encoding!r}.") from None
+
+    def _detect(self, sample: bytes) -> str:
+        encoding = chardet.detect(
+            sample,
+            max_bytes=_SAMPLE_BYTES,
+            include_encodings=(
+                _USUAL_ENCODINGS if len(sample.translate(None, _ASCII)) < _HANDFUL else None
+            ),
+            prefer_superset=True,
+            compat_names=False,
+        )["encoding"]
+        if encoding is None:
+            raise self._binary()
+        # chardet's superset of ASCII is cp1252, but what follows is far likelier to be UTF-8.
+        if encoding.startswith("utf-8") or (encoding == "cp1252" and sample.isascii()):
+            return "utf-8"
+        warn(f"Reading {self.name} as {encoding}. If that is wrong, use --encoding.")
+        return encoding
+
+    def _binary(self) -> DataError:
+        return DataError(
+            f"{self.name} looks like a binary file, not text. Give text, plain or in a file "
+            "ending in .gz, .xz or .bz2. If it is text, name its encoding with --encoding."
+        )
+
+
+class _Replay(io.RawIOBase):
+    """A stream with the sample that was read from it put back, since a pipe can't rewind."""
+
+    def __init__(self, sample: bytes, rest: IO[bytes]) -> None:
+        self._sample = io.BytesIO(sample)
+        self._size = len(sample)
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._sample.read(len(buffer))
+        if not data and self._size == _SAMPLE_BYTES:
+            data = self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def fraction_replayed(self) -> float:
+        return self._sample.tell() / max(self._size, 1)

@@ -1,0 +1,65 @@
+"""From words to rows of a model's character table and word table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyseme.text.batch import BEGIN, END, UNKNOWN
+
+
+class Spellings(NamedTuple):
+    characters: NDArray[np.int32]  # (n_words, max_characters): begin, the word, end, padding
+    lengths: NDArray[np.int32]  # (n_words,) where the padding starts
+    word_ids: NDArray[np.int32]  # (n_words,) or, for a model with no word table, (0,)
+
+
+class Speller:
+    """Spells words as a model was trained to read them.
+
+    The character table has a row for each of the 256 bytes of UTF-8, or else for each code point
+    of `alphabet`. Then come: begin and end of sentence, begin and end of word, padding and, with an
+    alphabet, unknown. `max_characters` is 0 for a model that reads no characters.
+    """
+
+    def __init__(
+        self, max_characters: int, *, alphabet: Sequence[str] = (), words: Sequence[str] = ()
+    ) -> None:
+        self._max_characters = max_characters
+        self._letter_ids = {letter: row for row, letter in enumerate(alphabet)}
+        self._word_ids = {word: row for row, word in enumerate(words)}
+        first = len(alphabet) or 256
+        self._markers = {BEGIN: [first], END: [first + 1]}
+        self._begin_word, self._end_word, self._padding, self._unknown = range(first + 2, first + 6)
+
+    def __call__(self, words: Sequence[str]) -> Spellings:
+        return Spellings(*self._spell(words), self._look_up(words))
+
+    def _spell(self, words: Sequence[str]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        characters = np.full((len(words), self._max_characters), self._padding, dtype=np.int32)
+        if not self._max_characters:
+            return characters, np.zeros(len(words), dtype=np.int32)
+        spelt = [[self._begin_word, *self._letters(word), self._end_word] for word in words]
+        lengths = np.array([len(ids) for ids in spelt], dtype=np.int32)
+        filled = np.arange(self._max_characters) < lengths[:, None]
+        characters[filled] = [row for ids in spelt for row in ids]
+        return characters, lengths
+
+    def _letters(self, word: str) -> Sequence[int]:
+        room = self._max_characters - 2
+        if word in self._markers:
+            return self._markers[word]
+        if self._letter_ids:
+            return [self._letter_ids.get(letter, self._unknown) for letter in word[:room]]
+        # As in bilm-tf, a lone surrogate is dropped and the cut may fall inside a character.
+        return word.encode("utf-8", "ignore")[:room]
+
+    def _look_up(self, words: Sequence[str]) -> NDArray[np.int32]:
+        if not self._word_ids:
+            return np.zeros(0, dtype=np.int32)
+        if self._letter_ids:  # such models cut a word before they look it up
+            room = self._max_characters - 2
+            words = [word if word in self._markers else word[:room] for word in words]
+        unknown = self._word_ids[UNKNOWN]
+        return np.array([self._word_ids.get(word, unknown) for word in words], dtype=np.int32)
