@@ -29,9 +29,10 @@ struct TokenEncoder::Scratch {
 };
 
 TokenEncoder::TokenEncoder(const Kernels& kernels, const Format& format, MatrixView characters,
-                           int word_dim, bool use_tanh)
+                           int word_dim, bool use_tanh, Resources resources)
     : kernels_(kernels),
       format_(format),
+      resources_(std::move(resources)),
       characters_(characters.values, characters.row(characters.n_rows)),
       n_characters_(characters.n_rows),
       character_dim_(characters.n_columns),
@@ -42,25 +43,26 @@ void TokenEncoder::add_filters(std::span<const MatrixView> taps, const float* bi
   FilterGroup& group = filters_.emplace_back();
   group.first_feature = feature_dim();
   for (const MatrixView& tap : taps)
-    group.taps.emplace_back(*kernels_.float32, tap, group.taps.empty() ? bias : nullptr);
+    group.taps.emplace_back(*kernels_.float32, tap, group.taps.empty() ? bias : nullptr, 1,
+                            resources_);
   n_filters_ += taps[0].n_columns;
   widest_filter_ = std::max(widest_filter_, int(taps.size()));
 }
 
 void TokenEncoder::add_highway(MatrixView weights, const float* bias) {
-  highways_.emplace_back(format_, weights, bias, 2);
+  highways_.emplace_back(format_, weights, bias, 2, resources_);
 }
 
 void TokenEncoder::set_projection(MatrixView weights, const float* bias) {
-  projection_.emplace(*kernels_.float32, weights, bias);
+  projection_.emplace(*kernels_.float32, weights, bias, 1, resources_);
 }
 
 // A chunk uses few distinct characters. Each is multiplied by every tap once, and then a window
 // costs a look-up per character in place of a product.
 void TokenEncoder::convolve(const Spellings& words, Scratch& scratch, const Worker& worker) const {
   std::vector<std::int32_t> local_id(n_characters_, -1), used;
-  std::vector<std::int32_t> spelt(words.characters,
-                                  words.characters + std::size_t(words.n_words) * words.n_positions);
+  std::vector<std::int32_t> spelt(
+      words.characters, words.characters + std::size_t(words.n_words) * words.n_positions);
   for (std::int32_t& id : spelt) {
     if (local_id[id] < 0) {
       local_id[id] = int(used.size());
@@ -141,11 +143,11 @@ void TokenEncoder::project(int n_words, Scratch& scratch, float* out, const Work
   }
 }
 
-void TokenEncoder::encode(const Spellings& words, float* out, const Resources& resources) const {
+void TokenEncoder::encode(const Spellings& words, float* out) const {
   if (words.n_words == 0) return;
   const double work =
       double(words.n_words) * feature_dim() * (2.0 * n_filters_ * highways_.size() + output_dim());
-  const int n_threads = useful_threads(resources, work);
+  const int n_threads = useful_threads(resources_, work);
   const int n_teams = std::clamp(words.n_words / kWordsPerTeam, 1, n_threads);
   const int n_chunks = round_up(ceil_div(words.n_words, kChunkWords), n_teams);
   const auto chunk_start = [&](int chunk) { return std::size_t(words.n_words) * chunk / n_chunks; };
@@ -153,7 +155,7 @@ void TokenEncoder::encode(const Spellings& words, float* out, const Resources& r
   std::vector<Scratch> scratches;
   for (int team = 0; team < n_teams; ++team)
     scratches.emplace_back(*this, ceil_div(words.n_words, n_chunks));
-  run_teams(n_teams, n_threads / n_teams, work, resources, [&](int team, const Worker& worker) {
+  run_teams(n_teams, n_threads / n_teams, work, resources_, [&](int team, const Worker& worker) {
     for (int chunk = team; chunk < n_chunks; chunk += n_teams) {
       const std::size_t first = chunk_start(chunk);
       const Spellings some{int(chunk_start(chunk + 1) - first), words.n_positions,

@@ -23,7 +23,7 @@ struct Spellings {
 class TokenEncoder {
  public:
   TokenEncoder(const Kernels& kernels, const Format& format, MatrixView characters, int word_dim,
-               bool use_tanh);
+               bool use_tanh, Resources resources);
 
   // `taps` has a (character_dim x n_filters) matrix for each offset in a window.
   void add_filters(std::span<const MatrixView> taps, const float* bias);
@@ -40,7 +40,7 @@ class TokenEncoder {
   int output_dim() const { return projection_ ? projection_->n_columns() : feature_dim(); }
 
   // out: n_words x output_dim
-  void encode(const Spellings& words, float* out, const Resources& resources) const;
+  void encode(const Spellings& words, float* out) const;
 
  private:
   struct FilterGroup {
@@ -55,6 +55,7 @@ class TokenEncoder {
 
   const Kernels& kernels_;
   const Format& format_;  // of the highways; the other products are small, and stay in float32
+  Resources resources_;
   std::vector<float> characters_;
   int n_characters_;
   int character_dim_;

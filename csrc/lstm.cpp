@@ -51,7 +51,8 @@ class LayerRun {
     for (int step = 0; step < schedule_.n_steps(); ++step) {
       const std::span<const int> positions = schedule_.step(step);
       const auto tabulated = [this](int position) { return slot_of_[input_at(position)] >= 0; };
-      if (positions.size() < kWideStep && !std::all_of(positions.begin(), positions.end(), tabulated))
+      if (positions.size() < kWideStep &&
+          !std::all_of(positions.begin(), positions.end(), tabulated))
         tabulate(inputs_from(step));
       // Going to and fro, a step starts with the weights that are still in the cache.
       update_cells(positions, step % 2 == 1);

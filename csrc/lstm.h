@@ -15,7 +15,7 @@ struct LstmLayer {
   PackedMatrix input;      // columns: the gates input, candidate, forget, output; with the bias
   PackedMatrix recurrent;  // the same columns
   std::optional<PackedMatrix> projection;
-  float cell_clip;         // infinite for none
+  float cell_clip;  // infinite for none
   float projection_clip;
   bool adds_input;
 
@@ -66,7 +66,7 @@ struct LayerArrays {
 struct TeamScratch {
   TeamScratch(const LstmLayer& layer, int n_rows, int table_rows);
 
-  int table_rows;    // how many inputs' products may be kept
+  int table_rows;  // how many inputs' products may be kept
   std::size_t stride;
   Buffer<float> hidden_values, unclipped_values;
   PackedRows gated;  // the projection's input

@@ -3,6 +3,8 @@
 namespace polyseme {
 namespace {
 
+constexpr double kCostOfPacking = 50;  // one weight, in multiply-adds
+
 int count_blocks(int depth) { return ceil_div(depth, kBlockDepth); }
 
 int block_depth(int depth, int block) { return std::min(kBlockDepth, depth - block * kBlockDepth); }
@@ -31,7 +33,8 @@ void PackedRows::set_block(int row, int block, const float* values) {
   format_->pack_row(values, block_depth(depth_, block), address(row, block));
 }
 
-PackedMatrix::PackedMatrix(const Format& format, MatrixView weights, const float* bias, int n_parts)
+PackedMatrix::PackedMatrix(const Format& format, MatrixView weights, const float* bias, int n_parts,
+                           const Resources& resources)
     : format_(&format),
       depth_(weights.n_rows),
       n_columns_(weights.n_columns),
@@ -39,6 +42,13 @@ PackedMatrix::PackedMatrix(const Format& format, MatrixView weights, const float
       panel_bytes_(panel_bytes(format, depth_)),
       blocks_(panel_bytes_ * n_panels_),
       bias_(std::size_t(n_panels_) * kPanelWidth) {
+  const double work = kCostOfPacking * depth_ * n_columns_;
+  run_teams(1, useful_threads(resources, work), work, resources, [&](int, const Worker& worker) {
+    pack(worker.share(n_panels_), weights, bias, n_parts);
+  });
+}
+
+void PackedMatrix::pack(Range panels, MatrixView weights, const float* bias, int n_parts) {
   const int part_columns = n_columns_ / n_parts, run = kPanelWidth / n_parts;
   const auto gather = [&](const float* row, int panel, float* to) {
     const int count = std::min(run, part_columns - panel * run);
@@ -46,16 +56,16 @@ PackedMatrix::PackedMatrix(const Format& format, MatrixView weights, const float
       std::copy_n(row + part * part_columns + panel * run, count, to + part * run);
   };
   std::vector<float> dense;
-  std::byte* to = blocks_.data();
-  for (int panel = 0; panel < n_panels_; ++panel) {
+  std::byte* to = blocks_.data() + panels.begin * panel_bytes_;
+  for (int panel = panels.begin; panel < panels.end; ++panel) {
     if (bias) gather(bias, panel, &bias_[std::size_t(panel) * kPanelWidth]);
     for (int block = 0; block < count_blocks(depth_); ++block) {
       const int depth = block_depth(depth_, block);
       dense.assign(kBlockDepth * kPanelWidth, 0.0f);
       for (int k = 0; k < depth; ++k)
         gather(weights.row(block * kBlockDepth + k), panel, &dense[k * kPanelWidth]);
-      format.pack_block(dense.data(), depth, to);
-      to += format.block_bytes(depth);
+      format_->pack_block(dense.data(), depth, to);
+      to += format_->block_bytes(depth);
     }
   }
 }

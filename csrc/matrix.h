@@ -6,6 +6,7 @@
 
 #include "buffer.h"
 #include "kernels/kernels.h"
+#include "parallel.h"
 
 namespace polyseme {
 
@@ -44,7 +45,8 @@ class PackedMatrix {
  public:
   // The columns form `n_parts` equal parts (an LSTM's four gates, say), and each panel takes the
   // same few columns from every part. `bias` may be null.
-  PackedMatrix(const Format& format, MatrixView weights, const float* bias, int n_parts = 1);
+  PackedMatrix(const Format& format, MatrixView weights, const float* bias, int n_parts,
+               const Resources& resources);
 
   const Format& format() const { return *format_; }
   int depth() const { return depth_; }
@@ -59,6 +61,8 @@ class PackedMatrix {
              std::size_t out_stride) const;
 
  private:
+  void pack(Range panels, MatrixView weights, const float* bias, int n_parts);
+
   const Format* format_;
   int depth_;
   int n_columns_;

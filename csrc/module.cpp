@@ -85,10 +85,10 @@ nb::dict list_instruction_sets() {
 }
 
 void make_encoder(TokenEncoder* self, const std::string& isa, const std::string& precision,
-                  Input<2> characters, int word_dim, bool use_tanh) {
+                  Input<2> characters, int word_dim, bool use_tanh, int n_threads) {
   require(word_dim >= 0, "word_dim is negative");
   new (self) TokenEncoder(find_kernels(isa), find_format(isa, precision), view(characters),
-                          word_dim, use_tanh);
+                          word_dim, use_tanh, resources(n_threads));
 }
 
 void add_filters(TokenEncoder& self, Input<3> weights, Input<1> bias) {
@@ -113,7 +113,7 @@ void set_projection(TokenEncoder& self, Input<2> weights, Input<1> bias) {
 }
 
 void encode(const TokenEncoder& self, Array<const std::int32_t, 2> characters, Ids lengths,
-            Input<2> word_vectors, Output<2> out, int n_threads) {
+            Input<2> word_vectors, Output<2> out) {
   const std::size_t n_words = lengths.size(), n_positions = characters.shape(1);
   require_shape("characters", characters, n_words, n_positions);
   require(int(n_positions) >= self.widest_filter(), "words are shorter than a filter");
@@ -121,34 +121,37 @@ void encode(const TokenEncoder& self, Array<const std::int32_t, 2> characters, I
   require_below("a length", lengths, int(n_positions) + 1);
   require_shape("word_vectors", word_vectors, n_words, self.word_dim());
   require_shape("out", out, n_words, self.output_dim());
-  const Resources threads = resources(n_threads);
   const nb::gil_scoped_release unlock;
   self.encode(
       {int(n_words), int(n_positions), characters.data(), lengths.data(), word_vectors.data()},
-      out.data(), threads);
+      out.data());
 }
 
 void make_layer(LstmLayer* self, const std::string& isa, const std::string& precision,
                 Input<2> weights, Input<1> bias, std::optional<Input<2>> projection,
                 std::optional<float> cell_clip, std::optional<float> projection_clip,
-                bool adds_input) {
+                bool adds_input, int n_threads) {
   const int dim = int(weights.shape(0) / 2), cell_dim = int(bias.size() / 4);
   require(dim > 0 && cell_dim > 0, "weights is empty");
   require_shape("weights", weights, 2 * dim, 4 * cell_dim);
   require_shape("bias", bias, 4 * cell_dim);
   const Format& format = find_format(isa, precision);
+  const Resources threads = resources(n_threads);
   std::optional<PackedMatrix> packed;
   if (projection) {
     require_shape("projection", *projection, cell_dim, dim);
-    packed.emplace(format, view(*projection), nullptr);
+    packed.emplace(format, view(*projection), nullptr, 1, threads);
   } else {
     require(dim == cell_dim, "the layer needs a projection");
   }
   constexpr float kNoClip = std::numeric_limits<float>::infinity();
   new (self) LstmLayer{
-      PackedMatrix(format, {weights.data(), dim, 4 * cell_dim}, bias.data(), 4),
-      PackedMatrix(format, {view(weights).row(dim), dim, 4 * cell_dim}, nullptr, 4),
-      std::move(packed), cell_clip.value_or(kNoClip), projection_clip.value_or(kNoClip), adds_input};
+      PackedMatrix(format, {weights.data(), dim, 4 * cell_dim}, bias.data(), 4, threads),
+      PackedMatrix(format, {view(weights).row(dim), dim, 4 * cell_dim}, nullptr, 4, threads),
+      std::move(packed),
+      cell_clip.value_or(kNoClip),
+      projection_clip.value_or(kNoClip),
+      adds_input};
 }
 
 using Stack = std::vector<const LstmLayer*>;
@@ -181,7 +184,9 @@ void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backw
   require_shape("last_hidden", last_hidden, 2, lstm.n_layers(), n_sentences, lstm.dim());
   require_shape("out", out, lstm.n_layers() + 1, n_tokens, 2 * lstm.dim());
 
-  const Batch batch{view(token_vectors), {forward_ids.data(), backward_ids.data()}, offsets.data(),
+  const Batch batch{view(token_vectors),
+                    {forward_ids.data(), backward_ids.data()},
+                    offsets.data(),
                     int(n_sentences)};
   const Resources threads = resources(n_threads);
   const nb::gil_scoped_release unlock;
@@ -198,15 +203,15 @@ NB_MODULE(_kernels, module) {
   module.def("instruction_sets", list_instruction_sets);
   nb::class_<TokenEncoder>(module, "TokenEncoder")
       .def("__init__", make_encoder, "isa"_a, "precision"_a, "characters"_a, "word_dim"_a,
-           "use_tanh"_a)
+           "use_tanh"_a, "n_threads"_a)
       .def("add_filters", add_filters, "weights"_a, "bias"_a)
       .def("add_highway", add_highway, "weights"_a, "bias"_a)
       .def("set_projection", set_projection, "weights"_a, "bias"_a)
-      .def("encode", encode, "characters"_a, "lengths"_a, "word_vectors"_a, "out"_a.noconvert(),
-           "n_threads"_a);
+      .def("encode", encode, "characters"_a, "lengths"_a, "word_vectors"_a, "out"_a.noconvert());
   nb::class_<LstmLayer>(module, "LstmLayer")
       .def("__init__", make_layer, "isa"_a, "precision"_a, "weights"_a, "bias"_a,
-           "projection"_a.none(), "cell_clip"_a.none(), "projection_clip"_a.none(), "adds_input"_a);
+           "projection"_a.none(), "cell_clip"_a.none(), "projection_clip"_a.none(), "adds_input"_a,
+           "n_threads"_a);
   module.def("run_bilstm", run_bilstm, "isa"_a, "forward"_a, "backward"_a, "token_vectors"_a,
              "forward_ids"_a, "backward_ids"_a, "offsets"_a, "cells"_a, "hidden"_a,
              "last_cells"_a.noconvert(), "last_hidden"_a.noconvert(), "out"_a.noconvert(),

@@ -105,7 +105,8 @@ struct BFloat16 : Unscaled {
   static void pack_row(const float* values, int depth, std::byte* row) {
     using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
     for (int k = 0; k < padded(depth); k += kLanes)
-      store(row + 2 * k, __builtin_convertvector(narrow(values_at(values, k, depth, 0.0f)), Halves));
+      store(row + 2 * k,
+            __builtin_convertvector(narrow(values_at(values, k, depth, 0.0f)), Halves));
   }
 
   static POLYSEME_INLINE Sum step(Ints lane, const Ints& weights, Sum sum) {

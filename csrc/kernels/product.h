@@ -16,6 +16,9 @@ std::size_t block_bytes(int depth) {
 }
 
 constexpr int kStepsPerTurn = 4;
+// One for every four lines of weights that a turn reads: four tiles fetch a whole block.
+template <class F>
+constexpr int kPrefetchesPerTurn = (F::kStripVectors * kVectorBytes + kCacheLine - 1) / kCacheLine;
 
 // Walks through the block that will be needed next, so that it arrives while this one is in use.
 // The address is an integer because after the last block it points at nothing.
@@ -39,12 +42,17 @@ __attribute__((noinline)) void multiply_tile(const BlockProduct& product, int fi
   const std::byte* lanes = rows;
   const std::byte* const end = rows + 4 * n_steps;
   do {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
-    ahead.address += ahead.stride;
-    POLYSEME_UNROLL for (int step = 0; step < kStepsPerTurn; ++step) {
-      POLYSEME_UNROLL for (int r = 0; r < kRows; ++r) {
+    POLYSEME_UNROLL
+    for (int step = 0; step < kStepsPerTurn; ++step) {
+      if (step < kPrefetchesPerTurn<F>) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
+        ahead.address += ahead.stride;
+      }
+      POLYSEME_UNROLL
+      for (int r = 0; r < kRows; ++r) {
         const auto lane = splat(load<typename F::Lane>(lanes + r * kRowBytes<F>));
-        POLYSEME_UNROLL for (int v = 0; v < kVectors; ++v) {
+        POLYSEME_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
           sums[r][v] = F::step(lane, weights[v], sums[r][v]);
         }
       }
@@ -57,9 +65,11 @@ __attribute__((noinline)) void multiply_tile(const BlockProduct& product, int fi
   const float* const* const addends = product.addends;
   const std::size_t out_stride = product.out_stride;
   float* out = product.out + first_row * out_stride;
-  POLYSEME_UNROLL for (int r = 0; r < kRows; ++r, out += out_stride) {
+  POLYSEME_UNROLL
+  for (int r = 0; r < kRows; ++r, out += out_stride) {
     const float* addend = addends ? addends[first_row + r] : out;
-    POLYSEME_UNROLL for (int v = 0; v < kVectors; ++v) {
+    POLYSEME_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
       const int at = column + v * kLanes;
       const Floats start = load<Floats>(addend + at);
       store(out + at, F::finish(sums[r][v], start, rows + r * kRowBytes<F>, trailer, at));
@@ -83,10 +93,12 @@ void multiply(const BlockProduct& product) {
   if (product.n_rows == 0) return;
   constexpr int kStrip = F::kStripVectors * kLanes;
   const int n_tiles = (product.n_rows + F::kTileRows - 1) / F::kTileRows;
-  const std::size_t n_turns = padded(product.depth) / F::kGroup / kStepsPerTurn;
-  const std::size_t turn_bytes = kStepsPerTurn * F::kStripVectors * kVectorBytes;
+  const int n_prefetches =
+      padded(product.depth) / F::kGroup / kStepsPerTurn * kPrefetchesPerTurn<F>;
+  // A lone tile is waiting for memory already, and prefetching would only get in its way.
+  const int stride = n_tiles == 1 ? 0 : (4 * kCacheLine - 1) / (n_tiles < 4 ? 4 : n_tiles) + 1;
   Lookahead ahead{reinterpret_cast<std::uintptr_t>(product.block) + block_bytes<F>(product.depth),
-                  (turn_bytes + n_tiles - 1) / n_tiles};
+                  std::size_t(stride)};
 
   for (int tile = 0, first = 0; tile < n_tiles; ++tile) {
     const int n_rows = (product.n_rows - first) / (n_tiles - tile);  // even tiles: 7 is 3 + 4
@@ -96,7 +108,7 @@ void multiply(const BlockProduct& product) {
           __builtin_prefetch(product.addends[r] + column);
     for (int column = 0; column < kPanelWidth; column += kStrip) {
       multiply_rows<F>(product, first, n_rows, column, ahead);
-      ahead.address += ahead.stride * n_turns;
+      ahead.address += ahead.stride * n_prefetches;
     }
     first += n_rows;
   }

@@ -67,6 +67,12 @@ POLYSEME_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
   return sum;
 }
 
+// The same, in the form that overwrites `a`: a step of Horner's rule.
+POLYSEME_INLINE Floats scale_and_add(Floats a, Floats b, Floats term) {
+  asm("vfmadd213ps %2, %1, %0" : "+v"(a) : "v"(b), "v"(term));
+  return a;
+}
+
 // Adds to each lane the dot product of its four unsigned and four signed bytes.
 POLYSEME_INLINE Ints dot_bytes(Ints unsigned_bytes, const Ints& signed_bytes, Ints sum) {
 #if POLYSEME_VNNI
@@ -104,6 +110,10 @@ POLYSEME_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
 #else
   return sum + a * b;
 #endif
+}
+
+POLYSEME_INLINE Floats scale_and_add(Floats a, Floats b, Floats term) {
+  return multiply_add(a, b, term);
 }
 
 POLYSEME_INLINE Ints dot_bytes(Ints unsigned_bytes, const Ints& signed_bytes, Ints sum) {

@@ -176,7 +176,9 @@ def _read_options(path: Path, found: Shapes) -> Config:
     try:
         return _as_config(json.loads("".join(_read_lines(path))), found)
     except (json.JSONDecodeError, RecursionError) as error:
-        raise ModelError(f"{path} should hold a model's options, but isn't JSON: {error}.") from error
+        raise ModelError(
+            f"{path} should hold a model's options, but isn't JSON: {error}."
+        ) from error
     except KeyError as error:
         raise ModelError(f"{path} should hold a model's options, but lacks {error}.") from error
     except (ValueError, TypeError, AttributeError) as error:

@@ -73,7 +73,9 @@ SEQVEC = Entry(
     (
         _pair("http://data.bioembeddings.com/public/embeddings/embedding_models/seqvec"),
         Mirror("https://lbs.cent.uw.edu.pl/static/files/seqvec.zip"),
-        Mirror("https://web.archive.org/web/20220324054637/https://rostlab.org/~deepppi/seqvec.zip"),
+        Mirror(
+            "https://web.archive.org/web/20220324054637/https://rostlab.org/~deepppi/seqvec.zip"
+        ),
         Mirror("https://rostlab.org/~deepppi/seqvec.zip"),
     ),
     "UniRef50",
@@ -128,7 +130,9 @@ _ENTRIES = (
     _contributed(
         "portuguese-wikipedia", "Portuguese", "Wikipedia", "pt/wikipedia", "elmo_pt_weights.hdf5"
     ),
-    _contributed("portuguese-brwac", "Portuguese", "brWaC", "pt/brwac", "elmo_pt_weights_dgx1.hdf5"),
+    _contributed(
+        "portuguese-brwac", "Portuguese", "brWaC", "pt/brwac", "elmo_pt_weights_dgx1.hdf5"
+    ),
     Entry("japanese", "Japanese", (_pair("https://exawizardsallenlp.blob.core.windows.net/data"),)),
     Entry(
         "german",

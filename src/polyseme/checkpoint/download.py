@@ -17,7 +17,13 @@ from urllib.parse import unquote, urlsplit
 from polyseme.checkpoint.archives import unpack
 from polyseme.checkpoint.bilm_tf import reads_words
 from polyseme.checkpoint.catalogue import Entry, Mirror
-from polyseme.checkpoint.layout import HDF5_SUFFIXES, companion_name, file_kind, find_companion, find_weights
+from polyseme.checkpoint.layout import (
+    HDF5_SUFFIXES,
+    companion_name,
+    file_kind,
+    find_companion,
+    find_weights,
+)
 from polyseme.errors import ModelError
 from polyseme.progress import OnProgress, Progress
 
@@ -179,14 +185,14 @@ def _download(url: str, path: Path, progress: OnProgress) -> None:
     downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
     try:
         downloader(url, str(path), None)
-    except requests.HTTPError as error:
-        status = error.response.status_code
-        kind = _NotFoundError if status in (403, 404, 410) else _DownloadError  # S3 says 403
-        raise kind(f"{url}: the server answered {status} {error.response.reason}") from error
     except requests.exceptions.ChunkedEncodingError as error:
         raise _DownloadError(f"{url}: the connection broke part of the way through") from error
     except requests.RequestException as error:
-        raise _DownloadError(f"{url}: no connection ({type(error).__name__})") from error
+        if (response := error.response) is None:
+            raise _DownloadError(f"{url}: no connection ({type(error).__name__})") from error
+        status = response.status_code
+        kind = _NotFoundError if status in (403, 404, 410) else _DownloadError  # S3 says 403
+        raise kind(f"{url}: the server answered {status} {response.reason}") from error
     with path.open("rb") as file:
         if file.read(64).lstrip().lower().startswith((b"<!doctype", b"<html")):
             raise _NotFoundError(f"{url}: the server sent a web page in place of the file")

@@ -101,7 +101,10 @@ def convert(
     with open_checkpoint(source, options=options, progress=progress) as checkpoint:
         checkpoint = replace(checkpoint, tokenizer=tokenizer or checkpoint.tokenizer)
         if to == "hdf5":
-            beside = place_companion(path, "options", ".json"), place_companion(path, "vocab", ".txt")
+            beside = (
+                place_companion(path, "options", ".json"),
+                place_companion(path, "vocab", ".txt"),
+            )
             write_hdf5(checkpoint, path, *beside)
         else:
             write_checkpoint(checkpoint, path)

@@ -1,0 +1,40 @@
+"""The `polyseme` command. Commands import the library only when run, so that --help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from polyseme import __version__
+from polyseme.cli.embed import embed
+from polyseme.cli.models import convert, info, models
+from polyseme.cli.terminal import reporting
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # importing Rich would double the time that --help takes
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (embed, models, info, convert):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"polyseme {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _polyseme(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Contextual word vectors from any ELMo checkpoint."""
+
+
+def main() -> None:
+    with reporting():
+        app(prog_name="polyseme")

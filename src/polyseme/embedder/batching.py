@@ -7,6 +7,7 @@ The engine's results don't depend on any of this, so the sizes here affect only 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from polyseme.checkpoint import Floats, State
 from polyseme.embedder.layers import LayerChoice
@@ -31,6 +32,13 @@ def ignore_count(n_tokens: int) -> None:
     """The callback for callers who don't follow progress."""
 
 
+class _Piece(NamedTuple):
+    start: int  # how many steps came before it
+    offsets: list[int]  # of the rows that had not yet ended, which are the first few
+    layers: Floats
+    state: State
+
+
 class Batcher:
     def __init__(self, engine: Engine, warm_up: Iterable[Words]) -> None:
         self._engine = engine
@@ -42,9 +50,8 @@ class Batcher:
 
         state = None
         for words in warm_up:
-            marked = [BEGIN, *words, END]
-            for *_, state in self._run_pieces([marked], state):  # noqa: B020
-                pass
+            for piece in self._run_pieces([[BEGIN, *words, END]], state):
+                state = piece.state
         # Every sentence opens with the same step, so it is taken once. The step on the closing
         # marker comes after every token, so it is never taken.
         _, self._opened = engine.run(Batch.of([[BEGIN]], [[END]]), state)
@@ -83,13 +90,12 @@ class Batcher:
             for words in sentences
         ]
         for group in self._groups(sentences):
-            rows = [sentences[index] for index in group]
-            for start, offsets, layers, _ in self._run_pieces(rows, self._opened):
-                selected = choice.select(layers)
-                for index, (begin, end) in zip(group, pairwise(offsets), strict=False):
-                    results[index].add(selected[:, begin:end], start)
-                on_tokens(offsets[-1])
-                del layers, selected, _  # before the next run allocates its own
+            for piece in self._run_pieces([sentences[index] for index in group], self._opened):
+                selected = choice.select(piece.layers)
+                for index, (begin, end) in zip(group, pairwise(piece.offsets), strict=False):
+                    results[index].add(selected[:, begin:end], piece.start)
+                on_tokens(piece.offsets[-1])
+                del piece, selected  # before the next run allocates its own
         return [result.result() for result in results]
 
     def _groups(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
@@ -109,11 +115,8 @@ class Batcher:
         if group:
             yield group
 
-    def _run_pieces(
-        self, rows: list[Words], state: State | None
-    ) -> Iterator[tuple[int, list[int], Floats, State]]:
-        """Run rows that are sorted longest first. Yields each piece's first step, the offsets of
-        its rows (the first few of `rows`), its vectors and the state that it left."""
+    def _run_pieces(self, rows: list[Words], state: State | None) -> Iterator[_Piece]:
+        """Run rows that are sorted longest first."""
         start = 0
         while rows:
             n_left = sum(map(len, rows)) - start * len(rows)
@@ -124,7 +127,7 @@ class Batcher:
                 [words[max(len(words) - stop, 0) : len(words) - start] for words in rows],
             )
             layers, state = self._engine.run(batch, state)
-            yield start, batch.offsets.tolist(), layers, state
+            yield _Piece(start, batch.offsets.tolist(), layers, state)
             del layers
             start = stop
             rows = [words for words in rows if len(words) > stop]

@@ -49,7 +49,7 @@ def load(
     chosen = None if tokenizer is None else Tokenizer(tokenizer)
     with open_checkpoint(model, options=options, progress=progress) as checkpoint:
         engine = Engine(checkpoint, precision=precision, threads=threads)
-    return Embedder(engine, chosen or Tokenizer(checkpoint.tokenizer), warm_up=warm_up)
+    return Embedder(engine, checkpoint.tokenizer, tokenizer=chosen, warm_up=warm_up)
 
 
 class Embedder:
@@ -65,12 +65,14 @@ class Embedder:
     def __init__(
         self,
         engine: Engine,
-        tokenizer: Tokenizer,
+        model_tokenizer: str,
         *,
+        tokenizer: Tokenizer | None = None,
         warm_up: str | Iterable[Sentence] | None = None,
     ) -> None:
         self._engine = engine
-        self._tokenizer = tokenizer
+        self.model_tokenizer = model_tokenizer  # the one it comes with, whichever is in use
+        self._tokenizer = tokenizer or Tokenizer(model_tokenizer)
         self._batcher = Batcher(engine, self._warm_up_sentences(warm_up))
 
     @property

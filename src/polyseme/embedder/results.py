@@ -44,7 +44,7 @@ class PooledVectors:
         # In float64, a sum doesn't show where the sentence was cut.
         combine = np.add if self._pool == "mean" else np.maximum
         pooled = combine.reduce(piece, axis=1, dtype=np.float64)
-        self._so_far = pooled if start == 0 else combine(self._so_far, pooled)
+        self._so_far = pooled if self._so_far is None else combine(self._so_far, pooled)
         if start + piece.shape[1] == self._n_tokens:
             self._layers[:] = self._so_far / (self._n_tokens if self._pool == "mean" else 1)
             self._so_far = None

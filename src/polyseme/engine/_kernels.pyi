@@ -10,13 +10,19 @@ def instruction_sets() -> dict[str, list[str]]: ...
 
 class TokenEncoder:
     def __init__(
-        self, isa: str, precision: str, characters: _Floats, word_dim: int, use_tanh: bool
+        self,
+        isa: str,
+        precision: str,
+        characters: _Floats,
+        word_dim: int,
+        use_tanh: bool,
+        n_threads: int,
     ) -> None: ...
     def add_filters(self, weights: _Floats, bias: _Floats) -> None: ...
     def add_highway(self, weights: _Floats, bias: _Floats) -> None: ...
     def set_projection(self, weights: _Floats, bias: _Floats) -> None: ...
     def encode(
-        self, characters: _Ids, lengths: _Ids, word_vectors: _Floats, out: _Floats, n_threads: int
+        self, characters: _Ids, lengths: _Ids, word_vectors: _Floats, out: _Floats
     ) -> None: ...
 
 class LstmLayer:
@@ -30,6 +36,7 @@ class LstmLayer:
         cell_clip: float | None,
         projection_clip: float | None,
         adds_input: bool,
+        n_threads: int,
     ) -> None: ...
 
 def run_bilstm(

@@ -11,13 +11,13 @@ class NativeEncoder:
     def __init__(self, checkpoint: Checkpoint, isa: str, precision: str, n_threads: int) -> None:
         config, cnn = checkpoint.config, checkpoint.config.cnn
         self._dim = config.lstm.projection_dim
-        self._n_threads = n_threads
         self._encoder = _kernels.TokenEncoder(
             isa,
             precision,
             characters=checkpoint.tensors["characters"] if cnn else np.zeros((0, 1), np.float32),
             word_dim=config.word_dim,
             use_tanh=cnn is not None and cnn.activation == "tanh",
+            n_threads=n_threads,
         )
         for filters in checkpoint.filters():
             self._encoder.add_filters(*filters)
@@ -28,9 +28,7 @@ class NativeEncoder:
 
     def __call__(self, spellings: Spellings, word_vectors: Floats) -> Floats:
         out = np.empty((len(word_vectors), self._dim), dtype=np.float32)
-        self._encoder.encode(
-            spellings.characters, spellings.lengths, word_vectors, out, self._n_threads
-        )
+        self._encoder.encode(spellings.characters, spellings.lengths, word_vectors, out)
         return out
 
 
@@ -48,6 +46,7 @@ class NativeBiLstm:
                     cell_clip=config.cell_clip,
                     projection_clip=config.projection_clip,
                     adds_input=config.skip_connections and layer > 0,
+                    n_threads=n_threads,
                 )
                 for layer in range(config.n_layers)
             ]
@@ -56,7 +55,9 @@ class NativeBiLstm:
 
     def __call__(self, token_vectors: Floats, batch: Batch, state: State) -> tuple[Floats, State]:
         config = self._config
-        layers = np.empty((config.n_layers + 1, batch.n_tokens, 2 * config.projection_dim), "float32")
+        layers = np.empty(
+            (config.n_layers + 1, batch.n_tokens, 2 * config.projection_dim), "float32"
+        )
         last = State.zeros(config, batch.n_rows)
         _kernels.run_bilstm(
             self._isa,

@@ -56,7 +56,7 @@ class NumpyEncoder:
             # (n_words, n_windows, character_dim, width)
             windows = sliding_window_view(characters, len(weight), axis=1)
             groups.append(np.tensordot(windows, weight, axes=((3, 2), (0, 1))).max(axis=1) + bias)
-        best = np.hstack(groups)
+        best: Doubles = np.hstack(groups)
         use_tanh = self._config.cnn and self._config.cnn.activation == "tanh"
         return np.tanh(best) if use_tanh else np.maximum(best, 0)
 
@@ -80,7 +80,9 @@ class NumpyBiLstm:
 
     def __call__(self, token_vectors: Floats, batch: Batch, state: State) -> tuple[Floats, State]:
         config = self._config
-        layers = np.empty((config.n_layers + 1, batch.n_tokens, 2, config.projection_dim), "float32")
+        layers = np.empty(
+            (config.n_layers + 1, batch.n_tokens, 2, config.projection_dim), "float32"
+        )
         state = state.rows(range(batch.n_rows) if state.cells.shape[2] > 1 else [0] * batch.n_rows)
         lengths = np.diff(batch.offsets)
         for direction, ids in enumerate((batch.forward, batch.backward)):
@@ -90,7 +92,11 @@ class NumpyBiLstm:
                 cells, hidden = state.cells[direction, layer], state.hidden[direction, layer]
                 for step in range(lengths.max(initial=0)):
                     rows = np.flatnonzero(lengths > step)
-                    at = batch.offsets[rows + 1] - 1 - step if direction else batch.offsets[rows] + step
+                    at = (
+                        batch.offsets[rows + 1] - 1 - step
+                        if direction
+                        else batch.offsets[rows] + step
+                    )
                     x = outputs[layer, at]
                     cells[rows], hidden[rows] = self._step(weights, x, cells[rows], hidden[rows])
                     skips = config.skip_connections and layer > 0

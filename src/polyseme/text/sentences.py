@@ -12,11 +12,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def split_sentences(text: str, tokens: list[Token], *, language: str = "en") -> list[list[Token]]:
-    """Divide a text's tokens into sentences. No token is lost, and offsets stay as they were.
-
-    A text with no tokens is one empty sentence, so that it keeps its place.
-    """
+    """Divide a text's tokens into sentences. No token is lost, and offsets stay as they were."""
     boundaries = get_sentence_boundaries(language, _SURROGATE.sub("\ufffd", text))
     starts = [token.start for token in tokens]
     cuts = {bisect_left(starts, boundary["start_index"]) for boundary in boundaries}
-    return [tokens[a:b] for a, b in pairwise(sorted({0, len(tokens), *cuts}))] or [[]]
+    return [tokens[a:b] for a, b in pairwise(sorted({0, len(tokens), *cuts}))]

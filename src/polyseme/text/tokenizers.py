@@ -58,7 +58,7 @@ class Tokenizer:
         self._watches_fit = False
         warn(
             f"{text.strip()[:20]!r}... looks like {kind}, which the words tokeniser doesn't split. "
-            f'Use --tokenizer {fix} (in Python, tokenizer="{fix}") and a model trained on such text.'
+            f'Use --tokenizer {fix} (in Python, tokenizer="{fix}") and a model for such text.'
         )
 
 

@@ -46,7 +46,7 @@ _CLITIC = regex.compile(r"(?ir)(?<=.)(?:n't|'(?:s|re|ve|ll|d|m))$")
 _APOSTROPHES = str.maketrans("\u2019\u02bc", "''")
 _PLAIN = {
     **_APOSTROPHES,
-    **str.maketrans("\u2018\u201c\u201d\u2010\u2011", "'\"\"--"),
+    **str.maketrans("\u2018\u201c\u201d\u2010\u2011", '\'""--'),
     0x2026: "...",
     0x00AD: None,  # a soft hyphen
 }

@@ -1,0 +1,88 @@
+"""What the benchmarks share: models, text, the peers' environments and Markdown tables."""
+
+import argparse
+import lzma
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "build" / "bench"
+SHARED = Path(os.environ.get("POLYSEME_SHARED", ROOT.parent / "shared"))
+
+# Arguments for pip. AllenNLP pins a PyTorch that no longer installs, so it gets no dependencies.
+PEERS = {
+    "allennlp": (["torch==2.13.0", "numpy", "h5py"], ["--no-deps", "allennlp==2.10.1"]),
+    "simple-elmo": (["simple-elmo", "tensorflow-cpu", "tf-keras"],),
+}
+
+
+def argument_parser(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--corpus",
+        type=Path,
+        default=SHARED / "data" / "corpus" / "heldout.txt.xz",
+        help="English text, plain or .xz: a sentence on each line, with spaces between tokens",
+    )
+    return parser
+
+
+def read_sentences(corpus: Path, n_tokens: int) -> list[list[str]]:
+    """The first sentences of the corpus, up to the one that reaches `n_tokens`."""
+    if not corpus.is_file():
+        sys.exit(f"There is no corpus at {corpus}. Name one with --corpus.")
+    sentences = []
+    with (lzma.open if corpus.suffix == ".xz" else open)(corpus, "rt", encoding="utf-8") as file:
+        for tokens in filter(None, map(str.split, file)):
+            sentences.append(tokens)
+            n_tokens -= len(tokens)
+            if n_tokens <= 0:
+                return sentences
+    sys.exit(f"{corpus} is {n_tokens:,} tokens too short.")
+
+
+def seeded_model(size: str) -> Path:
+    """Untrained weights of a published shape. Speed doesn't depend on their values."""
+    folder = WORK / size
+    if not (folder / ".complete").exists():
+        script = ROOT / "tests" / "reference" / "make_weights.py"
+        subprocess.run([sys.executable, script, size, folder], check=True, capture_output=True)
+        (folder / ".complete").touch()
+    return folder
+
+
+def peer_python(peer: str) -> Path:
+    """The interpreter of the peer's own environment, which is made on first use."""
+    folder = WORK / peer
+    python = folder / "bin" / "python"
+    if not (folder / ".complete").exists():
+        log(f"Installing {peer} in {folder}")
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for arguments in PEERS[peer]:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
+        (folder / ".complete").touch()
+    return python
+
+
+def describe_machine() -> str:
+    from polyseme.engine import available_threads, choose_isa
+
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", text, re.MULTILINE))
+    cpu = ", ".join(f"{key} {value}" for key, value in fields.items()) or platform.machine()
+    return f"{cpu}; {available_threads()} CPUs; {choose_isa()}; Python {platform.python_version()}"
+
+
+def log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    print("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)) + "\n", flush=True)

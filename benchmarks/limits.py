@@ -1,0 +1,67 @@
+"""The `embed` command on large inputs: whether its memory and rate stay level. Needs Linux."""
+
+import itertools
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import harness
+
+COMMAND = Path(sys.executable).with_name("polyseme")
+RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
+
+
+def run(*arguments: object) -> tuple[float, float]:
+    """Seconds, and peak memory in megabytes."""
+    started = time.perf_counter()
+    process = subprocess.Popen([COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"polyseme failed on {arguments}")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+
+
+def embed(label: str, size: str, lines: Iterable[str], n_tokens: int, *flags: str) -> list[str]:
+    with tempfile.TemporaryDirectory(dir=harness.WORK) as folder:
+        source, output = Path(folder, "input"), Path(folder, "out.h5")
+        with source.open("w", encoding="utf-8") as file:
+            file.writelines(f"{line}\n" for line in lines)
+        model = harness.seeded_model(size)
+        seconds, memory = run("embed", source, "--model", model, "-o", output, *flags)
+        written = output.stat().st_size / 1e6
+    rate = n_tokens / seconds
+    return [f"`{size}`, {label}", *(f"{value:,.0f}" for value in (rate, memory, written))]
+
+
+def main() -> None:
+    args = harness.argument_parser("Measure the embed command on large inputs.").parse_args()
+    harness.WORK.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for n_tokens in (20_000, 200_000):
+        lines = map(" ".join, harness.read_sentences(args.corpus, n_tokens))
+        rows.append(embed(f"{n_tokens:,} tokens", "original", lines, n_tokens, "--pretokenized"))
+
+    protein = [">Q8WZ42/1-35000", "".join(random.Random(0).choices(RESIDUES, k=35_000))]
+    flags = ("--tokenizer", "chars", "--precision", "int8")
+    rows.append(embed("int8, one protein of 35,000 residues", "original", protein, 35_000, *flags))
+
+    words = [word for words in harness.read_sentences(args.corpus, 200_000) for word in words]
+    for n_lines in (100_000, 1_000_000):
+        endless = itertools.cycle(words)
+        lines = (" ".join(itertools.islice(endless, 5)) for _ in range(n_lines))
+        rows.append(embed(f"{n_lines:,} lines", "tiny", lines, 5 * n_lines, "--pretokenized"))
+
+    print(f"{harness.describe_machine()}\n")
+    header = ["From file to .h5, all layers", "Tokens a second", "Peak memory, MB", "Output, MB"]
+    harness.print_table(header, rows)
+    print(f"`polyseme --help`: {min(run('--help')[0] for _ in range(5)):.2f} s")
+
+
+if __name__ == "__main__":
+    main()

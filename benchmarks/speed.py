@@ -1,0 +1,145 @@
+"""polyseme beside AllenNLP and simple-elmo: throughput, latency and time to the first vector.
+
+Each round runs every implementation once, in turn, so that a noisy machine treats them alike. The
+peers try another batch size in each round, and everyone's best round counts.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import harness
+import numpy as np
+from harness import PEERS, WORK
+
+import polyseme
+from polyseme.engine import choose_isa, instruction_sets
+
+N_TOKENS = 50_000
+BATCH_SIZES = {"small": (16, 32, 64), "original": (32, 48, 64)}
+N_ROUNDS = 3
+# These keep glibc from returning memory, which saves the peers up to half their time.
+PEER_ENVIRONMENT = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
+    "TF_USE_LEGACY_KERAS": "1",
+}
+SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+class Runner:
+    """Runs workers, and keeps their figures in a file so that a stopped benchmark can go on."""
+
+    def __init__(self, sentences: list[list[str]], threads: int, *, resume: bool) -> None:
+        self._threads = threads
+        self._sentences = WORK / "sentences.json"
+        self._sentences.write_text(json.dumps(sentences), encoding="utf-8")
+        self._file = WORK / "figures.json"
+        self._figures = json.loads(self._file.read_text()) if resume and self._file.exists() else {}
+
+    def measure(self, system: str, job: str, size: str, round_: int) -> float:
+        key = f"{system} {job} {size} round {round_}"
+        if key not in self._figures:
+            batch_size = BATCH_SIZES[size][round_] if job == "throughput" else 1
+            self._figures[key] = self._run(system, job, harness.seeded_model(size), batch_size)
+            self._file.write_text(json.dumps(self._figures, indent=1))
+            harness.log(f"{key}: {self._figures[key]:.4g}")
+        return float(self._figures[key])
+
+    def _run(self, system: str, job: str, model: Path, batch_size: int) -> float:
+        is_peer = system in PEERS
+        environment = {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
+        command = [
+            harness.peer_python(system) if is_peer else sys.executable,
+            Path(__file__).with_name("worker.py"),
+            *(system, job, model, self._sentences),
+            *("--batch-size", batch_size, "--threads", self._threads),
+        ]
+        started = time.time()
+        done = subprocess.run(
+            list(map(str, command)),
+            env=environment | (PEER_ENVIRONMENT if is_peer else {}),
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            sys.exit(f"{system} failed:\n{done.stderr}")
+        return float(done.stdout.split()[-1]) - (started if job == "first-vector" else 0)
+
+
+def best_figures(runner: Runner, systems: Sequence[str], job: str, size: str) -> dict[str, float]:
+    rounds = [
+        {system: runner.measure(system, job, size, round_) for system in systems}
+        for round_ in range(N_ROUNDS)
+    ]
+    best = max if job == "throughput" else min
+    return {system: best(figures[system] for figures in rounds) for system in systems}
+
+
+def column(figures: dict[str, float], job: str) -> list[str]:
+    """Each system's figure and, for ours, its ratio to the faster peer's."""
+    rates = {name: value if job == "throughput" else 1 / value for name, value in figures.items()}
+    peer = max(rates[name] for name in PEERS)
+    show = {
+        "throughput": lambda value: f"{value:,.0f}",
+        "latency": lambda value: f"{value * 1000:,.0f} ms",
+        "first-vector": lambda value: f"{value:.1f} s",
+    }[job]
+    return [
+        show(value) + ("" if name in PEERS else f" (**{rates[name] / peer:.1f}x**)")
+        for name, value in figures.items()
+    ]
+
+
+def mean_cosines(model: Path, precision: str, sentences: list[list[str]]) -> list[str]:
+    exact, rounded = (
+        np.concatenate(polyseme.load(model, precision=name).embed(sentences), axis=1, dtype=float)
+        for name in ("float32", precision)
+    )
+    norms = np.linalg.norm(exact, axis=-1) * np.linalg.norm(rounded, axis=-1)
+    return [f"{value:.5f}" for value in ((exact * rounded).sum(axis=-1) / norms).mean(axis=1)]
+
+
+def main() -> None:
+    parser = harness.argument_parser("Time polyseme beside AllenNLP and simple-elmo.")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--resume", action="store_true", help="keep the figures already measured")
+    args = parser.parse_args()
+    WORK.mkdir(parents=True, exist_ok=True)
+    sentences = harness.read_sentences(args.corpus, N_TOKENS)
+    precisions = instruction_sets()[choose_isa()]
+    runner = Runner(sentences, args.threads, resume=args.resume)
+
+    measures = {
+        "Tokens a second, `original`": ("throughput", "original"),
+        "Tokens a second, `small`": ("throughput", "small"),
+        "One 25-token sentence, `original`": ("latency", "original"),
+        "Start to first vector, `original`": ("first-vector", "original"),
+    }
+    columns = [
+        column(best_figures(runner, [*PEERS, *precisions], job, size), job)
+        for job, size in measures.values()
+    ]
+    names = ["AllenNLP", "simple-elmo", *(f"polyseme, {name}" for name in precisions)]
+    print(f"{harness.describe_machine()}; {args.threads} threads\n")
+    harness.print_table(["", *measures], zip(names, *columns, strict=True))
+
+    models = {size: harness.seeded_model(size) for size in BATCH_SIZES}
+    if (trained := harness.SHARED / "reference" / "trained").is_dir():
+        models["trained"] = trained
+    harness.print_table(
+        ["Mean cosine to float32", "Layer 0", "Layer 1", "Layer 2"],
+        (
+            [f"`{name}`, {precision}", *mean_cosines(model, precision, sentences[:200])]
+            for name, model in models.items()
+            for precision in precisions[1:]
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

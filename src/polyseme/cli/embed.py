@@ -1,0 +1,160 @@
+"""`polyseme embed`."""
+
+import re
+import sys
+import time
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from polyseme.cli import options as shared
+from polyseme.cli.options import option
+from polyseme.cli.terminal import progress_bars, say
+from polyseme.errors import UsageError
+
+if TYPE_CHECKING:
+    from polyseme.data.outputs import Embedded
+
+_PREVIEW_SENTENCES = 5
+_PREVIEW_TOKENS = 12
+
+
+def embed(
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="INPUT",
+            help="Text, JSON Lines, CSV, TSV, CoNLL-U or FASTA; plain, .gz or .xz; - for stdin.",
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        option(
+            "FILE",
+            "An .h5, .jsonl or .npz file; with --pool, also .npy or .parquet. Without it, a pipe "
+            "gets JSON Lines and a terminal a preview.",
+            *("--output", "-o"),
+        ),
+    ] = None,
+    model: shared.Model = None,
+    options: shared.Options = None,
+    layers: Annotated[
+        str | None,
+        option(
+            "LAYERS",
+            "all, top, average, sum, concat, an index or a list such as 0,2. "
+            "By default all, or average with --pool.",
+        ),
+    ] = None,
+    pool: Annotated[str | None, option("mean|max", "One vector for each sentence.")] = None,
+    split_sentences: Annotated[
+        bool, typer.Option("--split-sentences", help="Split each line or cell into sentences.")
+    ] = False,
+    language: Annotated[str, option("CODE", "Whose rules to split by. By default en.")] = "en",
+    pretokenized: Annotated[
+        bool, typer.Option("--pretokenized", help="The same as --tokenizer whitespace.")
+    ] = False,
+    tokenizer: shared.Tokenizer = None,
+    warm_up: shared.WarmUp = None,
+    precision: shared.Precision = "float32",
+    device: shared.Device = "cpu",
+    threads: shared.Threads = None,
+    column: Annotated[
+        str | None, option("COLUMN", "The text's column or field: a name, or an index from 0.")
+    ] = None,
+    id_column: Annotated[str | None, option("COLUMN", "The ids' column or field.", "--id")] = None,
+    id_field: Annotated[
+        int | None, option("N", "Take a FASTA id from this field between |s, counting from 0.")
+    ] = None,
+    file_format: Annotated[
+        str | None, option("NAME", "text, jsonl, csv, tsv, conllu or fasta.", "--format")
+    ] = None,
+    encoding: Annotated[str | None, option("NAME", "The input's encoding, such as cp1251.")] = None,
+    delimiter: Annotated[str | None, option("CHAR", "What separates cells: ; or tab, say.")] = None,
+    header: Annotated[
+        bool | None, typer.Option(help="Whether a table has a header.", show_default=False)
+    ] = None,
+    quoting: Annotated[
+        bool | None, typer.Option(help='Whether " encloses cells.', show_default=False)
+    ] = None,
+) -> None:
+    """Write the vectors of every sentence in a file."""
+    from polyseme.data.outputs import choose_writer, jsonl
+    from polyseme.data.source import ReadOptions, Source
+    from polyseme.pipelines.embed import CorpusRun, ModelSettings
+
+    if pretokenized and tokenizer not in (None, "whitespace"):
+        raise UsageError(f"--pretokenized and --tokenizer {tokenizer} contradict each other.")
+    to_file = output is not None and str(output) != "-"
+    write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
+    source = Source(
+        path,
+        ReadOptions(
+            format=file_format,
+            encoding=encoding,
+            column=column,
+            id_column=id_column,
+            id_field=id_field,
+            delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+            header=header,
+            quoting=quoting,
+        ),
+    )
+    settings = ModelSettings(
+        model=model,
+        options=options,
+        tokenizer="whitespace" if pretokenized else tokenizer,
+        precision=precision,
+        device=device,
+        threads=threads,
+        warm_up=warm_up,
+    )
+    is_preview = output is None and sys.stdout.isatty()
+    with progress_bars() as progress:
+        elmo = settings.load_for(source, progress)
+        started = time.perf_counter()
+        run = CorpusRun(
+            source,
+            elmo,
+            layers=_parse_layers(layers),
+            pool=pool,
+            split_language=language if split_sentences else None,
+            limit=_PREVIEW_SENTENCES if is_preview else None,
+            progress=progress,
+        )
+        if output and write:
+            write(output, run)
+        elif is_preview:
+            preview = _preview(run)
+        else:
+            jsonl.write_lines(sys.stdout.buffer, run)
+    if is_preview:
+        typer.echo(preview)
+        say("This is a preview of the first sentences. To keep them all, add -o out.h5.")
+    elif write:
+        rate = run.n_tokens / (time.perf_counter() - started)
+        say(
+            f"Wrote {run.n_sentences:,} sentences ({run.n_tokens:,} tokens, {rate:,.0f} a second) "
+            f"to {output}."
+        )
+
+
+def _parse_layers(text: str | None) -> str | int | list[int] | None:
+    if text is None or not re.fullmatch(r"(\s*-?[0-9]+\s*(,|$))+", text):
+        return text
+    indices = [int(index) for index in re.findall(r"-?[0-9]+", text)]
+    return indices if "," in text else indices[0]
+
+
+def _preview(sentences: Iterable["Embedded"]) -> str:
+    lines = []
+    for number, (sentence, vectors) in enumerate(sentences):
+        more = " ..." if len(sentence.tokens) > _PREVIEW_TOKENS else ""
+        text = f"{sentence.id or number}: {' '.join(sentence.tokens[:_PREVIEW_TOKENS])}{more}"
+        values = "".join(f" {value:7.3f}" for value in islice(vectors.flat, 6))
+        shown = "".join(letter if letter.isprintable() else "?" for letter in text)
+        lines += [shown, f"    {vectors.shape}{values}{' ...' if values else ''}"]
+    return "\n".join(lines)

@@ -1,0 +1,110 @@
+"""`polyseme models`, `info` and `convert`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from polyseme import __version__
+from polyseme.cli import options as shared
+from polyseme.cli.options import MODEL_HELP, option
+from polyseme.cli.terminal import progress_bars, say
+
+if TYPE_CHECKING:
+    from polyseme.checkpoint import Checkpoint
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def models(as_json: AsJson = False) -> None:
+    """List the published models that can be loaded by name."""
+    from polyseme.checkpoint import CATALOGUE
+
+    rows = [
+        {
+            "name": entry.name,
+            "language": entry.language,
+            "megabytes": entry.megabytes,
+            "licence": entry.licence,
+            "notes": f"not readable: {entry.unreadable}" if entry.unreadable else entry.description,
+        }
+        for entry in CATALOGUE.values()
+    ]
+    if as_json:
+        typer.echo(json.dumps(rows, indent=2))
+        return
+    table = [[key.upper() for key in rows[0]]]
+    table += [["?" if cell is None else str(cell) for cell in row.values()] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for cells in table:
+        typer.echo("  ".join(map(str.ljust, cells, widths)).rstrip())
+    say("The addresses behind these names are their publishers', and are untested.")
+
+
+def info(
+    model: shared.Model = None, options: shared.Options = None, as_json: AsJson = False
+) -> None:
+    """Show how models run on this machine, and what a model is."""
+    from polyseme.checkpoint import open_checkpoint
+    from polyseme.checkpoint.download import cache_folder
+    from polyseme.engine import available_threads, choose_isa, instruction_sets
+
+    isa, available = choose_isa(), instruction_sets()
+    facts: dict[str, object] = {
+        "version": __version__,
+        "engine": "NumPy twins" if isa == "numpy" else "native kernels",
+        "instruction_set": isa,
+        "precisions": available[isa],
+        "available_instruction_sets": list(available),
+        "threads": available_threads(),
+        "cache": str(cache_folder()),
+    }
+    if model is not None:
+        with (
+            progress_bars() as progress,
+            open_checkpoint(model, options=options, progress=progress) as checkpoint,
+        ):
+            for name in checkpoint.tensors:
+                checkpoint.tensors[name]  # reading a tensor checks it
+            facts |= {"model": model, **_describe(checkpoint)}
+    if as_json:
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    for key, value in facts.items():
+        shown = ", ".join(value) if isinstance(value, list) else value
+        typer.echo(f"{key.replace('_', ' '):28}{shown}")
+
+
+def _describe(checkpoint: "Checkpoint") -> dict[str, object]:
+    config = checkpoint.config
+    inputs = [f"a table of {len(checkpoint.words):,} words"] if checkpoint.words else []
+    if cnn := config.cnn:
+        inputs.append(f"characters ({cnn.n_filters} filters, {cnn.n_highways} highways)")
+    return {
+        "parameters": checkpoint.n_parameters,
+        "input": inputs,
+        "lstm_layers": config.lstm.n_layers,
+        "lstm_cells": config.lstm.cell_dim,
+        "dim": config.dim,
+        "tokenizer": checkpoint.tokenizer,
+    }
+
+
+def convert(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help=MODEL_HELP)],
+    destination: Annotated[Path, typer.Argument(metavar="DEST", help="A file or a folder.")],
+    to: Annotated[
+        str | None, option("polyseme|hdf5", "By default polyseme, unless DEST ends in .hdf5.")
+    ] = None,
+    options: shared.Options = None,
+    tokenizer: shared.Tokenizer = None,
+) -> None:
+    """Write a model in polyseme's format or in bilm-tf's."""
+    from polyseme import checkpoint
+
+    with progress_bars() as progress:
+        written = checkpoint.convert(
+            source, destination, to=to, options=options, tokenizer=tokenizer, progress=progress
+        )
+    say(f"Wrote {written}.")

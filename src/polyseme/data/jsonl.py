@@ -1,0 +1,46 @@
+"""JSON Lines: on each line an object, a string or a list of tokens."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from polyseme.data.passage import ID_COLUMN, TEXT_COLUMNS, Passage
+from polyseme.errors import DataError
+
+
+def read_jsonl(
+    lines: Iterable[str], name: str, *, column: str | None, id_column: str | None
+) -> Iterator[Passage]:
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        where = f"{name}:{number}"
+        try:
+            record = json.loads(line, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{where}: this line isn't JSON ({getattr(error, 'msg', error)}). "
+                "JSON Lines has one whole value on each line."
+            ) from error
+        fields = record if isinstance(record, dict) else {TEXT_COLUMNS[0]: record}
+        key = column or next((key for key in TEXT_COLUMNS if key in fields), TEXT_COLUMNS[0])
+        content = _field(fields, key, where, "--column")
+        if content is None:
+            content = ""
+        is_tokens = isinstance(content, list) and all(isinstance(word, str) for word in content)
+        if not (is_tokens or isinstance(content, str)):
+            raise DataError(
+                f"{where}: expected a string or a list of strings, found {content!r:.40}. "
+                "Each line holds one text."
+            )
+        found = _field(fields, id_column, where, "--id") if id_column else fields.get(ID_COLUMN)
+        yield Passage(content, number, None if found is None else str(found))
+
+
+def _field(fields: dict[str, Any], key: str, where: str, flag: str) -> Any:
+    if key not in fields:
+        raise DataError(
+            f"{where}: there is no field {key!r}, only {', '.join(map(repr, fields)) or 'none'}. "
+            f"Name the right one with {flag}."
+        )
+    return fields[key]

@@ -1,0 +1,118 @@
+"""An input file of any format, as a stream of passages."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from polyseme.data.conllu import read_conllu
+from polyseme.data.fasta import read_fasta
+from polyseme.data.jsonl import read_jsonl
+from polyseme.data.passage import TEXT_COLUMNS, Passage
+from polyseme.data.table import Table, read_table
+from polyseme.errors import DataError, UsageError, check_choice
+from polyseme.files import StrPath, TextFile, format_suffix
+
+_TABLE_OPTIONS = ("column", "id_column", "delimiter", "header", "quoting")
+# Each format, and the options that mean something for it.
+FORMATS = {
+    "text": (),
+    "jsonl": ("column", "id_column"),
+    "csv": _TABLE_OPTIONS,
+    "tsv": _TABLE_OPTIONS,
+    "conllu": ("column",),
+    "fasta": ("id_field",),
+}
+_SUFFIXES = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".fasta", ".fa", ".faa", ".fas", ".fsa", ".fna", ".pep"), "fasta"),
+    **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".conllu": "conllu"},
+}
+# How a file begins, for stdin and for names that don't tell.
+_OPENINGS = {
+    "fasta": re.compile(r"\s*>.*\n\s*(?:[A-Z*-]{2,}|[A-Za-z*-]{20,})\s*$", re.MULTILINE),
+    "conllu": re.compile(r"\s*(?:#.*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}$", re.MULTILINE),
+    "jsonl": re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}\s*$', re.MULTILINE),
+}
+_OPENING_LINES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Whatever is None is guessed. Each field is a flag of `polyseme embed`."""
+
+    format: str | None = None
+    encoding: str | None = None
+    column: str | None = None
+    id_column: str | None = None
+    id_field: int | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    quoting: bool | None = None
+
+
+class Source:
+    """The passages of a file, or of stdin if `path` is `-`. It can be read once.
+
+    The first passage is read at once, so that most mistakes show before a model is loaded.
+    """
+
+    def __init__(self, path: StrPath, options: ReadOptions) -> None:
+        self.path = path
+        self._file = TextFile(path, encoding=options.encoding)
+        self.name = self._file.name
+        lines = iter(self._file)
+        opening = list(islice(lines, _OPENING_LINES))
+        self.format = options.format or _guess_format(path, "".join(opening), options)
+        check_choice("--format", self.format, FORMATS)
+        for option in (*_TABLE_OPTIONS, "id_field"):
+            if getattr(options, option) is not None and option not in FORMATS[self.format]:
+                flag = option.replace("id_column", "id").replace("_", "-")
+                raise UsageError(
+                    f"--{flag} doesn't apply to {self.name}, which is read as {self.format}. "
+                    "If that is wrong, use --format."
+                )
+        passages = self._read(chain(opening, lines), options)
+        self._passages = chain(list(islice(passages, 1)), passages)
+
+    def __iter__(self) -> Iterator[Passage]:
+        return self._passages
+
+    def fraction_read(self) -> float | None:
+        return self._file.fraction_read()
+
+    def _read(self, lines: Iterator[str], options: ReadOptions) -> Iterator[Passage]:
+        column, id_column = options.column, options.id_column
+        match self.format:
+            case "text":
+                return (Passage(line.rstrip("\n"), n) for n, line in enumerate(lines, start=1))
+            case "jsonl":
+                return read_jsonl(lines, self.name, column=column, id_column=id_column)
+            case "conllu":
+                return read_conllu(lines, self.name, column=column)
+            case "fasta":
+                return read_fasta(lines, self.name, id_field=options.id_field)
+        table = Table(
+            lines,
+            self.name,
+            expected=[*([column] if column else TEXT_COLUMNS), *([id_column] if id_column else [])],
+            delimiter=options.delimiter or ("\t" if self.format == "tsv" else None),
+            header=options.header,
+            quoting=options.quoting,
+        )
+        return read_table(table, column=column, id_column=id_column)
+
+
+def _guess_format(path: StrPath, opening: str, options: ReadOptions) -> str:
+    suffix = format_suffix(path)
+    if suffix == ".json" and opening.lstrip().startswith("["):
+        raise DataError(
+            f"{path} is one JSON array, and polyseme reads JSON Lines, with a value on each line. "
+            "`jq -c '.[]'` converts it. If each line is a list of tokens, use --format jsonl."
+        )
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
+    for name, pattern in _OPENINGS.items():
+        if pattern.match(opening):
+            return name
+    return "text" if options.column is None and options.delimiter is None else "csv"
