@@ -3,9 +3,7 @@
 
 #include <sys/mman.h>
 
-#include <cstdlib>
 #include <memory>
-#include <new>
 
 #include "kernels/kernels.h"
 
@@ -29,21 +27,21 @@ class Buffer {
     constexpr std::size_t kHugePage = 2 << 20;
     const std::size_t wanted = count * sizeof(T);
     const std::size_t alignment = wanted >= kHugePage ? kHugePage : kCacheLine;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, alignment, wanted ? wanted : 1) != 0) throw std::bad_alloc();
-    data_.reset(static_cast<T*>(memory));
+    // Aligned by hand: the gaps that glibc's aligned allocator leaves add up over a long run.
+    std::size_t space = wanted + alignment;
+    memory_.reset(new std::byte[space]);
+    void* start = memory_.get();
+    data_ = static_cast<T*>(std::align(alignment, wanted, start, space));
 #ifdef MADV_HUGEPAGE
-    if (wanted >= kHugePage) madvise(memory, wanted, MADV_HUGEPAGE);
+    if (wanted >= kHugePage) madvise(data_, wanted, MADV_HUGEPAGE);
 #endif
   }
 
-  T* data() const { return data_.get(); }
+  T* data() const { return data_; }
 
  private:
-  struct Free {
-    void operator()(T* memory) const { std::free(memory); }
-  };
-  std::unique_ptr<T, Free> data_;
+  std::unique_ptr<std::byte[]> memory_;
+  T* data_;
 };
 
 }  // namespace polyseme

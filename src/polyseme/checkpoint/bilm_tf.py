@@ -22,7 +22,7 @@ from polyseme.checkpoint.container import (
 )
 from polyseme.errors import DataError, ModelError, warn
 from polyseme.files import TextFile, atomic_output
-from polyseme.files.hdf5 import create_hdf5
+from polyseme.files.hdf5 import Hdf5Output, signals_held
 
 _FORGET_BIAS = 1.0  # TensorFlow adds it at run time
 _TOKENIZER_ATTRIBUTE = "polyseme_tokenizer"
@@ -101,7 +101,7 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
         if checkpoint.words:
             draft = stack.enter_context(atomic_output(vocabulary))
             draft.write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
-        with atomic_output(weights) as draft, create_hdf5(draft) as (file, _):
+        with atomic_output(weights) as draft, Hdf5Output(draft) as output, output.writing() as file:
             file.attrs[_TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
             shift = config.lstm.forget_bias - _FORGET_BIAS
             for name in checkpoint.shapes():
@@ -116,7 +116,8 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
-        yield
+        with signals_held():
+            yield
     except _H5PY_ERRORS as error:
         raise ModelError(
             f"{path} is truncated or damaged ({error}). Copy or download it again."

@@ -4,10 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+# For the sizes that no tensor's shape vouches for, far above any real model's.
+_MOST_LAYERS = 1000
+_MOST_CHARACTERS = 10_000
 
-def _check_count(name: str, value: object, least: int = 1) -> None:
+
+def _check_count(name: str, value: object, least: int = 1, most: int | None = None) -> None:
     if type(value) is not int or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    if most is not None and value > most:
+        raise ValueError(f"{name} must be at most {most}, got {value}")
 
 
 def _check_flag(name: str, value: object) -> None:
@@ -29,13 +35,13 @@ class CnnConfig:
 
     def __post_init__(self) -> None:
         _check_count("character_dim", self.character_dim)
-        _check_count("n_highways", self.n_highways, 0)
+        _check_count("n_highways", self.n_highways, 0, _MOST_LAYERS)
         _check_count("the number of filter groups", len(self.filters))
         for width, count in self.filters:
             _check_count("a filter's width", width)
             _check_count("a count of filters", count)
         widest = max(width for width, _ in self.filters)
-        _check_count("max_characters", self.max_characters, max(widest, 3))
+        _check_count("max_characters", self.max_characters, max(widest, 3), _MOST_CHARACTERS)
         if self.activation not in ("relu", "tanh"):
             raise ValueError(f"activation must be relu or tanh, got {self.activation!r}")
 
@@ -58,8 +64,9 @@ class LstmConfig:
     forget_bias: float = 1.0
 
     def __post_init__(self) -> None:
-        for name in ("cell_dim", "projection_dim", "n_layers"):
+        for name in ("cell_dim", "projection_dim"):
             _check_count(name, getattr(self, name))
+        _check_count("n_layers", self.n_layers, 1, _MOST_LAYERS)
         for name in ("has_projection", "skip_connections"):
             _check_flag(name, getattr(self, name))
         for name in ("cell_clip", "projection_clip"):

@@ -87,7 +87,7 @@ def fetch_model(url: str, progress: OnProgress) -> Path:
 
     def fill(folder: Path) -> None:
         weights = _download_model(url, folder, progress)
-        if weights.name != "weights.hdf5" or len(list(folder.iterdir())) > 1:
+        if list(folder.iterdir()) != [folder / "weights.hdf5"]:
             return
         # Bare weights: look for their options, and for the vocabulary if they read whole words.
         wanted = [("options", ".json"), *([("vocab", ".txt")] if reads_words(weights) else [])]
@@ -183,8 +183,9 @@ def _download(url: str, path: Path, progress: OnProgress) -> None:
 
     bar = _Bar(f"Downloading {PurePosixPath(urlsplit(url).path).name}", progress)
     downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS)
+    draft = path.with_name(".download")
     try:
-        downloader(url, str(path), None)
+        downloader(url, str(draft), None)
     except requests.exceptions.ChunkedEncodingError as error:
         raise _DownloadError(f"{url}: the connection broke part of the way through") from error
     except requests.RequestException as error:
@@ -193,9 +194,10 @@ def _download(url: str, path: Path, progress: OnProgress) -> None:
         status = response.status_code
         kind = _NotFoundError if status in (403, 404, 410) else _DownloadError  # S3 says 403
         raise kind(f"{url}: the server answered {status} {response.reason}") from error
-    with path.open("rb") as file:
+    with draft.open("rb") as file:
         if file.read(64).lstrip().lower().startswith((b"<!doctype", b"<html")):
             raise _NotFoundError(f"{url}: the server sent a web page in place of the file")
+    draft.rename(path)
 
 
 class _Bar:

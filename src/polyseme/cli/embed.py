@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -90,18 +91,15 @@ def embed(
         raise UsageError(f"--pretokenized and --tokenizer {tokenizer} contradict each other.")
     to_file = output is not None and str(output) != "-"
     write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
-    source = Source(
-        path,
-        ReadOptions(
-            format=file_format,
-            encoding=encoding,
-            column=column,
-            id_column=id_column,
-            id_field=id_field,
-            delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
-            header=header,
-            quoting=quoting,
-        ),
+    reading = ReadOptions(
+        format=file_format,
+        encoding=encoding,
+        column=column,
+        id_column=id_column,
+        id_field=id_field,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        header=header,
+        quoting=quoting,
     )
     settings = ModelSettings(
         model=model,
@@ -113,7 +111,7 @@ def embed(
         warm_up=warm_up,
     )
     is_preview = output is None and sys.stdout.isatty()
-    with progress_bars() as progress:
+    with closing(Source(path, reading)) as source, progress_bars() as progress:
         elmo = settings.load_for(source, progress)
         started = time.perf_counter()
         run = CorpusRun(

@@ -58,10 +58,26 @@ class Source:
     """
 
     def __init__(self, path: StrPath, options: ReadOptions) -> None:
-        self.path = path
         self._file = TextFile(path, encoding=options.encoding)
         self.name = self._file.name
-        lines = iter(self._file)
+        self._lines = self._file.__iter__()
+        try:
+            self._passages = self._start(path, options)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._lines.close()
+
+    def __iter__(self) -> Iterator[Passage]:
+        return self._passages
+
+    def fraction_read(self) -> float | None:
+        return self._file.fraction_read()
+
+    def _start(self, path: StrPath, options: ReadOptions) -> Iterator[Passage]:
+        lines = self._lines
         opening = list(islice(lines, _OPENING_LINES))
         self.format = options.format or _guess_format(path, "".join(opening), options)
         check_choice("--format", self.format, FORMATS)
@@ -73,13 +89,7 @@ class Source:
                     "If that is wrong, use --format."
                 )
         passages = self._read(chain(opening, lines), options)
-        self._passages = chain(list(islice(passages, 1)), passages)
-
-    def __iter__(self) -> Iterator[Passage]:
-        return self._passages
-
-    def fraction_read(self) -> float | None:
-        return self._file.fraction_read()
+        return chain(list(islice(passages, 1)), passages)
 
     def _read(self, lines: Iterator[str], options: ReadOptions) -> Iterator[Passage]:
         column, id_column = options.column, options.id_column

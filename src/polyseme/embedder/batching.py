@@ -23,7 +23,7 @@ _RUN_TOKENS = 16_384
 _FEWEST_ROWS = 96
 _MOST_ROWS = 384
 # A stream reads ahead until it reaches one of these, so that it has sentences to sort.
-_WINDOW_BYTES = 96 << 20
+_WINDOW_BYTES = 64 << 20
 _WINDOW_TOKENS = 65_536
 _WINDOW_SENTENCES = 4096
 

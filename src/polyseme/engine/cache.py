@@ -8,7 +8,7 @@ import numpy as np
 
 from polyseme.checkpoint import Floats
 
-_BUDGET_BYTES = 32 << 20
+_BUDGET_BYTES = 16 << 20
 _ENTRY_OVERHEAD_BYTES = 200
 _LONGEST_WORD = 100  # longer ones hardly recur, and their keys would break the budget
 

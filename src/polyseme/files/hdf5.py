@@ -1,47 +1,78 @@
-"""Writing HDF5 so that a full disk is an ordinary error."""
+"""Using h5py so that a full disk and Ctrl-C behave as they do anywhere else."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5py
 
 
 @contextmanager
-def create_hdf5(path: Path, **options: Any) -> Iterator[tuple[h5py.File, Callable[[], None]]]:
-    """Yield a new file, and a function that raises OSError once a write to it has failed."""
-    with _ForgivingFile(path, "w+") as raw:
-        try:
-            with h5py.File(raw, "w", **options) as file:
-                yield file, raw.check
-        finally:
-            raw.check()
+def signals_held() -> Iterator[None]:
+    """Put off Ctrl-C and SIGTERM until the block ends.
+
+    h5py's objects die in weak-reference callbacks, where Python drops any exception. In a loop
+    over small datasets, that swallows one KeyboardInterrupt in four.
+    """
+    received: list[int] = []
+    with ExitStack() as stack:
+        stack.callback(lambda: [signal.raise_signal(number) for number in received])
+        if threading.current_thread() is threading.main_thread():  # no other runs handlers
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    stack.callback(signal.signal, number, handler)
+                    signal.signal(number, lambda caught, _: received.append(caught))
+        yield
+
+
+class Hdf5Output:
+    """A new HDF5 file. Do all work on it inside `writing`."""
+
+    def __init__(self, path: Path, **options: Any) -> None:
+        self._raw = _ForgivingFile(path, "w+")
+        with signals_held():
+            self._file = h5py.File(self._raw, "w", **options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._raw, self.writing() as file:
+            file.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[h5py.File]:
+        """Raises OSError at the end if any write has failed."""
+        with signals_held():
+            try:
+                yield self._file
+            finally:
+                if self._raw.failure:
+                    raise self._raw.failure
 
 
 class _ForgivingFile(io.FileIO):
     """Keeps a failed write from HDF5, which can't close a file after one and may crash at exit."""
 
-    _failure: OSError | None = None
+    failure: OSError | None = None
 
     def write(self, data: Any) -> int:
         view = memoryview(data).cast("B")
         try:
             done = 0
-            while self._failure is None and done < len(view):
+            while self.failure is None and done < len(view):
                 done += super().write(view[done:])
         except OSError as error:
-            self._failure = error
+            self.failure = error.with_traceback(None)
         return len(view)
 
     def truncate(self, size: int | None = None) -> int:
         try:
             return super().truncate(size)
         except OSError as error:
-            self._failure = self._failure or error
+            self.failure = self.failure or error
             return size or 0
-
-    def check(self) -> None:
-        if self._failure:
-            raise self._failure

@@ -6,7 +6,7 @@ import io
 import lzma
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -47,7 +47,7 @@ class TextFile:
         self._disk: tuple[IO[bytes], int] | None = None  # the open file and its size
         self.name = "stdin" if self._path is None else str(path)
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Generator[str]:
         n_lines = 0
         try:
             with ExitStack() as stack:

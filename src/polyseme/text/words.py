@@ -1,5 +1,6 @@
 """The `words` tokeniser: Penn Treebank conventions, with quotes and brackets left plain."""
 
+import re
 import unicodedata
 
 import regex
@@ -14,35 +15,34 @@ _ABBREVIATIONS = """
 # These are also words, or end sentences, so they need a number after them.
 _BEFORE_NUMBERS = "No Nos no nos Vol vol Fig Figs fig Op Art Mar Apr Jun Jul Sep p pp c ca b d r fl"
 
-_PATTERN = regex.compile(
-    r"""
-    (?(DEFINE)
-        (?<alnum> [\p{L}\p{N}_] [\p{L}\p{N}\p{M}_\u00ad\u200c\u200d]*+ )
-        (?<edge> (?! [\p{L}\p{N}\p{M}_] ) )
-        # What keeps two runs of letters or digits in one token: well-known, AT&T, km/h, O'Neill,
-        # 1,000.5, 10:30, example.com.
-        (?<link> [-\u2010\u2011'\u2019\u02bc&/] | (?<=\d) [,:] (?=\d) | \. (?=[\p{Ll}\d]) )
-    )
-    (?: [A-Za-z]++ (?= [\s,] | $ )                                  # most tokens
-      | (?: https?:// | www\. ) [^\s<>"\u201c\u201d]* [\w/=]
-      | \w [\w.+-]{0,63}+ @ (?&alnum) (?: [.-] (?&alnum) )++
-      | (?: \p{L} \. ){2,12}+ (?: - (?&alnum) )* (?&edge)           # U.S., e.g., U.S.-led
-      | \L<abbreviations> \. (?! \.\. | [\p{Ll}\d] )
-      | \L<before_numbers> \. (?= \s? \d )
-      | (?! I \. (?<! \p{Lu} \. \s? I \. ) ) \p{Lu} \. (?= \s* \p{L} ) (?! \p{Ll} )  # an initial
-      | (?: US | [ACS] | HK | NZ ) \$ | C \+\+ | [CF] \#
-      | (?<! [\p{L}\p{N}.] ) \. \d++                                # .45
-      | ['\u2019] (?i: s | re | ve | ll | d | m | em | til | \d0s ) (?&edge)
-      | (?&alnum) (?: (?&link) (?&alnum) )*+
-      | \.{3,} | -{2,}
-      | (?! [\s\p{Cc}\p{Cf}] ) \X                                   # a sign, or a whole emoji
-    )
+_RUN = r"[\p{L}\p{N}_] [\p{L}\p{N}\p{M}_\u00ad\u200c\u200d]*+"
+_EDGE = r"(?! [\p{L}\p{N}\p{M}_] )"
+# What keeps two runs in one token: well-known, AT&T, km/h, O'Neill, 1,000.5, 10:30, example.com.
+_LINK = r"(?: [-\u2010\u2011'\u2019\u02bc&/] | (?<=\d) [,:] (?=\d) | \. (?=[\p{Ll}\d]) )"
+
+_TOKEN = regex.compile(
+    rf"""
+      (?: https?:// | www\. ) [^\s<>"\u201c\u201d]* [\w/=]
+    | \w [\w.+-]{{0,63}}+ @ {_RUN} (?: [.-] {_RUN} )++
+    | (?: \p{{L}} \. ){{2,12}}+ (?: - {_RUN} )* {_EDGE}               # U.S., e.g., U.S.-led
+    | \L<abbreviations> \. (?! \.\. | [\p{{Ll}}\d] )
+    | \L<before_numbers> \. (?= \s? \d )
+    | (?: (?! I ) | (?<= \p{{Lu}} \. \s ) ) \p{{Lu}} \. (?= \s+ \S | \p{{Lu}} )     # an initial
+    | (?: US | [ACS] | HK | NZ ) \$ | C \+\+ | [CF] \#
+    | (?<! [\p{{L}}\p{{N}}.] ) \. \d++                              # .45
+    | ['\u2019] (?i: s | re | ve | ll | d | m | em | til | \d0s ) (?! - ) {_EDGE}
+    | {_RUN} (?: {_LINK} {_RUN} )*+
+    | \.{{3,}} | -{{2,}}
+    | (?! [\s\p{{Cc}}\p{{Cf}}] ) \X                                   # a sign, or a whole emoji
     """,
     regex.VERBOSE,
     abbreviations=_ABBREVIATIONS.split(),
     before_numbers=_BEFORE_NUMBERS.split(),
 )
-_CLITIC = regex.compile(r"(?ir)(?<=.)(?:n't|'(?:s|re|ve|ll|d|m))$")
+# Most text between spaces is a plain word or a lone sign: the group, which needs no more work.
+_CHUNK = re.compile(r"((?![Cc]annot)[A-Za-z]++|[,.;:()?!])(?!\S)|\S+")
+_CANNOT = ("cannot", "Cannot")
+_CLITIC = re.compile(r"(?i)(?:n't|'(?:s|re|ve|ll|d|m))$")
 _APOSTROPHES = str.maketrans("\u2019\u02bc", "''")
 _PLAIN = {
     **_APOSTROPHES,
@@ -54,21 +54,26 @@ _PLAIN = {
 
 def tokenize_words(text: str) -> list[Token]:
     tokens = []
-    for match in _PATTERN.finditer(text):
-        word = match[0]
-        if word.isascii() and "'" not in word and word not in ("cannot", "Cannot"):
-            tokens.append(Token(word, *match.span()))
-        else:
-            tokens += _split_and_normalise(word, match.start())
+    for chunk in _CHUNK.finditer(text):
+        start, end = chunk.span()
+        if chunk.lastindex:
+            tokens.append(Token(chunk[0], start, end))
+            continue
+        while start < end:
+            if match := _TOKEN.match(text, start):
+                tokens += _split_and_normalise(match[0], start)
+            start = match.end() if match else start + 1  # an invisible character is skipped
     return tokens
 
 
 def _split_and_normalise(word: str, start: int) -> list[Token]:
+    if word.isascii() and "'" not in word and word not in _CANNOT:
+        return [Token(word, start, start + len(word))]
     straight = word.translate(_APOSTROPHES)
     cuts = [len(word)]
-    if word in ("cannot", "Cannot"):
+    if word in _CANNOT:
         cuts.append(len("can"))
-    while clitic := _CLITIC.match(straight, endpos=cuts[-1]):  # should n't 've
+    while clitic := _CLITIC.search(straight, max(cuts[-1] - 3, 1), cuts[-1]):  # should n't 've
         cuts.append(clitic.start())
     ends = cuts[::-1]
     return [

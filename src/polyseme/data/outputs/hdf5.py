@@ -1,6 +1,6 @@
 """AllenNLP's layout: a dataset for each sentence and nothing else, with details as attributes.
 
-This uses h5py's low-level calls, which take a third of the time that `create_dataset` and `attrs`
+This uses h5py's low-level calls, which take half the time that `create_dataset` and `attrs`
 do. With a small model, that time is most of the job.
 """
 
@@ -10,44 +10,48 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from h5py import h5a, h5d, h5p, h5s, h5t, string_dtype
+from h5py import File, h5a, h5d, h5p, h5s, h5t, string_dtype
 from numpy.typing import NDArray
 
-from polyseme.data.outputs.embedded import Embedded, Namer, storable
+from polyseme.data.outputs.embedded import Embedded, Namer, Sentence, storable
 from polyseme.files import atomic_output
-from polyseme.files.hdf5 import create_hdf5
+from polyseme.files.hdf5 import Hdf5Output
 
 _STRING = string_dtype()
-# Left alone, the cache of metadata grows with the file, to hundreds of megabytes.
+# Left alone, the cache of metadata may grow to 32 MB, and it takes twenty times its size in memory.
 _METADATA_CACHE_BYTES = 1 << 20
 
 
 def write(path: Path, sentences: Iterable[Embedded]) -> None:
     # The layout of HDF5 1.8 stays fast with millions of names, and allows large attributes.
-    with atomic_output(path) as draft, create_hdf5(draft, libver=("v108", "v108")) as (file, check):
+    with atomic_output(path) as draft, Hdf5Output(draft, libver=("v108", "v108")) as output:
+        with output.writing() as file:
+            writer = _DatasetWriter(file)
+        name_of = Namer(writer.exists, ids_are_in="the attribute `id`")
+        for number, (sentence, vectors) in enumerate(sentences):
+            with output.writing():
+                writer.add(name_of(sentence, number), vectors, _attributes(sentence))
+
+
+def _attributes(sentence: Sentence) -> dict[bytes, NDArray[Any]]:
+    attributes: dict[bytes, NDArray[Any]] = {
+        b"tokens": np.array([storable(token) for token in sentence.tokens], dtype=_STRING),
+        b"line": np.array(sentence.line, dtype=np.int64),
+    }
+    if sentence.offsets is not None:
+        attributes[b"offsets"] = np.array(sentence.offsets, dtype=np.int64).reshape(-1, 2)
+    if sentence.id is not None:
+        attributes[b"id"] = np.array(storable(sentence.id), dtype=_STRING)
+    return attributes
+
+
+class _DatasetWriter:
+    def __init__(self, file: File) -> None:
         cache = file.id.get_mdc_config()
         cache.set_initial_size = True
         cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
         file.id.set_mdc_config(cache)
-
-        writer = _DatasetWriter(file["/"].id)
-        name_of = Namer(writer.exists, ids_are_in="the attribute `id`")
-        for number, (sentence, vectors) in enumerate(sentences):
-            attributes: dict[bytes, NDArray[Any]] = {
-                b"tokens": np.array([storable(token) for token in sentence.tokens], dtype=_STRING),
-                b"line": np.array(sentence.line, dtype=np.int64),
-            }
-            if sentence.offsets is not None:
-                attributes[b"offsets"] = np.array(sentence.offsets, dtype=np.int64).reshape(-1, 2)
-            if sentence.id is not None:
-                attributes[b"id"] = np.array(storable(sentence.id), dtype=_STRING)
-            writer.add(name_of(sentence, number), vectors, attributes)
-            check()
-
-
-class _DatasetWriter:
-    def __init__(self, group: Any) -> None:
-        self._group = group
+        self._group = file["/"].id
         self._creation = h5p.create(h5p.DATASET_CREATE)
         self._creation.set_obj_track_times(False)  # so that the same input gives the same bytes
         self._link = h5p.create(h5p.LINK_CREATE)

@@ -1,0 +1,59 @@
+# Each target sets up what it needs in .venv. None needs root.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/kernels/*.*)
+
+.PHONY: demo test test-slow lint bench clean
+
+demo: .venv/.demo build/demo/weights.hdf5
+	@echo "No trained model is bundled yet, so this runs on seeded, untrained weights."
+	@echo "The vectors are exact, but they carry no meaning."
+	$(BIN)/polyseme embed examples/sentences.txt --split-sentences --model build/demo -o build/demo.h5
+	$(BIN)/python examples/demo.py build/demo
+
+test: .venv/.test
+	$(BIN)/pytest
+
+test-slow: .venv/.test
+	$(BIN)/pytest -m slow
+
+lint: .venv/.test .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(filter csrc/%,$(NATIVE))
+
+bench: .venv/.test
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python benchmarks/limits.py $(filter-out --resume,$(ARGS))
+
+clean:
+	rm -rf .venv build
+
+.venv/.pip:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip
+	touch $@
+
+# As a user would install it: without a compiler, this falls back to NumPy.
+.venv/.demo: .venv/.pip pyproject.toml constraints.txt $(NATIVE)
+	$(INSTALL) --editable .
+	rm -f .venv/.test
+	touch $@
+
+# Here a failed build is an error, and the AVX-512 path is also built in emulation.
+.venv/.test: .venv/.pip pyproject.toml constraints.txt $(NATIVE)
+	$(INSTALL) --group build --group test
+	POLYSEME_REQUIRE_NATIVE=1 $(INSTALL) --no-build-isolation --editable . \
+		-Cbuild-dir=build/native -Ccmake.define.POLYSEME_EMULATE=ON
+	touch $@ .venv/.demo
+
+.venv/.lint: .venv/.pip pyproject.toml constraints.txt
+	$(INSTALL) --group lint
+	touch $@
+
+build/demo/weights.hdf5: | .venv/.demo
+	$(BIN)/python tests/reference/make_weights.py small build/demo > /dev/null

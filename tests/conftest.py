@@ -1,0 +1,82 @@
+import functools
+import shutil
+import signal
+import sys
+import warnings
+
+import pytest
+from hypothesis import settings
+from reference import make_weights
+from support import Outcome
+
+import polyseme
+from polyseme import cli
+
+settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    monkeypatch.setenv("POLYSEME_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.delenv("POLYSEME_ISA", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def seeded(tmp_path_factory):
+    """The folder of a seeded model, given its size."""
+    root = tmp_path_factory.mktemp("models")
+
+    @functools.cache
+    def folder(size):
+        make_weights.write(size, root / size)
+        return root / size
+
+    yield folder
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def tiny(seeded):
+    return seeded("tiny")
+
+
+@pytest.fixture
+def tiny_copy(tiny, tmp_path):
+    return shutil.copytree(tiny, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def elmo(tiny):
+    return polyseme.load(tiny)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the command line in this process, which is much quicker than starting another."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["polyseme", *map(str, arguments)])
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", polyseme.PolysemeWarning)
+            with pytest.raises(SystemExit) as stop:
+                cli.main()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def embed(command, tiny, tmp_path):
+    """Write a file and run `polyseme embed` on it with the tiny model."""
+
+    def run(name, content, *flags):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return command("embed", name, "--model", tiny, *flags)
+
+    return run

@@ -1,0 +1,146 @@
+"""Downloads, from a server on 127.0.0.1."""
+
+import hashlib
+import json
+import os
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+from support import run_process
+
+import polyseme
+from polyseme import ModelError
+from polyseme.checkpoint.catalogue import CATALOGUE, Entry, Mirror
+
+COMMIT = "a" * 40
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        path = urlsplit(self.path).path
+        self.server.requests.append(path)
+        body = self.server.files.get(path)
+        self.send_response(404 if body is None else 200)
+        self.send_header("Content-Length", str(len(body or b"")))
+        self.send_header("ETag", hashlib.sha1(body or b"").hexdigest())
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.end_headers()
+        return (body or b"")[: 1000 if path.startswith("/cut/") else None]
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tiny):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.requests = []
+        server.weights = (tiny / "weights.hdf5").read_bytes()
+        server.options = (tiny / "options.json").read_bytes()
+        server.files = {
+            "/good/weights.hdf5": server.weights,
+            "/good/options.json": server.options,
+            "/cut/weights.hdf5": server.weights,
+            "/altered/weights.hdf5": server.weights[:-4] + b"\0\0\0\0",
+            "/page/weights.hdf5": b"<!DOCTYPE html><p>This domain is for sale",
+            "/packed.zip": Path(shutil.make_archive("packed", "zip", tiny)).read_bytes(),
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def publish(server, monkeypatch):
+    """Put a model called `demo` in the catalogue, with these mirrors."""
+
+    def add(*paths):
+        options = f"{server.url}/good/options.json"
+        mirrors = [Mirror(server.url + path, None if ".zip" in path else options) for path in paths]
+        checksum = f"sha256:{hashlib.sha256(server.weights).hexdigest()}"
+        entry = Entry("demo", "none", tuple(mirrors), weights_checksum=checksum, tokenizer="chars")
+        monkeypatch.setitem(CATALOGUE, "demo", entry)
+
+    return add
+
+
+@pytest.mark.parametrize("path", ["/good/weights.hdf5", "/good/weights.hdf5?raw=1", "/packed.zip"])
+def test_a_url_is_fetched_once_with_progress(server, path):
+    updates = []
+    assert polyseme.load(server.url + path, progress=updates.append).dim == 32
+    assert any(update.done == update.total > 100_000 for update in updates)
+    server.requests.clear()
+    assert polyseme.load(server.url + path).dim == 32
+    assert server.requests == []
+
+
+def test_options_are_found_by_their_published_name_or_given(server):
+    server.files |= {"/a_weights.hdf5": server.weights, "/a_options.json": server.options}
+    assert polyseme.load(f"{server.url}/a_weights.hdf5").dim == 32
+    server.files |= {"/b.hdf5": server.weights}
+    with pytest.raises(ModelError, match="--options"):
+        polyseme.load(f"{server.url}/b.hdf5")
+    assert polyseme.load(f"{server.url}/b.hdf5", options=f"{server.url}/a_options.json").dim == 32
+    assert server.requests.count("/b.hdf5") == 1
+
+
+@pytest.mark.parametrize("good", ["/good/weights.hdf5", "/packed.zip"])
+def test_mirrors_are_tried_in_turn(server, publish, good):
+    paths = [f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "page", "altered")]
+    publish(*paths, good, "/never/weights.hdf5")
+    assert polyseme.load("Demo").model_tokenizer == "chars"
+    assert [path for path in server.requests if "options" not in path] == [*paths, good]
+
+
+def test_a_failure_gives_each_reason_and_the_way_round_and_caches_nothing(publish, tmp_path):
+    publish(*(f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "page", "altered")))
+    reasons = "(?s)404.*connection broke.*web page.*checksum.*To use a local copy"
+    with pytest.raises(ModelError, match=reasons):
+        polyseme.load("demo")
+    assert list((tmp_path / "cache").iterdir()) == []
+
+
+def test_a_server_that_is_down(server):
+    server.shutdown()
+    server.server_close()
+    with pytest.raises(ModelError, match=r"(?s)no connection.*local copy"):
+        polyseme.load(f"{server.url}/good/weights.hdf5")
+
+
+def test_a_cache_that_cannot_be_written(server, tmp_path):
+    (tmp_path / "cache").touch()
+    with pytest.raises(ModelError, match="POLYSEME_CACHE"):
+        polyseme.load(f"{server.url}/packed.zip")
+
+
+def test_a_model_on_the_hub(server, tmp_path):
+    files = {"weights.hdf5": server.weights, "options.json": server.options, "big.bin": b"x"}
+    about = {"id": "lab/elmo", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+    tree = [
+        {"type": "file", "path": name, "size": len(body), "oid": hashlib.sha1(body).hexdigest()}
+        for name, body in files.items()
+    ]
+    server.files = {
+        "/api/models/lab/elmo/revision/main": json.dumps(about).encode(),
+        "/api/models/lab/elmo": json.dumps(about).encode(),
+        f"/api/models/lab/elmo/tree/{COMMIT}": json.dumps(tree).encode(),
+        **{f"/lab/elmo/resolve/{COMMIT}/{name}": body for name, body in files.items()},
+    }
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub")}
+    environment |= {"HF_HUB_DISABLE_TELEMETRY": "1"}
+
+    outcome = run_process("info", "--model", "hf:lab/elmo", "--json", env=environment)
+    assert outcome.status == 0, outcome.stderr
+    assert json.loads(outcome.stdout)["dim"] == 32
+    assert not any("big.bin" in path for path in server.requests)
+    outcome = run_process("info", "--model", "hf:lab/other", env=environment)
+    outcome.assert_error("Can't download hf:lab/other", "local copy")

@@ -1,0 +1,108 @@
+"""Tokenisers, sentence splitting and spelling."""
+
+import lzma
+import re
+from itertools import chain, pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import shared
+
+from polyseme.text import TOKENIZERS, Speller, Token, split_sentences
+
+words = TOKENIZERS["words"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I don't, can't and cannot.", "I do n't , ca n't and can not ."),
+        ("John's dogs' bowls shouldn't've gone", "John 's dogs ' bowls should n't 've gone"),
+        ("It's $5, or 10% of 1,000.5 (at 10:30)", "It 's $ 5 , or 10 % of 1,000.5 ( at 10:30 )"),
+        ("Mr. J. Smith left the U.S. in Jan. 1990.", "Mr. J. Smith left the U.S. in Jan. 1990 ."),
+        ("a well-known U.S.-led AT&T km/h O'Neill", "a well-known U.S.-led AT&T km/h O'Neill"),
+        ("No. Room No. 5. So do I. Plan B.", "No . Room No. 5 . So do I . Plan B ."),
+        (
+            "“Wait…” she’d said—twice -- in 1914–18",
+            '" Wait ... " she \'d said — twice -- in 1914 – 18',
+        ),
+        ("See https://a.org/b?c=1, or me@a.org.", "See https://a.org/b?c=1 , or me@a.org ."),
+        ("cafe\u0301 co\u00adop हिन्दी है।", "café coop हिन्दी है ।"),
+        ("pizza🍕👩‍👩‍👧❤️!", "pizza 🍕 👩‍👩‍👧 ❤️ !"),
+        ("\ufeffa\u00a0b\u200bc\x1b", "a b c"),
+    ],
+)
+def test_words(text, expected):
+    assert [token.text for token in words(text)] == expected.split(" ")
+
+
+def test_offsets_point_into_the_untouched_text():
+    text = "  “Cafe\u0301”  isn’t 🍕…"
+    spans = [text[token.start : token.end] for token in words(text)]
+    assert spans == ["“", "Cafe\u0301", "”", "is", "n’t", "🍕", "…"]
+
+
+@pytest.mark.parametrize("name", ["words", "whitespace", "chars"])
+@given(st.text() | st.text("aAnst1 .,'’-@:/\u0301\u200d\ud800"))
+def test_tokens_are_in_order_and_lose_nothing_visible(name, text):
+    tokens = TOKENIZERS[name](text)
+    assert all(token.text and token.start < token.end for token in tokens)
+    assert all(first.end <= second.start for first, second in pairwise(tokens))
+    covered = {at for token in tokens for at in range(token.start, token.end)}
+    for at, letter in enumerate(text):
+        assert at in covered or letter.isspace() or not letter.isprintable()
+    if text.isascii():
+        assert all(text[token.start : token.end] == token.text for token in tokens)
+
+
+def test_words_follows_the_corpus():
+    with lzma.open(shared("data/corpus/heldout.txt.xz"), "rt", encoding="utf-8") as file:
+        lines = file.read().splitlines()
+
+    def as_typed(line):
+        line = re.sub(r" (n't|'s|'re|'ve|'ll|'d|'m|[,.;:?!%)\]])(?= |$)", r"\1", line)
+        return re.sub(r"([(\[$£#]) ", r"\1", line).replace("can not", "cannot")
+
+    same = sum([token.text for token in words(as_typed(line))] == line.split() for line in lines)
+    assert same / len(lines) > 0.999
+
+
+def test_the_other_tokenisers():
+    assert TOKENIZERS["whitespace"](" “a,\tb") == [Token("“a,", 1, 4), Token("b", 5, 6)]
+    assert TOKENIZERS["chars"]("MK v") == [Token("M", 0, 1), Token("K", 1, 2), Token("v", 3, 4)]
+    assert TOKENIZERS["zh"]("我爱 北京") == [
+        Token("我", 0, 1),
+        Token("爱", 1, 2),
+        Token("北京", 3, 5),
+    ]
+
+
+def test_sentences_keep_their_offsets():
+    text = "🍕 Dr. Lee paid $3.50. Was it good? Yes!"
+    sentences = split_sentences(text, words(text))
+    spans = [text[tokens[0].start : tokens[-1].end] for tokens in sentences]
+    assert spans == ["🍕 Dr. Lee paid $3.50.", "Was it good?", "Yes!"]
+
+
+@given(st.text() | st.text('Ab .!?"\n\ud800。'))
+def test_splitting_loses_no_token(text):
+    sentences = split_sentences(text, words(text))
+    assert all(sentences)
+    assert list(chain.from_iterable(sentences)) == words(text)
+
+
+def test_bytes_are_cut_inside_a_character_and_markers_are_special():
+    spellings = Speller(5)(["aaé", "<S>", ""])
+    assert spellings.characters.tolist() == [
+        [258, 97, 97, 0xC3, 259],
+        [258, 256, 259, 260, 260],
+        [258, 259, 260, 260, 260],
+    ]
+    assert spellings.lengths.tolist() == [5, 3, 2]
+
+
+def test_code_points_are_looked_up_and_words_are_cut_first():
+    spellings = Speller(4, alphabet="é好", words=["<UNK>", "好é", "</S>"])(["好éx", "x", "</S>"])
+    assert spellings.characters.tolist() == [[4, 1, 0, 5], [4, 7, 5, 6], [4, 3, 5, 6]]
+    assert spellings.word_ids.tolist() == [1, 0, 2]
