@@ -4,7 +4,7 @@ import io
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,14 +19,19 @@ def signals_held() -> Iterator[None]:
     over small datasets, that swallows one KeyboardInterrupt in four.
     """
     received: list[int] = []
-    with ExitStack() as stack:
-        stack.callback(lambda: [signal.raise_signal(number) for number in received])
+    handlers = {}
+    try:
         if threading.current_thread() is threading.main_thread():  # no other runs handlers
             for number in (signal.SIGINT, signal.SIGTERM):
                 if callable(handler := signal.getsignal(number)):
-                    stack.callback(signal.signal, number, handler)
+                    handlers[number] = handler
                     signal.signal(number, lambda caught, _: received.append(caught))
         yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
 
 
 class Hdf5Output:
