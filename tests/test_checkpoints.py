@@ -286,6 +286,12 @@ def test_converting_beside_another_model_leaves_its_options_alone(tiny_copy, see
     assert polyseme.load(other).dim == 26
 
 
+def test_a_folder_with_both_formats_says_which_is_used(tiny_copy, seeded):
+    polyseme.convert(seeded("odd"), tiny_copy)
+    with pytest.warns(polyseme.PolysemeWarning, match="both model.safetensors and weights.hdf5"):
+        assert polyseme.load(tiny_copy).dim == 26
+
+
 def test_our_format_holds_every_variant(tmp_path):
     original = random_checkpoint(word_dim=3, alphabet="a好", vocabulary=["x", "y"], forget_bias=0.0)
     original.tensors["projection.weight"] = np.asfortranarray(original.tensors["projection.weight"])

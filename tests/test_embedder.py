@@ -129,8 +129,8 @@ def test_automatic_warm_up_is_fixed_and_suits_the_tokeniser(tiny, elmo):
 
 
 def test_a_function_can_be_the_tokeniser(tiny):
-    elmo = polyseme.load(tiny, tokenizer=lambda text: text.replace("B", "b").split("+"))
-    assert elmo.tokenize("a+B+a") == [Token("a", 0, 1), Token("b", 1, 1), Token("a", 4, 5)]
+    elmo = polyseme.load(tiny, tokenizer=lambda text: text.lower().replace("1", "0").split("+"))
+    assert elmo.tokenize("A+1+a") == [Token("a", 0, 1), Token("0", 1, 1), Token("a", 4, 5)]
 
 
 @pytest.mark.parametrize(
@@ -147,6 +147,11 @@ def test_text_that_does_not_suit_the_tokeniser_is_warned_of_once(tiny, text, fix
 def test_a_bare_string_is_refused_with_the_fix(elmo, method):
     with pytest.raises(UsageError, match=r"Write \['Hello there'\]"):
         getattr(elmo, method)("Hello there")
+
+
+def test_a_dict_is_not_read_as_its_keys(elmo):
+    with pytest.raises(UsageError, match="got dict"):
+        elmo.embed({"id": "The text."})
 
 
 @pytest.mark.parametrize("sentence", [None, float("nan"), b"bytes", ["a", 1], [["a"]], {"a": "b"}])

@@ -62,6 +62,7 @@ def test_only_line_ends_end_a_line(embed):
 @pytest.mark.parametrize(("suffix", "compress"), [(".gz", gzip.compress), (".XZ", lzma.compress)])
 def test_compressed_files(embed, suffix, compress):
     assert embed(f"in.txt{suffix}", compress(ENGLISH.encode())).tokens == ENGLISH_TOKENS
+    assert embed("unnamed", compress(ENGLISH.encode())).tokens == ENGLISH_TOKENS
     assert embed(f"in.csv{suffix}", compress(b"id,text\n1,a b\n")).tokens == [["a", "b"]]
     embed(f"cut.txt{suffix}", compress(ENGLISH.encode())[:-9]).assert_error("cut.txt", "cut short")
 
@@ -81,6 +82,11 @@ def test_text_beyond_the_sample(embed, monkeypatch):
     assert embed("in.txt", start + "café".encode(), "--pool", "max").tokens[-1] == ["café"]
     outcome = embed("in.txt", start + "café au lait".encode("cp1252"), "-o", "out.h5")
     outcome.assert_error("in.txt:2001", "--encoding")
+
+
+def test_one_bad_byte_does_not_garble_a_utf8_file(embed):
+    content = "café ok\n".encode() * 5 + b"bad \xe9 byte\n"
+    embed("in.txt", content).assert_error("in.txt:6", "isn't utf-8")
 
 
 def test_files_that_are_not_text(embed, command, tiny):
@@ -181,6 +187,36 @@ def test_columns_by_index_with_and_without_a_header(embed):
         len(embed("in.csv", f"label,message\n{rows}", "--column", "1", "--no-header").records) == 4
     )
     embed("in.csv", rows, "--column", "2").assert_error("no column '2'", "0 to 1")
+
+
+def test_no_data_row_is_taken_for_a_title(embed):
+    embed("in.csv", "id,body,type\n1,a,photo\n2,b,text\n3,c,photo\n").assert_error(
+        "no column 'text'"
+    )
+    assert embed("in.csv", "word\napple\ntext\nriver\n").tokens == [["apple"], ["text"], ["river"]]
+    reviews = "review\nGood film\nAwful\nNice acting, weak plot\nOk\n"
+    for flags in ([], ["--column", "0", "--header"]):
+        assert len(embed("in.csv", reviews, *flags).records) == 4
+    outcome = embed("in.csv", "Survey,\n\nid,text\n1,a\n  \n2,b\n")
+    assert outcome.tokens == [["a"], ["b"]]
+    assert "above the header, which is on line 3" in outcome.stderr
+
+
+def test_an_empty_cell_keeps_its_place_in_a_lone_column(embed):
+    assert embed("in.csv", 'text\na\n\nb\n""\n\n').tokens == [["a"], [], ["b"], []]
+
+
+def test_tabs_are_quoted_only_on_evidence(embed):
+    plain = "id\ttext\n1\ta\n2\tb\n"
+    assert embed("in.tsv", plain + '3\t"c"\n').tokens[-1] == ['"', "c", '"']
+    assert embed("in.tsv", '"id"\t"text"\n3\t"c"\n').tokens == [["c"]]
+    assert embed("in.tsv", plain + '3\t"c\nd"\n').tokens[-1] == ["c", "d"]
+    late = embed("in.tsv", plain + "3\tc\n" * 2000 + '4\t"a ""b"""\n', "-o", "out.npz")
+    assert "in.tsv:2004: quotes are being read as text" in late.stderr
+
+
+def test_a_delimiter_that_never_occurs_is_pointed_out(embed):
+    assert "whole lines" in embed("in.csv", "id,text\n1,a\n", "--delimiter", "tab").stderr
 
 
 def test_a_very_long_cell(embed):

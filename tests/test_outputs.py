@@ -147,6 +147,14 @@ def test_outputs_that_are_refused(embed, name, flags, phrase):
     assert Path(name).read_text() == '"a"'
 
 
+def test_an_output_replaces_neither_the_model_nor_an_unrelated_json(embed, command, tiny_copy):
+    Path("out.json").write_text('{"mine": 1}')
+    embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("holds something else")
+    flags = ("embed", "in.txt", "--model", tiny_copy, "-o")
+    command(*flags, "model/weights.hdf5").assert_error("would replace the model")
+    assert [command(*flags, "model/out.h5").status for _ in range(2)] == [0, 0]
+
+
 def earlier_output(suffix):
     """Make an output that a failed run must leave alone, and return a check that it did."""
     Path("out").mkdir()

@@ -27,6 +27,15 @@ from polyseme.files.hdf5 import Hdf5Output, signals_held
 _FORGET_BIAS = 1.0  # TensorFlow adds it at run time
 _TOKENIZER_ATTRIBUTE = "polyseme_tokenizer"
 _WEIGHT_NAMES = re.compile(r"char_embed$|embedding$|CNN|RNN_")
+# What an options file calls the config's fields, for messages.
+_OPTION_KEYS = {
+    "cell_dim": "lstm.dim",
+    "skip_connections": "use_skip_connections",
+    "projection_clip": "proj_clip",
+    "character_dim": "embedding.dim",
+    "n_highways": "n_highway",
+    "max_characters": "max_characters_per_token",
+}
 _H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 
 
@@ -182,8 +191,15 @@ def _read_options(path: Path, found: Shapes) -> Config:
         ) from error
     except KeyError as error:
         raise ModelError(f"{path} should hold a model's options, but lacks {error}.") from error
-    except (ValueError, TypeError, AttributeError) as error:
-        raise ModelError(f"{path} has invalid options: {error}.") from error
+    except (TypeError, AttributeError) as error:
+        raise ModelError(
+            f"{path} has invalid options: they aren't laid out as bilm-tf's."
+        ) from error
+    except ValueError as error:
+        field, _, fault = str(error).partition(" ")
+        raise ModelError(
+            f"{path} has invalid options: {_OPTION_KEYS.get(field, field)} {fault}."
+        ) from error
 
 
 def _as_config(options: dict[str, Any], found: Shapes) -> Config:

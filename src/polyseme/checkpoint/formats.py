@@ -41,8 +41,9 @@ def open_checkpoint(
             "No model is bundled with this version, so name one (--model): a folder, archive or "
             "weights file, a URL, hf:owner/name, or a name from `polyseme models`."
         )
-    if not isinstance(model, str | os.PathLike):
-        raise UsageError(f"model must be a name or a path, got {model!r}.")
+    for name, value in ("model", model), ("options", options):
+        if not isinstance(value, str | os.PathLike | None):
+            raise UsageError(f"{name} must be a name or a path, got {value!r:.60}.")
     with ExitStack() as stack:
         path, tokenizer = _locate(model, progress)
         try:
@@ -63,7 +64,8 @@ def open_checkpoint(
         else:
             raise ModelError(
                 f"{weights} is not a model: it is neither HDF5, safetensors, zip nor tar. "
-                "If it should be, it is damaged: copy or download it again."
+                "Give the weights, or their folder. If these should be the weights, they are "
+                "damaged, or a Git LFS pointer: fetch them again."
             )
         yield replace(checkpoint, tokenizer=tokenizer) if tokenizer else checkpoint
 
@@ -96,7 +98,11 @@ def convert(
         raise UsageError(f"{destination} is named like a model in {named} format, not {to}.")
     if tokenizer is not None:
         check_choice("tokenizer", tokenizer, TOKENIZERS)
-    if path.is_dir() or not (named or (to == "polyseme" and path.suffix)):
+    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):
+        raise UsageError(
+            f"convert writes no archives, so name a file or folder, not {destination}."
+        )
+    if path.is_dir() or not named:
         path /= "weights.hdf5" if to == "hdf5" else "model.safetensors"
     with open_checkpoint(source, options=options, progress=progress) as checkpoint:
         checkpoint = replace(checkpoint, tokenizer=tokenizer or checkpoint.tokenizer)

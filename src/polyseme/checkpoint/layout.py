@@ -4,7 +4,7 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from polyseme.checkpoint.bilm_tf import holds_weights
-from polyseme.errors import ModelError
+from polyseme.errors import ModelError, warn
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
 
@@ -46,10 +46,14 @@ def find_weights(folder: Path, *, name: object) -> Path:
         below = "*/" * depth
         # macOS leaves a "._" twin of each file in its archives.
         files = sorted(path for path in folder.glob(f"{below}[!.]*") if path.is_file())
-        found = [path for path in files if path.suffix == ".safetensors"] or [
+        ours = [path for path in files if path.suffix == ".safetensors"]
+        theirs = [
             path for path in files if path.suffix.lower() in HDF5_SUFFIXES and holds_weights(path)
         ]
+        found = ours or theirs
         if len(found) == 1:
+            if ours and theirs:
+                warn(f"{name} holds both {ours[0].name} and {theirs[0].name}. Using the first.")
             return found[0]
         if found:
             names = ", ".join(str(path.relative_to(folder)) for path in found)

@@ -89,6 +89,8 @@ def embed(
 
     if pretokenized and tokenizer not in (None, "whitespace"):
         raise UsageError(f"--pretokenized and --tokenizer {tokenizer} contradict each other.")
+    if not re.fullmatch("[a-z]{2,3}", language):
+        raise UsageError(f"--language takes a code such as en, de or zh; got {language!r}.")
     to_file = output is not None and str(output) != "-"
     write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
     reading = ReadOptions(
@@ -110,6 +112,8 @@ def embed(
         threads=threads,
         warm_up=warm_up,
     )
+    if output and write:
+        settings.protect_from(output)
     is_preview = output is None and sys.stdout.isatty()
     with closing(Source(path, reading)) as source, progress_bars() as progress:
         elmo = settings.load_for(source, progress)
@@ -135,9 +139,15 @@ def embed(
     elif write:
         rate = run.n_tokens / (time.perf_counter() - started)
         say(
-            f"Wrote {run.n_sentences:,} sentences ({run.n_tokens:,} tokens, {rate:,.0f} a second) "
-            f"to {output}."
+            f"Wrote {_count(run.n_sentences, 'sentence')} ({_count(run.n_tokens, 'token')}, "
+            f"{rate:,.0f} a second) to {output}."
         )
+    if not run.n_sentences:
+        say(f"warning: {source.name} has no sentences.")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _parse_layers(text: str | None) -> str | int | list[int] | None:

@@ -23,6 +23,8 @@ def read_jsonl(
                 "JSON Lines has one whole value on each line."
             ) from error
         fields = record if isinstance(record, dict) else {TEXT_COLUMNS[0]: record}
+        if fields is not record and (column or id_column):
+            raise DataError(f"{where}: this line is not an object, so it has no named fields.")
         key = column or next((key for key in TEXT_COLUMNS if key in fields), TEXT_COLUMNS[0])
         content = _field(fields, key, where, "--column")
         if content is None:

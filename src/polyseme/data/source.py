@@ -105,7 +105,8 @@ class Source:
         table = Table(
             lines,
             self.name,
-            expected=[*([column] if column else TEXT_COLUMNS), *([id_column] if id_column else [])],
+            named=[name for name in (column, id_column) if name],
+            usual=TEXT_COLUMNS,
             delimiter=options.delimiter or ("\t" if self.format == "tsv" else None),
             header=options.header,
             quoting=options.quoting,

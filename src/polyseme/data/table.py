@@ -4,34 +4,41 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, NamedTuple
+from statistics import multimode
+from typing import NamedTuple
 
+from polyseme.data.dialect import (
+    LONGEST_PREAMBLE,
+    NO_DELIMITER,
+    SAMPLE_LINES,
+    guess_dialect,
+    has_name,
+)
 from polyseme.data.passage import ID_COLUMN, TEXT_COLUMNS, Passage
-from polyseme.errors import DataError, UsageError, warn
+from polyseme.errors import DataError, warn
 
-if TYPE_CHECKING:
-    from _csv import Reader
-
-_DELIMITERS = (",", ";", "\t", "|")
-_NO_DELIMITER = "\0"  # never in text, so that a whole line is one cell
-_SAMPLE_LINES = 200
-_SAMPLE_CHARACTERS = 50_000
-_LONGEST_PREAMBLE = 20
-_LONGEST_CELL = 2**31 - 1
 _INDEX = re.compile(r"-?[0-9]+")
 _COLUMN_NAME = re.compile(r"[^\W\d][\w ()/#%-]{0,30}(\.\w+)*")
+_ESCAPED_CELL = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def n_filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
 
 class Table:
-    """Iterating gives the rows under the header, without the empty ones.
+    """Iterating gives the rows under the header.
+
+    Empty rows are left out, except within a table of one column, where they are empty cells.
 
     Args:
-        expected: names that mark a row as the header, whatever title lies above it.
+        named: columns that the user asked for. The first row that has one is the header.
+        usual: names that mark a header too, if it is fuller than every row above it.
         delimiter, header, quoting: guessed from the first lines, where they are None.
     """
 
@@ -40,33 +47,38 @@ class Table:
         lines: Iterable[str],
         name: str,
         *,
-        expected: Collection[str] = (),
+        named: Collection[str] = (),
+        usual: Collection[str] = (),
         delimiter: str | None = None,
         header: bool | None = None,
         quoting: bool | None = None,
     ) -> None:
         self.name = name
         rest = iter(lines)
-        sample = list(islice(rest, _SAMPLE_LINES))
+        sample = list(islice(rest, SAMPLE_LINES))
         self._lines = chain(sample, rest)
-        self._delimiter, self._quoting = _guess_dialect(sample, expected, delimiter, quoting)
-        rows = list(self._parse(sample, strict=False))
-        top = None if header is False else _find_header(rows, expected)
-        if top is None and header and rows:
-            top = rows[0]
-        if top and header is None and not _has_name(top.cells, expected):
-            warn(
-                f"{name}:{top.line}: taking this line as a header. If it is data, use --no-header."
-            )
-        self._header_line = top.line if top else 0
+        named = [column for column in named if not _INDEX.fullmatch(column)]
+        self._dialect = guess_dialect(sample, [*named, *usual], delimiter, quoting)
+        self._doubts_quoting = quoting is None and not self._dialect.quoting
+
+        rows = [row for row in self._parse(sample, strict=False) if row.n_filled]
+        top = None if header is False else _find_named_header(rows, named, usual)
+        if top is None and header is not False and rows:
+            top = self._guess_header(rows, is_certain=bool(header))
+        if top and top != rows[0]:
+            warn(f"{name}: skipping what is above the header, which is on line {top.line}.")
+        self._first_line = top.line + 1 if top else 1
         self.columns = [cell.strip() for cell in top.cells] if top else []
-        self.width = len((top or rows[0]).cells) if rows else 0
-        if top and self.width == 1 and delimiter is None:
-            self._delimiter = _NO_DELIMITER
+        self.width = len(top.cells) if top else _usual_width(rows)
+        if self.width == 1 and delimiter is None:
+            self._dialect = self._dialect._replace(delimiter=NO_DELIMITER)
+        elif self.width == 1 and "," in sample[0]:
+            warn(f"{name} has no {delimiter!r} between cells, so whole lines are taken as texts.")
 
     def find(self, column: str) -> int | None:
         """The index of a column, given its name or its number from 0 (-1 is the last)."""
-        for names, wanted in (self.columns, column), (_folded(self.columns), column.casefold()):
+        folded = [name.casefold() for name in self.columns]
+        for names, wanted in (self.columns, column), (folded, column.casefold()):
             if names.count(wanted) > 1:
                 raise DataError(
                     f"{self.name} has several columns called {column!r}. Give its number, from 0."
@@ -87,30 +99,65 @@ class Table:
         return index
 
     def __iter__(self) -> Iterator[Row]:
+        empty: list[int] = []  # held back, since those at the end of a file are not cells
         for row in self._parse(self._lines, strict=True):
-            if row.line <= self._header_line:
+            if row.line < self._first_line:
                 continue
-            if any(cell.strip() for cell in row.cells[self.width :]):
-                raise DataError(
-                    f"{self.name}:{row.line}: this row has {len(row.cells)} cells, and the table "
-                    f"{self.width}. Put quotes around a cell that has {self._delimiter!r} in it, "
-                    "or set --delimiter."
-                )
-            yield row
+            if row.n_filled or (self.width == 1 and row.cells):
+                self._check(row)
+                yield from (Row(line, [""]) for line in empty)
+                empty.clear()
+                yield row
+            elif self.width == 1:
+                empty.append(row.line)
+
+    def _check(self, row: Row) -> None:
+        if any(cell.strip() for cell in row.cells[self.width :]):
+            raise DataError(
+                f"{self.name}:{row.line}: this row has {len(row.cells)} cells, and the table "
+                f"{self.width}. Put quotes around a cell that has {self._dialect.delimiter!r} in "
+                "it, or set --delimiter or --quoting."
+            )
+        if self._doubts_quoting and any(map(_ESCAPED_CELL.fullmatch, row.cells)):
+            self._doubts_quoting = False
+            warn(
+                f"{self.name}:{row.line}: quotes are being read as text. If they enclose cells, "
+                "use --quoting."
+            )
 
     def _parse(self, lines: Iterable[str], *, strict: bool) -> Iterator[Row]:
-        reader = _reader(lines, self._delimiter, self._quoting, strict=strict)
+        reader = self._dialect.reader(lines, strict=strict)
         line = 1
         try:
             for cells in reader:
-                if cells == [""] or any(cell.strip() for cell in cells):  # `""` is an empty text
-                    yield Row(line, cells)
+                yield Row(line, cells)
                 line = reader.line_num + 1
         except csv.Error as error:
             raise DataError(
                 f"{self.name}:{line}: a quoted cell doesn't end as it should ({error}). "
                 "If the quotes are just text, use --no-quoting."
             ) from error
+
+    def _guess_header(self, rows: list[Row], *, is_certain: bool) -> Row | None:
+        """The first row below any title, if it looks like nothing but names."""
+        least = min(_usual_width(rows), 2)
+        at = next((at for at, row in enumerate(rows) if row.n_filled >= least), 0)
+        top = rows[at]
+        if is_certain:
+            return top
+        names = [cell.strip() for cell in top.cells if cell.strip()]
+        recurs = any(
+            cell and cell == other
+            for below in rows[at + 1 :]
+            for cell, other in zip(top.cells, below.cells, strict=False)
+        )
+        if not recurs and all(_COLUMN_NAME.fullmatch(n) and n.count(" ") < 3 for n in names):
+            warn(
+                f"{self.name}:{top.line}: taking this as a header. If it is data, use --no-header."
+            )
+            return top
+        warn(f"{self.name}:{top.line}: taking this as data. If it is a header, use --header.")
+        return None
 
 
 def read_table(table: Table, *, column: str | None, id_column: str | None) -> Iterator[Passage]:
@@ -131,65 +178,16 @@ def read_table(table: Table, *, column: str | None, id_column: str | None) -> It
         yield Passage(cells[text_at], line, None if id_at is None else cells[id_at].strip())
 
 
-def _reader(lines: Iterable[str], delimiter: str, quoting: bool, *, strict: bool) -> "Reader":
-    csv.field_size_limit(_LONGEST_CELL)  # the module has no limit but this global one
-    return csv.reader(
-        lines,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        skipinitialspace=quoting and delimiter != " ",
-        strict=strict,
-    )
+def _usual_width(rows: list[Row]) -> int:
+    return max(multimode(len(row.cells) for row in rows), default=0)
 
 
-def _guess_dialect(
-    sample: list[str], expected: Collection[str], delimiter: str | None, quoting: bool | None
-) -> tuple[str, bool]:
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise UsageError(f"--delimiter must be one character, or `tab`; got {delimiter!r}.")
-    from clevercsv import Detector
-
-    # Prose is full of commas, so the header, if we know what to look for, is the best evidence.
-    candidates = [delimiter] if delimiter else list(_DELIMITERS)
-    for line in sample[:_LONGEST_PREAMBLE]:
-        rows = {mark: next(_reader([line], mark, True, strict=False), []) for mark in candidates}
-        if fitting := [mark for mark, cells in rows.items() if _has_name(cells, expected)]:
-            candidates = fitting
-            break
-    dialect = Detector().detect("".join(sample)[:_SAMPLE_CHARACTERS], delimiters=candidates)
-    if len(candidates) == 1:
-        delimiter = candidates[0]
-    else:
-        delimiter = (dialect and dialect.delimiter) or _NO_DELIMITER
-    if quoting is None:
-        # Files with tabs are often written with no quoting at all, and their quotes are text.
-        quoting = delimiter != "\t" or (dialect is not None and dialect.quotechar == '"')
-    return delimiter, quoting
-
-
-def _folded(cells: list[str]) -> list[str]:
-    return [cell.strip().casefold() for cell in cells]
-
-
-def _has_name(cells: list[str], names: Collection[str]) -> bool:
-    return any(name.casefold() in _folded(cells) for name in names if not _INDEX.fullmatch(name))
-
-
-def _find_header(rows: list[Row], expected: Collection[str]) -> Row | None:
-    """The first row below any title, if it has an expected name or looks like nothing but names."""
-    width = max((len(row.cells) for row in rows[:_LONGEST_PREAMBLE]), default=0)
-    for row in rows[:_LONGEST_PREAMBLE]:
-        if _has_name(row.cells, expected):
+def _find_named_header(
+    rows: list[Row], named: Collection[str], usual: Collection[str]
+) -> Row | None:
+    fullest = 0
+    for row in rows[:LONGEST_PREAMBLE]:
+        if has_name(row.cells, named) or (row.n_filled > fullest and has_name(row.cells, usual)):
             return row
-    for at, row in enumerate(rows[:_LONGEST_PREAMBLE]):
-        names = [cell.strip() for cell in row.cells if cell.strip()]
-        if len(names) < min(width, 2):
-            continue  # a title
-        recurs = any(
-            cell and cell == other
-            for below in rows[at + 1 :]
-            for cell, other in zip(row.cells, below.cells, strict=False)
-        )
-        is_names = all(_COLUMN_NAME.fullmatch(name) and name.count(" ") < 3 for name in names)
-        return row if is_names and not recurs else None
+        fullest = max(fullest, row.n_filled)
     return None

@@ -151,7 +151,8 @@ class Embedder:
         if isinstance(sentences, str):
             shown = repr(sentences if len(sentences) < 40 else f"{sentences[:37]}...")
             raise UsageError(f"Expected a list of sentences, got one string. Write [{shown}].")
-        if not isinstance(sentences, Iterable) or hasattr(sentences, "columns"):
+        is_keyed = isinstance(sentences, Mapping) or hasattr(sentences, "columns")
+        if is_keyed or not isinstance(sentences, Iterable):
             raise UsageError(
                 f"Expected a list or column of sentences, got {type(sentences).__name__}."
             )

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Generator
@@ -16,11 +17,12 @@ import chardet
 from polyseme.errors import DataError, UsageError, warn
 from polyseme.files.atomic import StrPath
 
-_DECOMPRESSORS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".xz": lzma.open,
-    ".bz2": bz2.open,
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"BZh[1-9](1AY|\x17rE)": bz2.open,
 }
+_COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _SAMPLE_BYTES = 4 << 20
 _ASCII = bytes(range(128))
 # A handful of accented letters fits dozens of code pages, so it is judged among these alone.
@@ -34,7 +36,7 @@ _HANDFUL = 200
 def format_suffix(path: StrPath) -> str:
     """The suffix that tells a file's format: `.csv` for `Reviews.CSV.gz`."""
     name = Path(Path(path).name.lower())
-    return (name.with_suffix("") if name.suffix in _DECOMPRESSORS else name).suffix
+    return (name.with_suffix("") if name.suffix in _COMPRESSED_SUFFIXES else name).suffix
 
 
 class TextFile:
@@ -77,14 +79,16 @@ class TextFile:
         return 1.0 if file.closed else file.tell() / size * self._sample.fraction_replayed()
 
     def _open(self, stack: ExitStack) -> io.TextIOWrapper:
-        stream: IO[bytes]
+        stream: Any
         if self._path is None:
             stream = sys.stdin.buffer
         else:
             stream = stack.enter_context(self._path.open("rb"))
             if stream.seekable() and (size := self._path.stat().st_size):
                 self._disk = stream, size
-            if decompress := _DECOMPRESSORS.get(self._path.suffix.lower()):
+        start = stream.peek(8)
+        for magic, decompress in _DECOMPRESSORS.items():
+            if re.match(magic, start):
                 stream = stack.enter_context(decompress(stream))
         sample = stream.read(_SAMPLE_BYTES)
         self._sample = _Replay(sample, stream)
@@ -106,17 +110,26 @@ class TextFile:
         )["encoding"]
         if encoding is None:
             raise self._binary()
-        # chardet's superset of ASCII is cp1252, but what follows is far likelier to be UTF-8.
-        if encoding.startswith("utf-8") or (encoding == "cp1252" and sample.isascii()):
+        if encoding.startswith("utf-8") or (not encoding.startswith("utf") and _is_utf8(sample)):
             return "utf-8"
         warn(f"Reading {self.name} as {encoding}. If that is wrong, use --encoding.")
         return encoding
 
     def _binary(self) -> DataError:
         return DataError(
-            f"{self.name} looks like a binary file, not text. Give text, plain or in a file "
-            "ending in .gz, .xz or .bz2. If it is text, name its encoding with --encoding."
+            f"{self.name} looks like a binary file, not text. Give text, plain or compressed "
+            "with gzip, xz or bzip2. If it is text, name its encoding with --encoding."
         )
+
+
+def _is_utf8(sample: bytes) -> bool:
+    """True of ASCII, and of UTF-8 with a few bad bytes.
+
+    chardet names a code page for both. That would garble all the good text that follows, where
+    UTF-8 gives an error at the bad line.
+    """
+    n_bad = len(sample) - len(sample.decode("utf-8", "ignore").encode())
+    return 10 * n_bad <= len(sample.translate(None, _ASCII))
 
 
 class _Replay(io.RawIOBase):

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, tee
+from pathlib import Path
 
+from polyseme.checkpoint.bilm_tf import holds_weights
+from polyseme.checkpoint.layout import file_kind
 from polyseme.data.outputs import Embedded, Sentence
 from polyseme.data.passage import Passage
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder, load
 from polyseme.embedder.layers import Layers
-from polyseme.errors import warn
+from polyseme.errors import UsageError, warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.text import split_sentences
@@ -26,6 +29,13 @@ class ModelSettings:
     device: str = "cpu"
     threads: int | None = None
     warm_up: str | None = None
+
+    def protect_from(self, output: Path) -> None:
+        """Refuse an output that would replace the model's weights."""
+        places = (output.resolve(), *output.resolve().parents)
+        is_inside = self.model is not None and Path(self.model).resolve() in places
+        if is_inside and output.is_file() and file_kind(output) == "hdf5" and holds_weights(output):
+            raise UsageError(f"Writing {output} would replace the model. Choose another name.")
 
     def load_for(self, source: Source, progress: OnProgress = ignore_progress) -> Embedder:
         """The model, with the tokeniser that this input calls for unless one was chosen."""

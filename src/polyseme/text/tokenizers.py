@@ -62,18 +62,24 @@ class Tokenizer:
         )
 
 
+def _fold(text: str) -> str:
+    """Lower case of the same length: only the dotted capital I would grow."""
+    return text.replace("\u0130", "i").lower()
+
+
 def _locate(tokens: Iterable[str | Token], text: str) -> list[Token]:
-    """Find a function's tokens in the text. One that it respelt gets an empty span."""
+    """Find a function's tokens in the text. Case aside, one that it respelt gets an empty span."""
     if isinstance(tokens, str) or not isinstance(tokens, Iterable):
         raise UsageError(f"A tokenizer must return a list of tokens; it returned {tokens!r}.")
     located: list[Token] = []
+    folded = _fold(text)
     for token in tokens:
         cursor = located[-1].end if located else 0
         if isinstance(token, Token):
             located.append(token)
         elif not isinstance(token, str):
             raise UsageError(f"A tokenizer must return strings or Tokens; it returned {token!r}.")
-        elif (start := text.find(token, cursor)) >= 0:
+        elif (start := folded.find(_fold(token), cursor)) >= 0:
             located.append(Token(token, start, start + len(token)))
         else:
             located.append(Token(token, cursor, cursor))

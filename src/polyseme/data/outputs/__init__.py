@@ -39,8 +39,19 @@ def choose_writer(path: Path, *, pooled: bool, source: StrPath) -> Writer:
         )
     if name == "parquet":
         import_extra("pyarrow", extra="parquet", purpose="Writing Parquet")
-    for written in (path, path.with_suffix(".json")) if name == "npy" else (path,):
+    ids = path.with_suffix(".json")
+    for written in (path, ids) if name == "npy" else (path,):
         if os.path.exists(written) and os.path.exists(source) and written.samefile(source):
             raise UsageError(f"Writing {written} would replace the input. Choose another name.")
+    if name == "npy" and ids.is_file() and not _is_list_of_ids(ids):
+        raise UsageError(
+            f"The ids of {path} would replace {ids}, which holds something else. "
+            "Choose another name."
+        )
     writer: Writer = import_module(f"{__name__}.{name}").write
     return writer
+
+
+def _is_list_of_ids(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) in (b'["', b"[]", b"")
