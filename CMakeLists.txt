@@ -17,9 +17,10 @@ find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
 # Left to fuse a * b + c where it likes, the compiler could round one tile differently from another.
-set(common_options -Wall -Wextra -ffp-contract=off)
+# With a user's -ffast-math, it could drop the additions that round to whole numbers.
+set(common_options -Wall -Wextra -fno-fast-math -ffp-contract=off)
 
-nanobind_add_module(_kernels NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bilstm.cpp csrc/encoder.cpp csrc/isa.cpp csrc/lstm.cpp csrc/matrix.cpp csrc/module.cpp
   csrc/parallel.cpp)
 target_compile_options(_kernels PRIVATE ${common_options})

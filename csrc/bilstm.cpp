@@ -9,7 +9,6 @@ namespace {
 constexpr std::size_t kRowsPerTeam = 48;
 // One direction's tables of input products. At the paper's size, this is 384 inputs.
 constexpr std::size_t kTableBytes = 24 << 20;
-constexpr std::size_t kFewestTableRows = 96;
 // Multiply-adds that could be done in the time that one weight takes to arrive from memory.
 constexpr double kCostOfReading = 8;
 
@@ -79,7 +78,7 @@ void BiLstm::run(const Batch& batch, State<const float> first, State<float> last
   const int n_groups = std::min(per_direction / team_size, batch.n_sentences);
 
   const std::size_t table_rows =
-      std::max(kTableBytes / (4 * sizeof(float) * cell_dim() * n_groups), kFewestTableRows);
+      std::max(kTableBytes / (4 * sizeof(float) * cell_dim() * n_groups), kWideStep);
   std::vector<Task> tasks;
   for (int group = 0; group < n_groups; ++group) {
     std::vector<int> sentences;

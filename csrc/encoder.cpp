@@ -148,14 +148,15 @@ void TokenEncoder::encode(const Spellings& words, float* out) const {
   const double work =
       double(words.n_words) * feature_dim() * (2.0 * n_filters_ * highways_.size() + output_dim());
   const int n_threads = useful_threads(resources_, work);
-  const int n_teams = std::clamp(words.n_words / kWordsPerTeam, 1, n_threads);
+  const int team_size = ceil_div(n_threads, std::max(words.n_words / kWordsPerTeam, 1));
+  const int n_teams = n_threads / team_size;
   const int n_chunks = round_up(ceil_div(words.n_words, kChunkWords), n_teams);
   const auto chunk_start = [&](int chunk) { return std::size_t(words.n_words) * chunk / n_chunks; };
 
   std::vector<Scratch> scratches;
   for (int team = 0; team < n_teams; ++team)
     scratches.emplace_back(*this, ceil_div(words.n_words, n_chunks));
-  run_teams(n_teams, n_threads / n_teams, work, resources_, [&](int team, const Worker& worker) {
+  run_teams(n_teams, team_size, work, resources_, [&](int team, const Worker& worker) {
     for (int chunk = team; chunk < n_chunks; chunk += n_teams) {
       const std::size_t first = chunk_start(chunk);
       const Spellings some{int(chunk_start(chunk + 1) - first), words.n_positions,

@@ -31,6 +31,7 @@ class TokenEncoder {
   void add_highway(MatrixView weights, const float* bias);
   void set_projection(MatrixView weights, const float* bias);
 
+  bool takes_filters() const { return highways_.empty() && !projection_; }
   int n_characters() const { return n_characters_; }
   int character_dim() const { return character_dim_; }
   int widest_filter() const { return widest_filter_; }

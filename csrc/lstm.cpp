@@ -6,8 +6,6 @@ namespace polyseme {
 namespace {
 
 constexpr int kPanelsPerBlock = kBlockDepth / kPanelCells;
-// A step with fewer rows than this spends its time reading weights, not multiplying them.
-constexpr std::size_t kWideStep = 24;
 // Rows a power of two apart would all fall into the same few cache sets.
 constexpr int kRowPadding = kCacheLine / sizeof(float);
 

@@ -11,6 +11,9 @@
 
 namespace polyseme {
 
+// A step with fewer rows than this spends its time reading weights, not multiplying them.
+inline constexpr std::size_t kWideStep = 24;
+
 struct LstmLayer {
   PackedMatrix input;      // columns: the gates input, candidate, forget, output; with the bias
   PackedMatrix recurrent;  // the same columns
@@ -66,7 +69,7 @@ struct LayerArrays {
 struct TeamScratch {
   TeamScratch(const LstmLayer& layer, int n_rows, int table_rows);
 
-  int table_rows;  // how many inputs' products may be kept
+  int table_rows;  // how many inputs' products may be kept: at least a narrow step's
   std::size_t stride;
   Buffer<float> hidden_values, unclipped_values;
   PackedRows gated;  // the projection's input

@@ -11,6 +11,7 @@
 
 #include "bilstm.h"
 #include "encoder.h"
+#include "gil.h"
 #include "isa.h"
 
 namespace nb = nanobind;
@@ -51,10 +52,7 @@ MatrixView view(const Input<2>& matrix) {
 
 Resources resources(int n_threads) {
   require(n_threads >= 1, "n_threads must be positive");
-  return {n_threads, [] {
-            const nb::gil_scoped_acquire lock;
-            if (PyErr_CheckSignals() != 0) throw nb::python_error();
-          }};
+  return {n_threads, check_signals};
 }
 
 const Kernels& find_kernels(const std::string& isa) {
@@ -95,6 +93,7 @@ void add_filters(TokenEncoder& self, Input<3> weights, Input<1> bias) {
   const std::size_t width = weights.shape(0), dim = self.character_dim(), count = bias.size();
   require_shape("weights", weights, width, dim, count);
   require(weights.size() > 0, "weights is empty");
+  require(self.takes_filters(), "filters must come before the layers that read them");
   std::vector<MatrixView> taps;
   for (std::size_t k = 0; k < width; ++k)
     taps.push_back({weights.data() + k * dim * count, int(dim), int(count)});
@@ -121,7 +120,7 @@ void encode(const TokenEncoder& self, Array<const std::int32_t, 2> characters, I
   require_below("a length", lengths, int(n_positions) + 1);
   require_shape("word_vectors", word_vectors, n_words, self.word_dim());
   require_shape("out", out, n_words, self.output_dim());
-  const nb::gil_scoped_release unlock;
+  const Unlocked unlock;
   self.encode(
       {int(n_words), int(n_positions), characters.data(), lengths.data(), word_vectors.data()},
       out.data());
@@ -189,7 +188,7 @@ void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backw
                     offsets.data(),
                     int(n_sentences)};
   const Resources threads = resources(n_threads);
-  const nb::gil_scoped_release unlock;
+  const Unlocked unlock;
   lstm.run(batch, {cells.data(), hidden.data(), int(n_rows)},
            {last_cells.data(), last_hidden.data(), int(n_sentences)}, out.data(), threads);
 }
@@ -200,6 +199,7 @@ void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backw
 // Outputs are `noconvert`, or a mistyped one would be copied and the results lost with the copy.
 NB_MODULE(_kernels, module) {
   using namespace polyseme;
+  nb::set_leak_warnings(false);  // a daemon thread may still hold a model at exit
   module.def("instruction_sets", list_instruction_sets);
   nb::class_<TokenEncoder>(module, "TokenEncoder")
       .def("__init__", make_encoder, "isa"_a, "precision"_a, "characters"_a, "word_dim"_a,

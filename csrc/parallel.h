@@ -33,7 +33,8 @@ class Worker {
 
   // This thread's part of `count` things.
   Range share(int count) const {
-    return {count * rank_ / team_size_, count * (rank_ + 1) / team_size_};
+    const auto start = [&](long long rank) { return int(count * rank / team_size_); };
+    return {start(rank_), start(rank_ + 1)};
   }
   // Waits for the rest of the team. Unwinds the task if the call has been stopped.
   void sync() const;

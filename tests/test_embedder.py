@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import REFERENCE, SENTENCES, assert_close, random_sentences, read_golden
+from support import REFERENCE, SENTENCES, assert_close, posix_only, random_sentences, read_golden
 
 import polyseme
 from polyseme import Token, UsageError
@@ -109,6 +109,33 @@ def test_one_embedder_serves_many_threads(tiny, elmo):
         results = list(pool.map(shared_elmo.embed, jobs))
     for sentences, found in zip(jobs, results, strict=True):
         assert_close(found, elmo.embed(sentences), 0)
+
+
+BUSY_THREAD = """
+import os, sys, threading, time, polyseme
+elmo = polyseme.load(sys.argv[1])
+def work():
+    while True:
+        elmo.embed([[str(number)] * 3 for number in range(500)])
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.2)
+"""
+FORKS = """
+import signal
+expected = elmo.embed(["a b"])[0]
+for _ in range(100):
+    if os.fork() == 0:
+        signal.alarm(20)
+        os._exit(0 if (elmo.embed(["a b"])[0] == expected).all() else 1)
+    assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.parametrize("rest", ["", pytest.param(FORKS, marks=posix_only)], ids=["exit", "fork"])
+def test_exiting_and_forking_while_another_thread_embeds(seeded, rest):
+    command = [sys.executable, "-W", "ignore", "-c", BUSY_THREAD + rest, seeded("small")]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_warm_up_gives_the_state_that_allennlp_reaches(tiny):

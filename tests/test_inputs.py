@@ -154,6 +154,7 @@ def test_malformed_files(embed, name, content, phrases):
         ("in.csv", 'Reviews, 2020,\n\n Key , Review \n007, "Good,\ncheap"\n,\n\nNA,Say "no",\n'),
         ("in.tsv", 'key\treview\n007\tGood, cheap\nNA\tSay "no"\n'),
         ("in.tsv", 'key\treview\n007\tGood, cheap\nNA\t"Say ""no"""\n'),
+        ("in.tsv", 'key;review\n007;Good, cheap\nNA;Say "no"\n'),
         ("in.txt", 'review|key\nGood, cheap|007\nSay "no"|NA\n'),
     ],
 )

@@ -206,7 +206,7 @@ def _as_config(options: dict[str, Any], found: Shapes) -> Config:
     """Where sizes agree, bilm-tf omits a projection and AllenNLP doesn't: the weights decide."""
     lstm = options["lstm"]
     dim = lstm["projection_dim"]
-    has_projection = lstm["dim"] != dim or any(name.endswith("/W_P_0") for name in found)
+    has_projection = lstm["dim"] > dim or any(name.endswith("/W_P_0") for name in found)
     lstm_config = LstmConfig(
         cell_dim=lstm["dim"],
         projection_dim=dim,

@@ -59,7 +59,7 @@ def open_checkpoint(
             options_file = _locate_options(weights, options, model, progress)
             vocabulary = find_companion(weights, "vocab", ".txt")
             checkpoint = stack.enter_context(open_hdf5(weights, options_file, vocabulary))
-            if _is_seqvec(weights, options_file):
+            if checkpoint.tokenizer == "words" and _is_seqvec(weights, options_file):
                 tokenizer = SEQVEC.tokenizer
         else:
             raise ModelError(

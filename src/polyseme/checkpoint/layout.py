@@ -33,7 +33,7 @@ def file_kind(path: Path) -> Literal["hdf5", "safetensors", "zip", "tar"] | None
         return "hdf5"
     if start[4:10] == b'\0\0\0\0{"':  # the header's length, then the header
         return "safetensors"
-    if start.startswith(b"PK"):
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return "zip"
     if start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"BZh")) or start[257:] == b"ustar":
         return "tar"

@@ -36,11 +36,18 @@ class Dialect(NamedTuple):
 
 
 def guess_dialect(
-    sample: list[str], names: Collection[str], delimiter: str | None, quoting: bool | None
+    sample: list[str],
+    names: Collection[str],
+    delimiter: str | None,
+    quoting: bool | None,
+    likely: str | None,
 ) -> Dialect:
-    """Fill in whatever is None. The header is expected to have one of `names`."""
+    """Fill in whatever is None. The header is expected to have one of `names`.
+
+    `likely` is the delimiter unless the header shows another.
+    """
     if delimiter is None:
-        delimiter = _guess_delimiter(sample, names)
+        delimiter = _guess_delimiter(sample, names, likely)
     elif len(delimiter) != 1 or delimiter in '"\r\n':
         raise UsageError(f"--delimiter must be one character, or `tab`; got {delimiter!r}.")
     if quoting is None:
@@ -52,7 +59,7 @@ def has_name(cells: Iterable[str], names: Collection[str]) -> bool:
     return not {cell.strip().casefold() for cell in cells}.isdisjoint(map(str.casefold, names))
 
 
-def _guess_delimiter(sample: list[str], names: Collection[str]) -> str:
+def _guess_delimiter(sample: list[str], names: Collection[str], likely: str | None) -> str:
     # Prose is full of commas, so the header, if we know what to look for, is the best evidence.
     candidates = list(_DELIMITERS)
     for line in sample[:LONGEST_PREAMBLE]:
@@ -60,6 +67,8 @@ def _guess_delimiter(sample: list[str], names: Collection[str]) -> str:
         if fitting := [mark for mark, cells in rows.items() if has_name(cells, names)]:
             candidates = fitting
             break
+    if likely in candidates:
+        return likely
     if len(candidates) == 1:
         return candidates[0]
     from clevercsv import Detector

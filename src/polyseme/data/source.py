@@ -107,7 +107,8 @@ class Source:
             self.name,
             named=[name for name in (column, id_column) if name],
             usual=TEXT_COLUMNS,
-            delimiter=options.delimiter or ("\t" if self.format == "tsv" else None),
+            delimiter=options.delimiter,
+            likely_delimiter="\t" if self.format == "tsv" else None,
             header=options.header,
             quoting=options.quoting,
         )

@@ -40,6 +40,7 @@ class Table:
         named: columns that the user asked for. The first row that has one is the header.
         usual: names that mark a header too, if it is fuller than every row above it.
         delimiter, header, quoting: guessed from the first lines, where they are None.
+        likely_delimiter: the guess, unless the header shows another.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Table:
         named: Collection[str] = (),
         usual: Collection[str] = (),
         delimiter: str | None = None,
+        likely_delimiter: str | None = None,
         header: bool | None = None,
         quoting: bool | None = None,
     ) -> None:
@@ -58,7 +60,9 @@ class Table:
         sample = list(islice(rest, SAMPLE_LINES))
         self._lines = chain(sample, rest)
         named = [column for column in named if not _INDEX.fullmatch(column)]
-        self._dialect = guess_dialect(sample, [*named, *usual], delimiter, quoting)
+        self._dialect = guess_dialect(
+            sample, [*named, *usual], delimiter, quoting, likely_delimiter
+        )
         self._doubts_quoting = quoting is None and not self._dialect.quoting
 
         rows = [row for row in self._parse(sample, strict=False) if row.n_filled]

@@ -17,11 +17,11 @@ from polyseme.text import BEGIN, END, Batch
 
 Words = Sequence[str]
 
-_RUN_BYTES = 48 << 20  # of vectors, in one run on two threads
+_RUN_BYTES = 48 << 20  # of vectors, in one run
 _RUN_TOKENS = 16_384
 # With fewer rows, a step doesn't hide the reading of the weights. More would crowd the caches.
 _FEWEST_ROWS = 96
-_MOST_ROWS = 384
+_MOST_ROWS = 256
 # A stream reads ahead until it reaches one of these, so that it has sentences to sort.
 _WINDOW_BYTES = 64 << 20
 _WINDOW_TOKENS = 65_536
@@ -44,9 +44,7 @@ class Batcher:
         self._engine = engine
         self._dim = engine.config.dim
         token_bytes = 4 * (engine.config.lstm.n_layers + 1) * self._dim
-        scale = max(engine.n_threads // 4, 1)
-        self._run_tokens = scale * max(min(_RUN_BYTES // token_bytes, _RUN_TOKENS), _MOST_ROWS)
-        self._most_rows = scale * _MOST_ROWS
+        self._run_tokens = max(min(_RUN_BYTES // token_bytes, _RUN_TOKENS), _MOST_ROWS)
 
         state = None
         for words in warm_up:
@@ -107,7 +105,7 @@ class Batcher:
             if not lengths[index]:
                 break
             is_full = len(group) >= _FEWEST_ROWS and n_tokens + lengths[index] > self._run_tokens
-            if is_full or len(group) == self._most_rows:
+            if is_full or len(group) == _MOST_ROWS:
                 yield group
                 group, n_tokens = [], 0
             group.append(index)

@@ -1,5 +1,6 @@
 """A bounded cache of token vectors, which depend on a word's spelling alone."""
 
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -12,6 +13,14 @@ _BUDGET_BYTES = 16 << 20
 _ENTRY_OVERHEAD_BYTES = 200
 _LONGEST_WORD = 100  # longer ones hardly recur, and their keys would break the budget
 
+# One lock serves all caches, so that a fork can wait for it. Otherwise a child could inherit it
+# from a thread that the child doesn't have.
+_LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
+
 
 class WordCache:
     """Keeps the most recently used vectors. Safe to share between threads."""
@@ -21,15 +30,14 @@ class WordCache:
         self._compute = compute
         self._capacity = _BUDGET_BYTES // (4 * dim + _ENTRY_OVERHEAD_BYTES)
         self._vectors: OrderedDict[str, bytes] = OrderedDict()
-        self._lock = threading.Lock()
 
     def __call__(self, words: Sequence[str]) -> Floats:
         """(n_words, dim), read-only."""
-        with self._lock:
+        with _LOCK:
             found = {word: self._vectors.get(word, b"") for word in words}
         if missing := [word for word, vector in found.items() if not vector]:
             found.update(zip(missing, map(np.ndarray.tobytes, self._compute(missing)), strict=True))
-        with self._lock:
+        with _LOCK:
             for word, vector in found.items():
                 if len(word) <= _LONGEST_WORD:
                     self._vectors[word] = vector
