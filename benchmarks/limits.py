@@ -43,7 +43,7 @@ def main() -> None:
     args = harness.argument_parser("Measure the embed command on large inputs.").parse_args()
     harness.WORK.mkdir(parents=True, exist_ok=True)
     rows = []
-    for n_tokens in (20_000, 200_000):
+    for n_tokens in (10_000, 100_000):
         lines = map(" ".join, harness.read_sentences(args.corpus, n_tokens))
         rows.append(embed(f"{n_tokens:,} tokens", "original", lines, n_tokens, "--pretokenized"))
 

@@ -20,12 +20,13 @@ import polyseme
 from polyseme.engine import choose_isa, instruction_sets
 
 N_TOKENS = 50_000
-BATCH_SIZES = {"small": (16, 32, 64), "original": (32, 48, 64)}
+BATCH_SIZES = {"small": (16, 32, 64), "original": (32, 64, 128)}
 N_ROUNDS = 3
-# These keep glibc from returning memory, which saves the peers up to half their time.
 PEER_ENVIRONMENT = {
+    # These keep glibc from returning memory, which saves the peers up to half their time.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
+    "TF_ENABLE_ONEDNN_OPTS": "1",  # faster, though TensorFlow leaves it off without AVX-512
     "TF_USE_LEGACY_KERAS": "1",
 }
 SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")

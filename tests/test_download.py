@@ -50,6 +50,7 @@ def server(tiny):
             "/good/options.json": server.options,
             "/cut/weights.hdf5": server.weights,
             "/altered/weights.hdf5": server.weights[:-4] + b"\0\0\0\0",
+            "/short/weights.hdf5": server.weights[:-4],
             "/page/weights.hdf5": b"<!DOCTYPE html><p>This domain is for sale",
             "/packed.zip": Path(shutil.make_archive("packed", "zip", tiny)).read_bytes(),
         }
@@ -94,15 +95,15 @@ def test_options_are_found_by_their_published_name_or_given(server):
 
 @pytest.mark.parametrize("good", ["/good/weights.hdf5", "/packed.zip"])
 def test_mirrors_are_tried_in_turn(server, publish, good):
-    paths = [f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "page", "altered")]
+    paths = [f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "short", "page", "altered")]
     publish(*paths, good, "/never/weights.hdf5")
     assert polyseme.load("Demo").model_tokenizer == "chars"
     assert [path for path in server.requests if "options" not in path] == [*paths, good]
 
 
 def test_a_failure_gives_each_reason_and_the_way_round_and_caches_nothing(publish, tmp_path):
-    publish(*(f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "page", "altered")))
-    reasons = "(?s)404.*connection broke.*web page.*checksum.*To use a local copy"
+    publish(*(f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "short", "page", "altered")))
+    reasons = "(?s)404.*connection broke.*truncated.*web page.*checksum.*To use a local copy"
     with pytest.raises(ModelError, match=reasons):
         polyseme.load("demo")
     assert list((tmp_path / "cache").iterdir()) == []

@@ -95,7 +95,8 @@ void multiply(const BlockProduct& product) {
   const int n_tiles = (product.n_rows + F::kTileRows - 1) / F::kTileRows;
   const int n_prefetches =
       padded(product.depth) / F::kGroup / kStepsPerTurn * kPrefetchesPerTurn<F>;
-  // A lone tile is waiting for memory already, and prefetching would only get in its way.
+  // The prefetches are spread over all the tiles, and never skip a line. A lone tile is waiting
+  // for memory already, and they would only get in its way.
   const int stride = n_tiles == 1 ? 0 : (4 * kCacheLine - 1) / (n_tiles < 4 ? 4 : n_tiles) + 1;
   Lookahead ahead{reinterpret_cast<std::uintptr_t>(product.block) + block_bytes<F>(product.depth),
                   std::size_t(stride)};

@@ -48,6 +48,15 @@ def holds_weights(path: Path) -> bool:
         return True  # a damaged model: opening it will say so
 
 
+def is_intact(path: Path) -> bool:
+    """HDF5 records a file's length, so opening one shows whether all of it is there."""
+    try:
+        h5py.File(path, "r").close()
+    except _H5PY_ERRORS:
+        return False
+    return True
+
+
 def reads_words(path: Path) -> bool:
     with _reading(path), h5py.File(path, "r") as file:
         return "embedding" in file

@@ -8,14 +8,14 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from polyseme.checkpoint.archives import unpack
-from polyseme.checkpoint.bilm_tf import reads_words
+from polyseme.checkpoint.bilm_tf import is_intact, reads_words
 from polyseme.checkpoint.catalogue import Entry, Mirror
 from polyseme.checkpoint.layout import (
     HDF5_SUFFIXES,
@@ -27,6 +27,8 @@ from polyseme.checkpoint.layout import (
 from polyseme.errors import ModelError
 from polyseme.progress import OnProgress, Progress
 
+_Fill = Callable[[Path], object]
+
 _TIMEOUT_SECONDS = 30
 _LOCAL_COPY = (
     "To use a local copy, put its weights (.hdf5) and options.json in a folder, "
@@ -34,11 +36,7 @@ _LOCAL_COPY = (
 )
 
 
-class _DownloadError(ModelError):
-    """One address failed. Another may yet work."""
-
-
-class _NotFoundError(_DownloadError):
+class _NotFoundError(ModelError):
     """The server answered that it has no such file."""
 
 
@@ -71,15 +69,9 @@ def fetch_entry(entry: Entry, progress: OnProgress) -> Path:
         options = find_companion(weights, "options", ".json")
         for path, checksum in (weights, entry.weights_checksum), (options, entry.options_checksum):
             if path and checksum and not checksum_matches(path, checksum):
-                raise _DownloadError(f"{mirror.url}: {path.name} fails its checksum ({checksum})")
+                raise ModelError(f"{mirror.url}: {path.name} fails its checksum ({checksum})")
 
-    failures = []
-    for mirror in entry.mirrors:
-        try:
-            return _cached(entry.name, partial(fill, mirror))
-        except ModelError as error:
-            failures.append(f"\n  {error}")
-    raise ModelError(f"Can't download {entry.name}.{''.join(failures)}\n{_LOCAL_COPY}")
+    return _cached(entry.name, [partial(fill, mirror) for mirror in entry.mirrors])
 
 
 def fetch_model(url: str, progress: OnProgress) -> Path:
@@ -100,14 +92,12 @@ def fetch_model(url: str, progress: OnProgress) -> Path:
                     _download(beside, folder / (role + suffix), progress)
                     break
 
-    with _advising():
-        return _cached(_folder_name(url), fill)
+    return _cached(_folder_name(url), [fill])
 
 
 def fetch_options(url: str, progress: OnProgress) -> Path:
-    with _advising():
-        name = "options.json"
-        return _cached(_folder_name(url), lambda to: _download(url, to / name, progress)) / name
+    name = "options.json"
+    return _cached(_folder_name(url), [lambda to: _download(url, to / name, progress)]) / name
 
 
 def fetch_from_hub(name: str) -> Path:
@@ -130,27 +120,30 @@ def fetch_from_hub(name: str) -> Path:
     return Path(snapshot, inner)
 
 
-@contextmanager
-def _advising() -> Iterator[None]:
-    try:
-        yield
-    except _DownloadError as error:
-        raise ModelError(f"Can't download {error}\n{_LOCAL_COPY}") from error
-
-
 def _folder_name(url: str) -> str:
     name = re.sub(r"[^\w.-]", "_", unquote(PurePosixPath(urlsplit(url).path).name))[:60]
     return f"{name}-{hashlib.sha256(url.encode()).hexdigest()[:16]}"
 
 
-def _cached(name: str, fill: Callable[[Path], object]) -> Path:
+def _cached(name: str, ways: Iterable[_Fill]) -> Path:
+    """A folder of the cache. If it is missing, the ways to fill it are tried in turn."""
     folder = cache_folder() / name
-    if folder.is_dir():
-        return folder
+    failures = ""
+    for fill in ways:
+        try:
+            if not folder.is_dir():
+                _create(folder, fill)
+            return folder
+        except ModelError as error:
+            failures += f"\n  {error}"
+    raise ModelError(f"Can't download the model.{failures}\n{_LOCAL_COPY}")
+
+
+def _create(folder: Path, fill: _Fill) -> None:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".part-", dir=folder.parent) as scratch:
-            draft = Path(scratch, name)
+            draft = Path(scratch, folder.name)
             draft.mkdir()
             fill(draft)
             draft.rename(folder)
@@ -160,7 +153,6 @@ def _cached(name: str, fill: Callable[[Path], object]) -> Path:
                 f"Can't write to the cache, {folder.parent}: {error.strerror or error}. "
                 "Set POLYSEME_CACHE to another folder."
             ) from error
-    return folder
 
 
 def _download_model(url: str, folder: Path, progress: OnProgress) -> Path:
@@ -173,8 +165,11 @@ def _download_model(url: str, folder: Path, progress: OnProgress) -> Path:
     elif kind:
         file.rename(folder / f"weights.{kind}")
     else:
-        raise _DownloadError(f"{url}: what it sent is neither a model nor an archive")
-    return find_weights(folder, name=url)
+        raise ModelError(f"{url}: what it sent is neither a model nor an archive")
+    weights = find_weights(folder, name=url)
+    if file_kind(weights) == "hdf5" and not is_intact(weights):
+        raise ModelError(f"{url}: the weights are truncated or damaged")
+    return weights
 
 
 def _download(url: str, path: Path, progress: OnProgress) -> None:
@@ -187,12 +182,12 @@ def _download(url: str, path: Path, progress: OnProgress) -> None:
     try:
         downloader(url, str(draft), None)
     except requests.exceptions.ChunkedEncodingError as error:
-        raise _DownloadError(f"{url}: the connection broke part of the way through") from error
+        raise ModelError(f"{url}: the connection broke part of the way through") from error
     except requests.RequestException as error:
         if (response := error.response) is None:
-            raise _DownloadError(f"{url}: no connection ({type(error).__name__})") from error
+            raise ModelError(f"{url}: no connection ({type(error).__name__})") from error
         status = response.status_code
-        kind = _NotFoundError if status in (403, 404, 410) else _DownloadError  # S3 says 403
+        kind = _NotFoundError if status in (403, 404, 410) else ModelError  # S3 says 403
         raise kind(f"{url}: the server answered {status} {response.reason}") from error
     with draft.open("rb") as file:
         if file.read(64).lstrip().lower().startswith((b"<!doctype", b"<html")):
