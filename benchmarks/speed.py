@@ -22,13 +22,15 @@ from polyseme.engine import choose_isa, instruction_sets
 N_TOKENS = 50_000
 BATCH_SIZES = {"small": (16, 32, 64), "original": (32, 64, 128)}
 N_ROUNDS = 3
+BEST = {"throughput": max, "latency": min, "first-vector": min}
 PEER_ENVIRONMENT = {
     # These keep glibc from returning memory, which saves the peers up to half their time.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
-    "TF_ENABLE_ONEDNN_OPTS": "1",  # faster, though TensorFlow leaves it off without AVX-512
     "TF_USE_LEGACY_KERAS": "1",
 }
+# TensorFlow's oneDNN kernels help some jobs and slow others tenfold, so simple-elmo tries both.
+VARIANTS = {"simple-elmo": [{"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"]}
 SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
@@ -46,12 +48,17 @@ class Runner:
         key = f"{system} {job} {size} round {round_}"
         if key not in self._figures:
             batch_size = BATCH_SIZES[size][round_] if job == "throughput" else 1
-            self._figures[key] = self._run(system, job, harness.seeded_model(size), batch_size)
+            self._figures[key] = BEST[job](
+                self._run(system, job, harness.seeded_model(size), batch_size, variant)
+                for variant in VARIANTS.get(system, [{}])
+            )
             self._file.write_text(json.dumps(self._figures, indent=1))
             harness.log(f"{key}: {self._figures[key]:.4g}")
         return float(self._figures[key])
 
-    def _run(self, system: str, job: str, model: Path, batch_size: int) -> float:
+    def _run(
+        self, system: str, job: str, model: Path, batch_size: int, variant: dict[str, str]
+    ) -> float:
         is_peer = system in PEERS
         environment = {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
         command = [
@@ -63,7 +70,7 @@ class Runner:
         started = time.time()
         done = subprocess.run(
             list(map(str, command)),
-            env=environment | (PEER_ENVIRONMENT if is_peer else {}),
+            env=environment | (PEER_ENVIRONMENT if is_peer else {}) | variant,
             capture_output=True,
             text=True,
         )
@@ -77,8 +84,7 @@ def best_figures(runner: Runner, systems: Sequence[str], job: str, size: str) ->
         {system: runner.measure(system, job, size, round_) for system in systems}
         for round_ in range(N_ROUNDS)
     ]
-    best = max if job == "throughput" else min
-    return {system: best(figures[system] for figures in rounds) for system in systems}
+    return {system: BEST[job](figures[system] for figures in rounds) for system in systems}
 
 
 def column(figures: dict[str, float], job: str) -> list[str]:

@@ -42,7 +42,12 @@ def test_encodings_and_line_ends_give_the_clean_result(embed, encoding, newline)
         assert ("--encoding" in outcome.stderr) == (not encoding.startswith("utf-8"))
 
 
-def test_a_longer_file_may_be_in_any_code_page(embed):
+@pytest.mark.parametrize("line", ["Müller aß Äpfel\n", "El niño pidió más años\n"])
+def test_windows_1252_is_not_taken_for_another_latin_code_page(embed, line):
+    assert embed("in.txt", line.encode("cp1252") * 100).tokens[-1] == line.split()
+
+
+def test_a_longer_file_may_be_in_another_script(embed):
     text = "Вчера вечером мы долго гуляли по старому городу и говорили о книгах\n" * 10
     assert embed("in.txt", text.encode("cp1251")).tokens[0][:2] == ["Вчера", "вечером"]
     assert embed("in.txt", "да".encode("koi8-r"), "--encoding", "koi8-r").tokens == [["да"]]

@@ -25,10 +25,15 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _SAMPLE_BYTES = 4 << 20
 _ASCII = bytes(range(128))
-# A handful of accented letters fits dozens of code pages, so it is judged among these alone.
+# Given every encoding, chardet mistakes one Latin code page for another, and with only a handful
+# of bytes outside ASCII to go on, one script for another.
 _USUAL_ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "gb18030"),
+)
+_OTHER_SCRIPTS = (
+    *("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
+    *("cp932", "euc_jis_2004", "cp949", "big5hkscs"),
 )
 _HANDFUL = 200
 
@@ -99,12 +104,11 @@ class TextFile:
             raise UsageError(f"There is no text encoding called {encoding!r}.") from None
 
     def _detect(self, sample: bytes) -> str:
+        has_handful = len(sample.translate(None, _ASCII)) < _HANDFUL
         encoding = chardet.detect(
             sample,
             max_bytes=_SAMPLE_BYTES,
-            include_encodings=(
-                _USUAL_ENCODINGS if len(sample.translate(None, _ASCII)) < _HANDFUL else None
-            ),
+            include_encodings=_USUAL_ENCODINGS + (() if has_handful else _OTHER_SCRIPTS),
             prefer_superset=True,
             compat_names=False,
         )["encoding"]
