@@ -48,8 +48,8 @@ def main() -> None:
         rows.append(embed(f"{n_tokens:,} tokens", "original", lines, n_tokens, "--pretokenized"))
 
     protein = [">Q8WZ42/1-35000", "".join(random.Random(0).choices(RESIDUES, k=35_000))]
-    flags = ("--tokenizer", "chars", "--precision", "int8")
-    rows.append(embed("int8, one protein of 35,000 residues", "original", protein, 35_000, *flags))
+    flags = ("--tokenizer", "chars")
+    rows.append(embed("one protein of 35,000 residues", "original", protein, 35_000, *flags))
 
     words = [word for words in harness.read_sentences(args.corpus, 200_000) for word in words]
     for n_lines in (100_000, 1_000_000):

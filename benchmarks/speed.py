@@ -20,7 +20,7 @@ import polyseme
 from polyseme.engine import choose_isa, instruction_sets
 
 N_TOKENS = 50_000
-BATCH_SIZES = {"small": (16, 32, 64), "original": (32, 64, 128)}
+BATCH_SIZES = {"small": (32, 16, 64), "original": (64, 32, 128)}
 N_ROUNDS = 3
 BEST = {"throughput": max, "latency": min, "first-vector": min}
 PEER_ENVIRONMENT = {
@@ -30,7 +30,7 @@ PEER_ENVIRONMENT = {
     "TF_USE_LEGACY_KERAS": "1",
 }
 # TensorFlow's oneDNN kernels help some jobs and slow others tenfold, so simple-elmo tries both.
-VARIANTS = {"simple-elmo": [{"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"]}
+VARIANTS = {"simple-elmo": {f" oneDNN={flag}": {"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"}}
 SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
@@ -45,19 +45,24 @@ class Runner:
         self._figures = json.loads(self._file.read_text()) if resume and self._file.exists() else {}
 
     def measure(self, system: str, job: str, size: str, round_: int) -> float:
-        key = f"{system} {job} {size} round {round_}"
+        """The first round tries each variant, and the later ones keep to the best."""
+        variants = VARIANTS.get(system, {"": {}})
+        first = {name: self._recall(system, name, job, size, 0) for name in variants}
+        return self._recall(system, BEST[job](first, key=first.__getitem__), job, size, round_)
+
+    def _recall(self, system: str, variant: str, job: str, size: str, round_: int) -> float:
+        key = f"{system}{variant} {job} {size} round {round_}"
         if key not in self._figures:
             batch_size = BATCH_SIZES[size][round_] if job == "throughput" else 1
-            self._figures[key] = BEST[job](
-                self._run(system, job, harness.seeded_model(size), batch_size, variant)
-                for variant in VARIANTS.get(system, [{}])
-            )
+            settings = VARIANTS[system][variant] if variant else {}
+            model = harness.seeded_model(size)
+            self._figures[key] = self._run(system, job, model, batch_size, settings)
             self._file.write_text(json.dumps(self._figures, indent=1))
             harness.log(f"{key}: {self._figures[key]:.4g}")
         return float(self._figures[key])
 
     def _run(
-        self, system: str, job: str, model: Path, batch_size: int, variant: dict[str, str]
+        self, system: str, job: str, model: Path, batch_size: int, settings: dict[str, str]
     ) -> float:
         is_peer = system in PEERS
         environment = {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
@@ -70,7 +75,7 @@ class Runner:
         started = time.time()
         done = subprocess.run(
             list(map(str, command)),
-            env=environment | (PEER_ENVIRONMENT if is_peer else {}) | variant,
+            env=environment | (PEER_ENVIRONMENT if is_peer else {}) | settings,
             capture_output=True,
             text=True,
         )

@@ -11,6 +11,8 @@ constexpr std::size_t kRowsPerTeam = 48;
 constexpr std::size_t kTableBytes = 24 << 20;
 // Multiply-adds that could be done in the time that one weight takes to arrive from memory.
 constexpr double kCostOfReading = 8;
+// Two layers whose steps read more than this would push each other out of the last-level cache.
+constexpr std::size_t kLargeStepBytes = 8 << 20;
 
 }  // namespace
 
@@ -58,7 +60,8 @@ void BiLstm::run_stack(Task& task, const Batch& batch, State<const float> first,
 }
 
 // The directions never meet, so each gets half the threads. Within a direction, a wide batch is
-// divided by sentences, which needs no barrier, and a narrow one by cells.
+// divided by sentences, which needs no barrier, and a narrow one by cells. A narrow batch of a large
+// model is bound by memory, so there the directions take turns, and each has the cache to itself.
 void BiLstm::run(const Batch& batch, State<const float> first, State<float> last, float* out,
                  const Resources& resources) const {
   if (batch.n_sentences == 0) return;
@@ -72,7 +75,10 @@ void BiLstm::run(const Batch& batch, State<const float> first, State<float> last
   const double n_weights = 2.0 * n_layers() * 9 * dim() * cell_dim();
   const double work = n_weights * (batch.n_tokens() + kCostOfReading * n_steps);
   const int n_threads = useful_threads(resources, work);
-  const int per_direction = std::max(n_threads / 2, 1);
+  const bool is_narrow = batch.n_tokens() / n_steps < kWideStep;
+  const bool in_turn = n_threads == 1 || (is_narrow && shape.step_bytes() > kLargeStepBytes &&
+                                          shape.n_cell_blocks() % n_threads == 0);
+  const int per_direction = in_turn ? n_threads : n_threads / 2;
   const int n_wide = std::clamp(int(batch.n_tokens() / n_steps / kRowsPerTeam), 1, per_direction);
   const int team_size = std::min(per_direction / n_wide, shape.n_cell_blocks());
   const int n_groups = std::min(per_direction / team_size, batch.n_sentences);
@@ -91,7 +97,7 @@ void BiLstm::run(const Batch& batch, State<const float> first, State<float> last
     }
   }
 
-  const int n_teams = n_threads == 1 ? 1 : int(tasks.size());
+  const int n_teams = in_turn ? 1 : int(tasks.size());
   run_teams(n_teams, team_size, work, resources, [&](int team, const Worker& worker) {
     for (std::size_t task = team; task < tasks.size(); task += n_teams)
       run_stack(tasks[task], batch, first, last, out, worker);

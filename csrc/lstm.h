@@ -24,6 +24,10 @@ struct LstmLayer {
 
   int dim() const { return input.depth(); }
   int cell_dim() const { return input.n_columns() / 4; }
+  // The weights that every step reads.
+  std::size_t step_bytes() const {
+    return recurrent.n_bytes() + (projection ? projection->n_bytes() : 0);
+  }
   // A team divides the cells in blocks, so it has no use for more threads than this.
   int n_cell_blocks() const { return ceil_div(cell_dim(), kBlockDepth); }
 };
