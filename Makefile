@@ -29,6 +29,7 @@ lint: .venv/.test .venv/.lint
 bench: .venv/.test
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 	$(BIN)/python benchmarks/limits.py $(filter-out --resume,$(ARGS))
+	$(BIN)/python benchmarks/training.py $(filter-out --resume,$(ARGS))
 
 clean:
 	rm -rf .venv build

@@ -19,14 +19,22 @@ PEERS = {
     "allennlp": (["torch==2.13.0", "numpy", "h5py"], ["--no-deps", "allennlp==2.10.1"]),
     "simple-elmo": (["simple-elmo", "tensorflow-cpu", "tf-keras"],),
 }
+PEER_ENVIRONMENT = {
+    # These keep glibc from returning memory, which saves the peers up to half their time.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
+    "TF_USE_LEGACY_KERAS": "1",
+}
+SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+HELDOUT = SHARED / "data" / "corpus" / "heldout.txt.xz"
 
 
-def argument_parser(description: str) -> argparse.ArgumentParser:
+def argument_parser(description: str, *, corpus: Path = HELDOUT) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--corpus",
         type=Path,
-        default=SHARED / "data" / "corpus" / "heldout.txt.xz",
+        default=corpus,
         help="English text, plain or .xz: a sentence on each line, with spaces between tokens",
     )
     return parser
@@ -67,6 +75,16 @@ def peer_python(peer: str) -> Path:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
         (folder / ".complete").touch()
     return python
+
+
+def run_quietly(command: Sequence[object], *, is_peer: bool, **settings: str) -> str:
+    """What a command prints, in the environment that suits it best."""
+    environment = {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
+    environment |= (PEER_ENVIRONMENT if is_peer else {}) | settings
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{done.args} failed:\n{done.stderr}")
+    return done.stdout
 
 
 def describe_machine() -> str:

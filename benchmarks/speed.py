@@ -5,8 +5,6 @@ peers try another batch size in each round, and everyone's best round counts.
 """
 
 import json
-import os
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -23,15 +21,8 @@ N_TOKENS = 50_000
 BATCH_SIZES = {"small": (32, 16, 64), "original": (64, 32, 128)}
 N_ROUNDS = 3
 BEST = {"throughput": max, "latency": min, "first-vector": min}
-PEER_ENVIRONMENT = {
-    # These keep glibc from returning memory, which saves the peers up to half their time.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
-    "TF_USE_LEGACY_KERAS": "1",
-}
 # TensorFlow's oneDNN kernels help some jobs and slow others tenfold, so simple-elmo tries both.
 VARIANTS = {"simple-elmo": {f" oneDNN={flag}": {"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"}}
-SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 class Runner:
@@ -65,7 +56,6 @@ class Runner:
         self, system: str, job: str, model: Path, batch_size: int, settings: dict[str, str]
     ) -> float:
         is_peer = system in PEERS
-        environment = {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
         command = [
             harness.peer_python(system) if is_peer else sys.executable,
             Path(__file__).with_name("worker.py"),
@@ -73,15 +63,8 @@ class Runner:
             *("--batch-size", batch_size, "--threads", self._threads),
         ]
         started = time.time()
-        done = subprocess.run(
-            list(map(str, command)),
-            env=environment | (PEER_ENVIRONMENT if is_peer else {}) | settings,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            sys.exit(f"{system} failed:\n{done.stderr}")
-        return float(done.stdout.split()[-1]) - (started if job == "first-vector" else 0)
+        printed = harness.run_quietly(command, is_peer=is_peer, **settings)
+        return float(printed.split()[-1]) - (started if job == "first-vector" else 0)
 
 
 def best_figures(runner: Runner, systems: Sequence[str], job: str, size: str) -> dict[str, float]:

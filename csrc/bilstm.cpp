@@ -60,8 +60,9 @@ void BiLstm::run_stack(Task& task, const Batch& batch, State<const float> first,
 }
 
 // The directions never meet, so each gets half the threads. Within a direction, a wide batch is
-// divided by sentences, which needs no barrier, and a narrow one by cells. A narrow batch of a large
-// model is bound by memory, so there the directions take turns, and each has the cache to itself.
+// divided by sentences, which needs no barrier, and a narrow one by cells. A narrow batch of a
+// large model is bound by memory, so there the directions take turns, and each has the cache to
+// itself.
 void BiLstm::run(const Batch& batch, State<const float> first, State<float> last, float* out,
                  const Resources& resources) const {
   if (batch.n_sentences == 0) return;

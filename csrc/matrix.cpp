@@ -1,5 +1,7 @@
 #include "matrix.h"
 
+#include <cstring>
+
 namespace polyseme {
 namespace {
 
@@ -16,7 +18,40 @@ std::size_t panel_bytes(const Format& format, int depth) {
   return total;
 }
 
+void transpose_four(const float* from, std::size_t from_stride, float* to, std::size_t to_stride) {
+  using Four = float __attribute__((vector_size(16)));
+  Four in[4];
+  for (int i = 0; i < 4; ++i) std::memcpy(&in[i], from + i * from_stride, sizeof(Four));
+  for (int j = 0; j < 4; ++j) {
+    const Four column{in[0][j], in[1][j], in[2][j], in[3][j]};
+    std::memcpy(to + j * to_stride, &column, sizeof column);
+  }
+}
+
 }  // namespace
+
+Transposed::Transposed(MatrixView matrix)
+    : n_rows_(matrix.n_columns),
+      n_columns_(matrix.n_rows),
+      values_(std::size_t(n_rows_) * n_columns_) {
+  // In squares of whole cache lines, since rows a power of two apart evict each other.
+  constexpr int kSide = kCacheLine / sizeof(float);
+  for (int top = 0; top < n_columns_; top += kSide) {
+    for (int left = 0; left < n_rows_; left += kSide) {
+      float* const to = values_.data() + std::size_t(left) * n_columns_ + top;
+      const int height = std::min(kSide, n_columns_ - top), width = std::min(kSide, n_rows_ - left);
+      if (height < kSide || width < kSide) {
+        for (int i = 0; i < height; ++i)
+          for (int j = 0; j < width; ++j) to[j * n_columns_ + i] = matrix.row(top + i)[left + j];
+        continue;
+      }
+      for (int j = 0; j < kSide; j += 4)
+        for (int i = 0; i < kSide; i += 4)
+          transpose_four(matrix.row(top + i) + left + j, n_rows_, to + j * n_columns_ + i,
+                         n_columns_);
+    }
+  }
+}
 
 PackedRows::PackedRows(const Format& format, int capacity, int depth)
     : format_(&format),
@@ -61,7 +96,7 @@ void PackedMatrix::pack(Range panels, MatrixView weights, const float* bias, int
     if (bias) gather(bias, panel, &bias_[std::size_t(panel) * kPanelWidth]);
     for (int block = 0; block < count_blocks(depth_); ++block) {
       const int depth = block_depth(depth_, block);
-      dense.assign(kBlockDepth * kPanelWidth, 0.0f);
+      dense.assign(round_up(depth, kDepthMultiple) * kPanelWidth, 0.0f);
       for (int k = 0; k < depth; ++k)
         gather(weights.row(block * kBlockDepth + k), panel, &dense[k * kPanelWidth]);
       format_->pack_block(dense.data(), depth, to);
@@ -87,6 +122,45 @@ void PackedMatrix::apply(int panel, const PackedRows& rows, int n_rows, float* o
   thread_local std::vector<const float*> addends;
   addends.assign(n_rows, &bias_[std::size_t(panel) * kPanelWidth]);
   multiply_add(panel, rows, n_rows, addends.data(), out, out_stride);
+}
+
+void PackedMatrix::apply_all(const PackedRows& rows, int n_rows, float* out) const {
+  const int n_whole = n_columns_ / kPanelWidth, n_left = n_columns_ % kPanelWidth;
+  for (int panel = 0; panel < n_whole; ++panel)
+    apply(panel, rows, n_rows, out + panel * kPanelWidth, n_columns_);
+  if (n_left == 0) return;
+  const Buffer<float> last(std::size_t(n_rows) * kPanelWidth);
+  apply(n_whole, rows, n_rows, last.data(), kPanelWidth);
+  for (std::size_t row = 0; row < std::size_t(n_rows); ++row)
+    std::copy_n(last.data() + row * kPanelWidth, n_left, out + (row + 1) * n_columns_ - n_left);
+}
+
+void add_outer_products(const Format& format, MatrixView left, MatrixView right, float* out,
+                        float* totals, const Worker& worker) {
+  const Buffer<float> dense(kBlockDepth * kPanelWidth);
+  const Buffer<std::byte> block(format.block_bytes(kBlockDepth));
+  const auto [begin, end] = worker.share(right.n_columns / kPanelWidth);
+  for (int first = 0; first < left.n_rows; first += kBlockDepth) {
+    const int depth = std::min(kBlockDepth, left.n_rows - first);
+    const Transposed columns({left.row(first), depth, left.n_columns});
+    PackedRows rows(format, left.n_columns, depth);
+    for (int row = 0; row < left.n_columns; ++row) rows.set(row, columns.view().row(row));
+    std::fill(dense.data() + depth * kPanelWidth, dense.data() + kBlockDepth * kPanelWidth, 0.0f);
+
+    for (int column = begin * kPanelWidth; column < end * kPanelWidth; column += kPanelWidth) {
+      for (int k = 0; k < depth; ++k)
+        std::copy_n(right.row(first + k) + column, kPanelWidth, dense.data() + k * kPanelWidth);
+      if (totals) {
+        float sums[kPanelWidth] = {};
+        for (int k = 0; k < depth; ++k)
+          for (int i = 0; i < kPanelWidth; ++i) sums[i] += dense.data()[k * kPanelWidth + i];
+        for (int i = 0; i < kPanelWidth; ++i) totals[column + i] += sums[i];
+      }
+      format.pack_block(dense.data(), depth, block.data());
+      format.multiply({block.data(), depth, rows.block(0), left.n_columns, nullptr, out + column,
+                       std::size_t(right.n_columns)});
+    }
+  }
 }
 
 }  // namespace polyseme

@@ -19,6 +19,18 @@ struct MatrixView {
   const float* row(std::size_t index) const { return values + index * n_columns; }
 };
 
+class Transposed {
+ public:
+  explicit Transposed(MatrixView matrix);
+
+  MatrixView view() const { return {values_.data(), n_rows_, n_columns_}; }
+
+ private:
+  int n_rows_;
+  int n_columns_;
+  Buffer<float> values_;
+};
+
 // The left side of a product. Layout: [block][row], each a row as Format::pack_row writes it.
 class PackedRows {
  public:
@@ -60,6 +72,8 @@ class PackedMatrix {
   // The same, with the bias for every addend.
   void apply(int panel, const PackedRows& rows, int n_rows, float* out,
              std::size_t out_stride) const;
+  // The same for every panel, into rows of just n_columns values.
+  void apply_all(const PackedRows& rows, int n_rows, float* out) const;
 
  private:
   void pack(Range panels, MatrixView weights, const float* bias, int n_parts);
@@ -72,5 +86,10 @@ class PackedMatrix {
   Buffer<std::byte> blocks_;
   std::vector<float> bias_;  // [panel][kPanelWidth]
 };
+
+// out += transpose(left) x right, and `totals`, unless null, += the sum of right's rows. `right`
+// has a whole number of panels, which the team divides.
+void add_outer_products(const Format& format, MatrixView left, MatrixView right, float* out,
+                        float* totals, const Worker& worker);
 
 }  // namespace polyseme

@@ -1,75 +1,13 @@
-// The Python binding. It checks every shape and index, so that the code beneath can trust them.
-
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
+// The Python module, and its binding for inference.
 
 #include <climits>
-#include <limits>
 
 #include "bilstm.h"
+#include "binding.h"
 #include "encoder.h"
-#include "gil.h"
-#include "isa.h"
-
-namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace polyseme {
 namespace {
-
-template <class T, std::size_t kRank>
-using Array = nb::ndarray<T, nb::ndim<kRank>, nb::c_contig, nb::device::cpu>;
-template <std::size_t kRank>
-using Input = Array<const float, kRank>;
-template <std::size_t kRank>
-using Output = Array<float, kRank>;
-using Ids = Array<const std::int32_t, 1>;
-
-void require(bool condition, const std::string& message) {
-  if (!condition) throw std::invalid_argument(message);
-}
-
-template <class A, class... Sizes>
-void require_shape(const char* name, const A& array, Sizes... sizes) {
-  std::size_t axis = 0;
-  require(((array.shape(axis++) == std::size_t(sizes)) && ...),
-          std::string(name) + " has the wrong shape");
-}
-
-template <class A>
-void require_below(const char* name, const A& ids, int limit) {
-  require(std::all_of(ids.data(), ids.data() + ids.size(),
-                      [limit](std::int32_t id) { return id >= 0 && id < limit; }),
-          std::string(name) + " is out of range");
-}
-
-MatrixView view(const Input<2>& matrix) {
-  return {matrix.data(), int(matrix.shape(0)), int(matrix.shape(1))};
-}
-
-Resources resources(int n_threads) {
-  require(n_threads >= 1, "n_threads must be positive");
-  return {n_threads, check_signals};
-}
-
-const Kernels& find_kernels(const std::string& isa) {
-  for (const InstructionSet& set : instruction_sets())
-    if (set.name == isa) return *set.kernels;
-  throw std::invalid_argument("this CPU can't run " + isa);
-}
-
-std::vector<std::pair<std::string, const Format*>> formats(const Kernels& kernels) {
-  return {{"float32", kernels.float32}, {"bfloat16", kernels.bfloat16}, {"int8", kernels.int8}};
-}
-
-const Format& find_format(const std::string& isa, const std::string& precision) {
-  for (const auto& [name, format] : formats(find_kernels(isa)))
-    if (name == precision && format) return *format;
-  throw std::invalid_argument(isa + " has no " + precision);
-}
 
 nb::dict list_instruction_sets() {
   nb::dict sets;
@@ -143,13 +81,12 @@ void make_layer(LstmLayer* self, const std::string& isa, const std::string& prec
   } else {
     require(dim == cell_dim, "the layer needs a projection");
   }
-  constexpr float kNoClip = std::numeric_limits<float>::infinity();
   new (self) LstmLayer{
       PackedMatrix(format, {weights.data(), dim, 4 * cell_dim}, bias.data(), 4, threads),
       PackedMatrix(format, {view(weights).row(dim), dim, 4 * cell_dim}, nullptr, 4, threads),
       std::move(packed),
-      cell_clip.value_or(kNoClip),
-      projection_clip.value_or(kNoClip),
+      limit_of(cell_clip),
+      limit_of(projection_clip),
       adds_input};
 }
 
@@ -216,4 +153,5 @@ NB_MODULE(_kernels, module) {
              "forward_ids"_a, "backward_ids"_a, "offsets"_a, "cells"_a, "hidden"_a,
              "last_cells"_a.noconvert(), "last_hidden"_a.noconvert(), "out"_a.noconvert(),
              "n_threads"_a);
+  bind_training(module);
 }

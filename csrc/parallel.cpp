@@ -1,5 +1,7 @@
 #include "parallel.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
@@ -20,12 +22,36 @@ constexpr int kSpinsBeforeYield = 2000;
 
 struct Stopped {};
 
+template <class Function>
+Function* find_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+// Calls run(0), run(1)... on the threads of the OpenMP runtime that is already in the process.
+// Does nothing, and returns false, if there is none or it won't give that many.
+bool run_on_openmp(int n_threads, const std::function<void(int)>& run) {
+  using Parallel = void(void (*body)(void*), void* data, unsigned n_threads, unsigned flags);
+  static const auto parallel = find_function<Parallel>("GOMP_parallel");
+  static const auto thread_number = find_function<int()>("omp_get_thread_num");
+  static const auto thread_count = find_function<int()>("omp_get_num_threads");
+  if (!parallel || !thread_number || !thread_count) return false;
+  std::atomic<bool> has_run{false};
+  std::function<void()> body = [&] {
+    if (thread_count() != n_threads) return;
+    has_run = true;
+    run(thread_number());
+  };
+  parallel([](void* data) { (*static_cast<decltype(body)*>(data))(); }, &body, n_threads, 0);
+  return has_run;
+}
+
 }  // namespace
 
+void Worker::check() const {
+  if (stop_.load(std::memory_order_relaxed)) throw Stopped{};
+}
+
 void Worker::sync() const {
-  const auto check = [this] {
-    if (stop_.load(std::memory_order_relaxed)) throw Stopped{};
-  };
   check();
   if (team_size_ == 1) return;
   const unsigned generation = barrier_.generation.load(std::memory_order_relaxed);
@@ -76,6 +102,7 @@ void run_teams(int n_teams, int team_size, double work, const Resources& resourc
   const bool caller_works = work < kUninterruptedWork;
   std::vector<std::thread> threads;
   attempt([&] {
+    if (resources.borrows_threads && n_workers > 1 && run_on_openmp(n_workers, run_worker)) return;
     for (int index = caller_works; index < n_workers; ++index)
       threads.emplace_back(run_worker, index);
     if (caller_works) return run_worker(0);

@@ -13,11 +13,16 @@ struct Resources {
   int n_threads;
   // Called now and then on the caller's thread. Throwing from it stops the work.
   std::function<void()> poll;
+  // Between PyTorch's operations its OpenMP threads spin, and new threads would have to fight them
+  // for the cores. So those are borrowed where they exist, and then there is no polling.
+  bool borrows_threads = false;
 };
 
 struct Range {
   int begin;
   int end;
+
+  int size() const { return end - begin; }
 };
 
 // One thread of a team. A team shares a task, and different teams never meet.
@@ -36,7 +41,10 @@ class Worker {
     const auto start = [&](long long rank) { return int(count * rank / team_size_); };
     return {start(rank_), start(rank_ + 1)};
   }
-  // Waits for the rest of the team. Unwinds the task if the call has been stopped.
+  bool leads() const { return rank_ == 0; }
+  // Unwinds the task if the call has been stopped.
+  void check() const;
+  // Checks, and waits for the rest of the team.
   void sync() const;
 
  private:

@@ -7,7 +7,7 @@ import warnings
 import pytest
 from hypothesis import settings
 from reference import make_weights
-from support import Outcome
+from support import Outcome, grammar_text
 
 import polyseme
 from polyseme import cli
@@ -51,6 +51,23 @@ def tiny_copy(tiny, tmp_path):
 @pytest.fixture(scope="session")
 def elmo(tiny):
     return polyseme.load(tiny)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "corpus.txt"
+    path.write_text(grammar_text(1000))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """The folder of a run that has learnt the corpus."""
+    from polyseme.pretrain import pretrain
+
+    folder = tmp_path_factory.mktemp("runs") / "trained"
+    pretrain(corpus, folder, size="tiny", max_steps=150, batch_size=16, unroll=16, threads=1)
+    return folder
 
 
 @pytest.fixture

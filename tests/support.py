@@ -18,6 +18,8 @@ SHARED = Path(os.environ.get("POLYSEME_SHARED", Path(__file__).parents[2] / "sha
 GOLDEN = json.loads((REFERENCE / "golden" / "sentences.json").read_text(encoding="utf-8"))
 SENTENCES = GOLDEN["sentences"]
 
+MARKERS = ("<S>", "</S>", "<UNK>")
+
 ISAS = list(instruction_sets())
 BACK_ENDS = [(isa, name) for isa, names in instruction_sets().items() for name in names]
 NATIVE_BACK_ENDS = [(isa, name) for isa, name in BACK_ENDS if isa != "numpy"]
@@ -62,7 +64,7 @@ def random_checkpoint(cnn="small", word_dim=0, alphabet=(), vocabulary=(), **lst
         config=Config(cnn=cnn, lstm=lstm, word_dim=word_dim),
         tensors=tensors,
         alphabet=tuple(alphabet),
-        words=("<S>", "</S>", "<UNK>", "w1", "w2", "abcdefg") if word_dim else (),
+        words=(*MARKERS, "w1", "w2", "abcdefg") if word_dim else (),
         vocabulary=tuple(vocabulary),
     )
     rng = np.random.default_rng(0)
@@ -70,6 +72,16 @@ def random_checkpoint(cnn="small", word_dim=0, alphabet=(), vocabulary=(), **lst
         scale = 0.5 if name in ("characters", "words") or len(shape) == 1 else shape[-2] ** -0.5
         tensors[name] = rng.normal(0, scale, shape).astype(np.float32)
     return checkpoint
+
+
+def grammar_text(n_sentences, seed=0):
+    """Sentences in which each verb has one object, so that there is something to learn."""
+    rng = np.random.default_rng(seed)
+    who = ("the cat", "a dog", "my aunt", "the old king")
+    what = ("drinks milk", "reads books", "climbs trees", "sings songs", "paints walls")
+    when = ("", " today", " at night")
+    parts = (rng.choice(choices, n_sentences) for choices in (who, what, when))
+    return "".join(f"{a} {b}{c} .\n" for a, b, c in zip(*parts, strict=True))
 
 
 @dataclass

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from support import REFERENCE, SENTENCES, assert_close, random_checkpoint, read_golden
+from support import MARKERS, REFERENCE, SENTENCES, assert_close, random_checkpoint, read_golden
 
 import polyseme
 from polyseme import ModelError
@@ -293,7 +293,9 @@ def test_a_folder_with_both_formats_says_which_is_used(tiny_copy, seeded):
 
 
 def test_our_format_holds_every_variant(tmp_path):
-    original = random_checkpoint(word_dim=3, alphabet="a好", vocabulary=["x", "y"], forget_bias=0.0)
+    original = random_checkpoint(
+        word_dim=3, alphabet="a好", vocabulary=[*MARKERS, "x"], forget_bias=0.0
+    )
     original.tensors["projection.weight"] = np.asfortranarray(original.tensors["projection.weight"])
     write_checkpoint(original, tmp_path / "model")
     with open_checkpoint(tmp_path / "model") as loaded:

@@ -13,22 +13,46 @@ from support import GOLDEN, ISAS, REFERENCE, SENTENCES, assert_close, read_golde
 
 import polyseme
 from polyseme.checkpoint import State, open_checkpoint
-from polyseme.engine import Engine
+from polyseme.embedder.embedder import start_back_end
+from polyseme.nn import BiLM
 from polyseme.text import Batch
 
 TINY_SIZES = [path.stem for path in sorted((REFERENCE / "golden").glob("*.npz"))]
 
 
-@pytest.fixture(params=ISAS)
-def isa(request, monkeypatch):
-    monkeypatch.setenv("POLYSEME_ISA", request.param)
-    return request.param
+@pytest.fixture(params=[*ISAS, "torch-cpu"])
+def device(request, monkeypatch):
+    """Each instruction set in turn, and then the back end that a GPU would use."""
+    if request.param in ISAS:
+        monkeypatch.setenv("POLYSEME_ISA", request.param)
+    return "cpu" if request.param in ISAS else request.param
 
 
-def run_with_state(folder, batches):
+@pytest.fixture(params=[*ISAS, "torch-cpu", "BiLM", "BiLM without kernels"])
+def vectors(request, monkeypatch):
+    """A function from a model and sentences to their arrays."""
+    name = request.param
+    monkeypatch.setenv(
+        "POLYSEME_ISA", name if name in ISAS else ISAS[0] if name == "BiLM" else "numpy"
+    )
+
+    def by_embedder(model, sentences):
+        elmo = polyseme.load(model, device="cpu" if name in ISAS else name)
+        assert (name if name in ISAS else "PyTorch") in repr(elmo)
+        return elmo.embed(sentences)
+
+    def by_module(model, sentences):
+        bilm = BiLM.from_pretrained(model)
+        output = bilm(bilm.prepare(sentences))
+        return [output.layers[:, row, mask].numpy() for row, mask in enumerate(output.mask)]
+
+    return by_module if name.startswith("BiLM") else by_embedder
+
+
+def run_with_state(folder, batches, device):
     """As the older tools do: each row of a batch goes on from where that row last ended."""
     with open_checkpoint(folder) as checkpoint:
-        engine = Engine(checkpoint)
+        engine = start_back_end(checkpoint, device=device)
     kept = State.zeros(engine.config.lstm, max(map(len, batches)))
     results = []
     for sentences in batches:
@@ -45,50 +69,49 @@ def test_seeded_weights_are_those_that_the_golden_files_were_made_with(tmp_path)
 
 
 @pytest.mark.parametrize("size", TINY_SIZES)
-def test_tiny_models(isa, seeded, size):
-    elmo = polyseme.load(seeded(size))
-    assert isa in repr(elmo)
-    assert_close(elmo.embed(SENTENCES), read_golden(REFERENCE / "golden" / f"{size}.npz"), 5e-5)
+def test_tiny_models(vectors, seeded, size):
+    expected = read_golden(REFERENCE / "golden" / f"{size}.npz")
+    assert_close(vectors(seeded(size), SENTENCES), expected, 5e-5)
 
 
 @pytest.mark.parametrize("size", ["tiny", "odd", "layers3"])
-def test_state_carried_between_batches(isa, seeded, size):
+def test_state_carried_between_batches(device, seeded, size):
     batches = [[SENTENCES[index] for index in batch] for batch in GOLDEN["batches"]]
     expected = read_golden(REFERENCE / "golden" / f"{size}.npz", "stateful")
-    assert_close(run_with_state(seeded(size), batches), expected, 5e-5)
+    assert_close(run_with_state(seeded(size), batches, device), expected, 5e-5)
 
 
 @pytest.mark.parametrize(
     "size",
     ["small", *(pytest.param(size, marks=pytest.mark.slow) for size in ("medium", "original"))],
 )
-def test_published_shapes(isa, seeded, size):
+def test_published_shapes(vectors, seeded, size):
     expected = read_golden(shared(f"reference/golden/{size}.npz"))
-    assert_close(polyseme.load(seeded(size)).embed(SENTENCES), expected, 5e-5)
+    assert_close(vectors(seeded(size), SENTENCES), expected, 5e-5)
 
 
 @pytest.mark.parametrize(("name", "atol"), [("tf-checkpoint", 5e-5), ("trained", 2e-4)])
-def test_trained_models(isa, name, atol):
+def test_trained_models(vectors, name, atol):
     folder = shared(f"reference/{name}")
-    assert_close(polyseme.load(folder).embed(SENTENCES), read_golden(folder / "golden.npz"), atol)
+    assert_close(vectors(folder, SENTENCES), read_golden(folder / "golden.npz"), atol)
 
 
 @pytest.mark.parametrize("name", ["word-input", "no-lstm-projection", "one-layer"])
-def test_rarer_layouts(isa, name):
+def test_rarer_layouts(vectors, name):
     folder = shared(f"reference/variants/{name}")
     sentences = json.loads((folder.parent / "sentences.json").read_bytes())["sentences"]
     expected = read_golden(folder / "golden.npz")
-    assert_close(polyseme.load(folder).embed(sentences), expected, 5e-5)
+    assert_close(vectors(folder, sentences), expected, 5e-5)
 
 
 @pytest.mark.parametrize(
     "sentences_file", ["allennlp/sentences.json", "bilm-tf/model/lm_embeddings_sentences.json"]
 )
-def test_tensorflow_outputs_with_state(isa, sentences_file):
+def test_tensorflow_outputs_with_state(device, sentences_file):
     path = shared(f"reference/{sentences_file}")
     lists = json.loads(path.read_text(encoding="utf-8"))
     batches = [[text.split() for text in texts] for texts in zip(*lists, strict=True)]
-    results = run_with_state(path.parent, batches)
+    results = run_with_state(path.parent, batches, device)
     for row in range(3):
         with h5py.File(path.parent / f"lm_embeddings_{row}.hdf5") as file:
             expected = [np.hstack(file[str(index)][()]) for index in range(10)]

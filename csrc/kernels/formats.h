@@ -14,9 +14,6 @@
 namespace polyseme {
 namespace {
 
-// Depths are padded with zeros to a multiple of this: four steps of the deepest group.
-constexpr int kDepthMultiple = 16;
-
 constexpr int padded(int depth) {
   return (depth + kDepthMultiple - 1) / kDepthMultiple * kDepthMultiple;
 }

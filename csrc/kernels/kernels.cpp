@@ -7,6 +7,7 @@
 #include "kernels.h"
 
 #include "gates.h"
+#include "gradients.h"
 #include "product.h"
 
 namespace polyseme {
@@ -27,6 +28,9 @@ constinit const Kernels POLYSEME_KERNELS{
     .lstm_gates = lstm_gates,
     .highway_gates = highway_gates,
     .convolve = convolve,
+    .float32_tape = &kGateTape<Float32>,
+    .bfloat16_tape = &kGateTape<BFloat16>,
+    .find_best_windows = find_best_windows,
 };
 
 }  // namespace polyseme

@@ -16,6 +16,8 @@ namespace polyseme {
 // A weight matrix is cut into panels of columns, and a panel into blocks of rows.
 inline constexpr int kPanelWidth = 64;
 inline constexpr int kBlockDepth = 512;
+// Depths are padded with zeros to a multiple of this: four steps of the deepest group.
+inline constexpr int kDepthMultiple = 16;
 // An LSTM panel holds 4 gates of 16 cells; a highway panel, 32 transforms and their 32 gates.
 inline constexpr int kPanelCells = kPanelWidth / 4;
 inline constexpr int kPanelHighways = kPanelWidth / 2;
@@ -36,10 +38,23 @@ struct BlockProduct {
 struct Format {
   std::size_t row_bytes;
   std::size_t (*block_bytes)(int depth);
-  // `weights` is kBlockDepth x kPanelWidth, and zero from row `depth` on.
+  // `weights` has `depth` rows of kPanelWidth, and then zeros up to the padded depth.
   void (*pack_block)(const float* weights, int depth, std::byte* block);
   void (*pack_row)(const float* values, int depth, std::byte* row);
   void (*multiply)(const BlockProduct& product);
+};
+
+// An LSTM's activations in training. Both work on the kPanelCells cells of one panel, in n_rows
+// rows.
+struct GateTape {
+  std::size_t row_bytes;
+  // Like Kernels::lstm_gates, with rows of `cells` and `out` cell_dim apart. Fills the tape.
+  void (*record)(const float* gates, int n_rows, float cell_clip, float* cells, float* out,
+                 std::size_t cell_dim, std::byte* tape);
+  // From the gradients of `out` (rows kPanelWidth apart) and of the new cells, to those of the old
+  // cells, in place, and of the gates, whose rows are [gate][cell_dim].
+  void (*rewind)(const std::byte* tape, int n_rows, const float* gated_grads, float* cell_grads,
+                 float* gate_grads, std::size_t cell_dim);
 };
 
 struct Kernels {
@@ -57,6 +72,14 @@ struct Kernels {
   // windows. taps[k][c] holds the kPanelWidth responses to character c at offset k of a window.
   void (*convolve)(const float* taps, int width, int n_characters, const std::int32_t* word,
                    int n_windows, bool use_tanh, float* out);
+
+  const GateTape* float32_tape;
+  const GateTape* bfloat16_tape;
+  // As `convolve` with no activation, under a multiple of kPanelCells filters. Also says which
+  // window was the best for each.
+  void (*find_best_windows)(const float* taps, int width, int n_characters, int n_filters,
+                            const std::int32_t* word, int n_windows, float* responses,
+                            std::int32_t* windows);
 };
 
 }  // namespace polyseme

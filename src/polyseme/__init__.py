@@ -9,6 +9,7 @@ from polyseme.errors import (
     OutputError,
     PolysemeError,
     PolysemeWarning,
+    TrainingError,
     UsageError,
 )
 
@@ -26,6 +27,7 @@ __all__ = [
     "PolysemeError",
     "PolysemeWarning",
     "Token",
+    "TrainingError",
     "UsageError",
     "convert",
     "load",

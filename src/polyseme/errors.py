@@ -1,9 +1,12 @@
 """What a user's mistake raises. Each message says where, what was found and what to do."""
 
+import math
 import warnings
 from collections.abc import Collection
 from importlib import import_module
+from numbers import Integral, Real
 from types import ModuleType
+from typing import Any
 
 
 class PolysemeError(Exception):
@@ -26,6 +29,10 @@ class OutputError(PolysemeError):
     """An output can't be written."""
 
 
+class TrainingError(PolysemeError):
+    """Training has diverged."""
+
+
 class PolysemeWarning(UserWarning):
     """The work goes on, but perhaps not as the user expects."""
 
@@ -37,6 +44,23 @@ def warn(message: str) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise UsageError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    least: float | None = None,
+    below: float = math.inf,
+    whole: bool = False,
+) -> None:
+    """Without `least`, the number must be positive."""
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and (value > 0 if least is None else value >= least) and value < below):
+        kind = "whole number" if whole else "number"
+        wanted = f"a positive {kind}" if least is None else f"a {kind} of at least {least}"
+        limit = f" and below {below}" if below < math.inf else ""
+        raise UsageError(f"{name} must be {wanted}{limit}; got {value!r}.")
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

@@ -9,6 +9,7 @@ class Progress(NamedTuple):
     done: int
     total: int | None  # an estimate, or None where there is none
     unit: Literal["bytes", "tokens"]
+    note: str = ""
 
 
 OnProgress = Callable[[Progress], None]

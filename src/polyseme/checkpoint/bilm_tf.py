@@ -71,7 +71,7 @@ def open_hdf5(weights: Path, options: Path, vocabulary: Path | None) -> Iterator
             tokenizer = str(file.attrs.get(_TOKENIZER_ATTRIBUTE, "words"))
         if not any(name.startswith("RNN_") for name in found):
             raise ModelError(f"{weights} is an HDF5 file, but has no ELMo weights (no RNN_0).")
-        config = _read_options(options, found)
+        config = read_options(options, found)
         if config.word_dim and "char_embed" in found:
             raise ModelError(
                 f"{options} contradicts {weights}: it has no char_cnn, but the weights have one."
@@ -191,7 +191,8 @@ def _read_lines(path: Path, encoding: str | None = None) -> list[str]:
         raise ModelError(str(error)) from error
 
 
-def _read_options(path: Path, found: Shapes) -> Config:
+def read_options(path: Path, found: Shapes) -> Config:
+    """`found` has the datasets of the weights that go with these options, if there are any."""
     try:
         return _as_config(json.loads("".join(_read_lines(path))), found)
     except (json.JSONDecodeError, RecursionError) as error:

@@ -48,6 +48,8 @@ class Checkpoint:
             raise ValueError(f"there is no tokenizer called {self.tokenizer!r}")
         if self.config.word_dim and (missing := {BEGIN, END, UNKNOWN}.difference(self.words)):
             raise ValueError(f"the vocabulary lacks {' and '.join(sorted(missing))}")
+        if self.vocabulary and (missing := {BEGIN, END, UNKNOWN}.difference(self.vocabulary)):
+            raise ValueError(f"the softmax lacks {' and '.join(sorted(missing))}")
 
     def shapes(self) -> Shapes:
         config, lstm = self.config, self.config.lstm
@@ -76,6 +78,7 @@ class Checkpoint:
         if self.vocabulary:  # a row for each word, as the sampled softmax gathers them
             shapes["softmax.weight"] = (len(self.vocabulary), lstm.projection_dim)
             shapes["softmax.bias"] = (len(self.vocabulary),)
+            shapes["softmax.prior"] = (len(self.vocabulary),)  # the log of each word's frequency
         return shapes
 
     @property

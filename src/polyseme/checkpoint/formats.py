@@ -15,6 +15,7 @@ from polyseme.checkpoint.catalogue import CATALOGUE, FOREIGN_ADDRESSES, SEQVEC
 from polyseme.checkpoint.container import Checkpoint
 from polyseme.checkpoint.layout import (
     HDF5_SUFFIXES,
+    MODEL_FILE,
     file_kind,
     find_companion,
     find_weights,
@@ -103,7 +104,7 @@ def convert(
             f"convert writes no archives, so name a file or folder, not {destination}."
         )
     if path.is_dir() or not named:
-        path /= "weights.hdf5" if to == "hdf5" else "model.safetensors"
+        path /= "weights.hdf5" if to == "hdf5" else MODEL_FILE
     with open_checkpoint(source, options=options, progress=progress) as checkpoint:
         checkpoint = replace(checkpoint, tokenizer=tokenizer or checkpoint.tokenizer)
         if to == "hdf5":

@@ -7,6 +7,8 @@ from polyseme.checkpoint.bilm_tf import holds_weights
 from polyseme.errors import ModelError, warn
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
+MODEL_FILE = "model.safetensors"
+TRAINING_FILE = "training.safetensors"  # lies beside the model in a run's folder
 
 TF_HUB = "a TensorFlow Hub module"
 EFML = "an ELMoForManyLangs model"
@@ -46,7 +48,9 @@ def find_weights(folder: Path, *, name: object) -> Path:
         below = "*/" * depth
         # macOS leaves a "._" twin of each file in its archives.
         files = sorted(path for path in folder.glob(f"{below}[!.]*") if path.is_file())
-        ours = [path for path in files if path.suffix == ".safetensors"]
+        ours = [
+            path for path in files if path.suffix == ".safetensors" and path.name != TRAINING_FILE
+        ]
         theirs = [
             path for path in files if path.suffix.lower() in HDF5_SUFFIXES and holds_weights(path)
         ]

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from polyseme.checkpoint.config import Config
-from polyseme.checkpoint.container import Checkpoint, LazyTensors, find_mismatch
+from polyseme.checkpoint.container import Checkpoint, Floats, LazyTensors, find_mismatch
 from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored
 
@@ -18,29 +22,42 @@ _WORD_LISTS = ("alphabet", "words", "vocabulary")
 @contextmanager
 def open_stored(path: Path) -> Iterator[Checkpoint]:
     with StoredFile(path, kind=_KIND, newest_version=_FORMAT_VERSION) as file:
-        header, found = file.header, file.shapes()
-        try:
-            checkpoint = Checkpoint(
-                **{
-                    **header,
-                    **{key: tuple(header[key]) for key in _WORD_LISTS},
-                    "config": Config.from_dict(header["config"]),
-                },
-                tensors=LazyTensors(found, file.read, lambda name: f"{path}: {name}"),
-            )
-        except (KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"{path} has an invalid header: {error}.") from error
-        if mismatch := find_mismatch(checkpoint.shapes(), found):
+        outline, found = read_outline(file.header, path), file.shapes()
+        if mismatch := find_mismatch(outline.shapes(), found):
             raise ModelError(f"{path} contradicts its own header: {mismatch}.")
-        yield checkpoint
+        yield replace(
+            outline, tensors=LazyTensors(found, file.read, lambda name: f"{path}: {name}")
+        )
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    header = {
+    """A tensor is stored as float16 if that loses nothing."""
+    tensors = {name: _narrowest(values) for name, values in checkpoint.tensors.items()}
+    write_stored(
+        path, tensors, kind=_KIND, format_version=_FORMAT_VERSION, header=describe(checkpoint)
+    )
+
+
+def describe(checkpoint: Checkpoint) -> dict[str, Any]:
+    """All but the tensors, for JSON."""
+    return {
         "config": asdict(checkpoint.config),
         "tokenizer": checkpoint.tokenizer,
         **{key: getattr(checkpoint, key) for key in _WORD_LISTS},
     }
-    write_stored(
-        path, checkpoint.tensors, kind=_KIND, format_version=_FORMAT_VERSION, header=header
-    )
+
+
+def read_outline(header: dict[str, Any], path: Path) -> Checkpoint:
+    """The inverse of `describe`: a checkpoint with no tensors."""
+    try:
+        lists = {key: tuple(header[key]) for key in _WORD_LISTS}
+        fields = {**header, **lists, "config": Config.from_dict(header["config"])}
+        return Checkpoint(**fields, tensors={})
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelError(f"{path} has an invalid header: {error}.") from error
+
+
+def _narrowest(values: Floats) -> NDArray[Any]:
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float16)
+    return narrow if np.array_equal(narrow, values) else values

@@ -6,7 +6,9 @@ import typer
 
 from polyseme import __version__
 from polyseme.cli.embed import embed
+from polyseme.cli.language_model import perplexity, suggest
 from polyseme.cli.models import convert, info, models
+from polyseme.cli.pretrain import pretrain
 from polyseme.cli.terminal import reporting
 
 app = typer.Typer(
@@ -16,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # importing Rich would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (embed, models, info, convert):
+for command in (embed, models, info, convert, pretrain, perplexity, suggest):
     app.command()(command)
 
 

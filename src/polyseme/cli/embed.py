@@ -13,8 +13,7 @@ import typer
 
 from polyseme.cli import options as shared
 from polyseme.cli.options import option
-from polyseme.cli.terminal import progress_bars, say
-from polyseme.errors import UsageError
+from polyseme.cli.terminal import printable, progress_bars, say
 
 if TYPE_CHECKING:
     from polyseme.data.outputs import Embedded
@@ -51,46 +50,32 @@ def embed(
         ),
     ] = None,
     pool: Annotated[str | None, option("mean|max", "One vector for each sentence.")] = None,
-    split_sentences: Annotated[
-        bool, typer.Option("--split-sentences", help="Split each line or cell into sentences.")
-    ] = False,
-    language: Annotated[str, option("CODE", "Whose rules to split by. By default en.")] = "en",
-    pretokenized: Annotated[
-        bool, typer.Option("--pretokenized", help="The same as --tokenizer whitespace.")
-    ] = False,
+    split_sentences: shared.SplitSentences = False,
+    language: shared.Language = None,
+    pretokenized: shared.Pretokenized = False,
     tokenizer: shared.Tokenizer = None,
     warm_up: shared.WarmUp = None,
     precision: shared.Precision = "float32",
     device: shared.Device = "cpu",
     threads: shared.Threads = None,
-    column: Annotated[
-        str | None, option("COLUMN", "The text's column or field: a name, or an index from 0.")
-    ] = None,
+    column: shared.Column = None,
     id_column: Annotated[str | None, option("COLUMN", "The ids' column or field.", "--id")] = None,
     id_field: Annotated[
         int | None, option("N", "Take a FASTA id from this field between |s, counting from 0.")
     ] = None,
-    file_format: Annotated[
-        str | None, option("NAME", "text, jsonl, csv, tsv, conllu or fasta.", "--format")
-    ] = None,
-    encoding: Annotated[str | None, option("NAME", "The input's encoding, such as cp1251.")] = None,
-    delimiter: Annotated[str | None, option("CHAR", "What separates cells: ; or tab, say.")] = None,
-    header: Annotated[
-        bool | None, typer.Option(help="Whether a table has a header.", show_default=False)
-    ] = None,
-    quoting: Annotated[
-        bool | None, typer.Option(help='Whether " encloses cells.', show_default=False)
-    ] = None,
+    file_format: shared.Format = None,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header: shared.Header = None,
+    quoting: shared.Quoting = None,
 ) -> None:
     """Write the vectors of every sentence in a file."""
     from polyseme.data.outputs import choose_writer, jsonl
     from polyseme.data.source import ReadOptions, Source
-    from polyseme.pipelines.embed import CorpusRun, ModelSettings
+    from polyseme.pipelines.embed import CorpusRun
+    from polyseme.pipelines.settings import ModelSettings
 
-    if pretokenized and tokenizer not in (None, "whitespace"):
-        raise UsageError(f"--pretokenized and --tokenizer {tokenizer} contradict each other.")
-    if not re.fullmatch("[a-z]{2,3}", language):
-        raise UsageError(f"--language takes a code such as en, de or zh; got {language!r}.")
+    tokenizer = shared.tokenizer_for(tokenizer, pretokenized)
     to_file = output is not None and str(output) != "-"
     write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
     reading = ReadOptions(
@@ -99,19 +84,11 @@ def embed(
         column=column,
         id_column=id_column,
         id_field=id_field,
-        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        delimiter=delimiter,
         header=header,
         quoting=quoting,
     )
-    settings = ModelSettings(
-        model=model,
-        options=options,
-        tokenizer="whitespace" if pretokenized else tokenizer,
-        precision=precision,
-        device=device,
-        threads=threads,
-        warm_up=warm_up,
-    )
+    settings = ModelSettings(model, options, tokenizer, precision, device, threads, warm_up)
     if output and write:
         settings.protect_from(output)
     is_preview = output is None and sys.stdout.isatty()
@@ -123,7 +100,7 @@ def embed(
             elmo,
             layers=_parse_layers(layers),
             pool=pool,
-            split_language=language if split_sentences else None,
+            split_language=(language or "en") if split_sentences else None,
             limit=_PREVIEW_SENTENCES if is_preview else None,
             progress=progress,
         )
@@ -163,6 +140,5 @@ def _preview(sentences: Iterable["Embedded"]) -> str:
         more = " ..." if len(sentence.tokens) > _PREVIEW_TOKENS else ""
         text = f"{sentence.id or number}: {' '.join(sentence.tokens[:_PREVIEW_TOKENS])}{more}"
         values = "".join(f" {value:7.3f}" for value in islice(vectors.flat, 6))
-        shown = "".join(letter if letter.isprintable() else "?" for letter in text)
-        lines += [shown, f"    {vectors.shape}{values}{' ...' if values else ''}"]
+        lines += [printable(text), f"    {vectors.shape}{values}{' ...' if values else ''}"]
     return "\n".join(lines)

@@ -14,10 +14,8 @@ from polyseme.cli.terminal import progress_bars, say
 if TYPE_CHECKING:
     from polyseme.checkpoint import Checkpoint
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-
-def models(as_json: AsJson = False) -> None:
+def models(as_json: shared.AsJson = False) -> None:
     """List the published models that can be loaded by name."""
     from polyseme.checkpoint import CATALOGUE
 
@@ -43,7 +41,7 @@ def models(as_json: AsJson = False) -> None:
 
 
 def info(
-    model: shared.Model = None, options: shared.Options = None, as_json: AsJson = False
+    model: shared.Model = None, options: shared.Options = None, as_json: shared.AsJson = False
 ) -> None:
     """Show how models run on this machine, and what a model is."""
     from polyseme.checkpoint import open_checkpoint
@@ -87,6 +85,7 @@ def _describe(checkpoint: "Checkpoint") -> dict[str, object]:
         "lstm_layers": config.lstm.n_layers,
         "lstm_cells": config.lstm.cell_dim,
         "dim": config.dim,
+        "softmax_words": len(checkpoint.vocabulary),
         "tokenizer": checkpoint.tokenizer,
     }
 

@@ -16,6 +16,11 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that would steer a terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     """Turn what a user can cause into one message and an exit status."""
@@ -49,7 +54,7 @@ def _fail(message: str) -> NoReturn:
 @contextmanager
 def progress_bars() -> Iterator[OnProgress]:
     """A callback that draws the latest task's bar, if stderr is a terminal."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or os.environ.get("RANK", "0") != "0":  # torchrun's first draws
         yield ignore_progress
         return
     from rich import filesize, progress
@@ -75,6 +80,7 @@ def progress_bars() -> Iterator[OnProgress]:
         task = bars.tasks[0]
         show = filesize.decimal if update.unit == "bytes" else "{:,} tokens".format
         amount = show(update.done) + (f", {show(round(task.speed))}/s" if task.speed else "")
+        amount += f", {update.note}" if update.note else ""
         bars.update(task.id, completed=update.done, total=update.total, amount=amount)
 
     with bars:

@@ -12,16 +12,13 @@ from typing import NamedTuple
 from polyseme.checkpoint import Floats, State
 from polyseme.embedder.layers import LayerChoice
 from polyseme.embedder.results import PooledVectors, TokenVectors
-from polyseme.engine import Engine
+from polyseme.engine import BackEnd
 from polyseme.text import BEGIN, END, Batch
 
 Words = Sequence[str]
 
-_RUN_BYTES = 48 << 20  # of vectors, in one run
-_RUN_TOKENS = 16_384
-# With fewer rows, a step doesn't hide the reading of the weights. More would crowd the caches.
-_FEWEST_ROWS = 96
-_MOST_ROWS = 256
+_RUN_STEPS = 64  # a run has at most as many tokens as this many steps of the most rows
+_FEWEST_ROWS = 96  # with fewer, a step doesn't hide the reading of the weights
 # A stream reads ahead until it reaches one of these, so that it has sentences to sort.
 _WINDOW_BYTES = 64 << 20
 _WINDOW_TOKENS = 65_536
@@ -40,11 +37,12 @@ class _Piece(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, engine: Engine, warm_up: Iterable[Words]) -> None:
+    def __init__(self, engine: BackEnd, warm_up: Iterable[Words]) -> None:
         self._engine = engine
         self._dim = engine.config.dim
         token_bytes = 4 * (engine.config.lstm.n_layers + 1) * self._dim
-        self._run_tokens = max(min(_RUN_BYTES // token_bytes, _RUN_TOKENS), _MOST_ROWS)
+        most_tokens = min(engine.run_bytes // token_bytes, _RUN_STEPS * engine.most_rows)
+        self._run_tokens = max(most_tokens, engine.most_rows)
 
         state = None
         for words in warm_up:
@@ -52,7 +50,7 @@ class Batcher:
                 state = piece.state
         # Every sentence opens with the same step, so it is taken once. The step on the closing
         # marker comes after every token, so it is never taken.
-        _, self._opened = engine.run(Batch.of([[BEGIN]], [[END]]), state)
+        self.opening, self._opened = engine.run(Batch.of([[BEGIN]], [[END]]), state)
 
     def windows(
         self, sentences: Iterable[Words], choice: LayerChoice, pool: str | None
@@ -105,7 +103,7 @@ class Batcher:
             if not lengths[index]:
                 break
             is_full = len(group) >= _FEWEST_ROWS and n_tokens + lengths[index] > self._run_tokens
-            if is_full or len(group) == _MOST_ROWS:
+            if is_full or len(group) == self._engine.most_rows:
                 yield group
                 group, n_tokens = [], 0
             group.append(index)

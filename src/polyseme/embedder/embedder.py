@@ -1,22 +1,25 @@
 """The public face of a biLM."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, overload
 
 import numpy as np
 
-from polyseme.checkpoint import Floats, open_checkpoint
+from polyseme.checkpoint import Checkpoint, Floats, open_checkpoint
 from polyseme.embedder import warm_up as automatic
 from polyseme.embedder.batching import Batcher, Words, ignore_count
 from polyseme.embedder.layers import LayerChoice, Layers
 from polyseme.embedder.results import POOLS
-from polyseme.engine import PRECISIONS, Engine
-from polyseme.errors import UsageError, check_choice
+from polyseme.embedder.scoring import Perplexity, Scorer
+from polyseme.engine import PRECISIONS, BackEnd, Engine
+from polyseme.errors import ModelError, UsageError, check_choice, check_number, import_extra
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
-from polyseme.text import Token, Tokenizer, TokenizerChoice
+from polyseme.text import Sentence, Token, Tokenizer, TokenizerChoice, as_words
 
-Sentence = str | Iterable[str] | Iterable[Token]
+_DEVICES = re.compile(r"cpu|cuda(:[0-9]+)?|torch-cpu")
 
 
 def load(
@@ -38,18 +41,30 @@ def load(
         tokenizer: "words", "whitespace", "chars", "zh", or a function from a text to its tokens.
             The default comes with the model.
         precision: "float32", "bfloat16" or "int8". Results are float32 in each case.
-        device: "cpu".
+        device: "cpu" for the native kernels; "cuda", "cuda:N" or "torch-cpu" for PyTorch.
         threads: by default, as many as the process has CPUs to use.
         warm_up: sentences to read first, or "auto" for a fixed text or protein. Every sentence
             then starts from the state that they left, in place of zeros.
         progress: called as a download goes on.
     """
     check_choice("precision", precision, PRECISIONS)
-    check_choice("device", device, ("cpu",))
+    if not _DEVICES.fullmatch(device := str(device)):
+        raise UsageError(f"device must be cpu, cuda, cuda:N or torch-cpu; got {device!r}.")
     chosen = None if tokenizer is None else Tokenizer(tokenizer)
     with open_checkpoint(model, options=options, progress=progress) as checkpoint:
-        engine = Engine(checkpoint, precision=precision, threads=threads)
+        engine = start_back_end(checkpoint, device=device, precision=precision, threads=threads)
     return Embedder(engine, checkpoint.tokenizer, tokenizer=chosen, warm_up=warm_up)
+
+
+def start_back_end(
+    checkpoint: Checkpoint, *, device: str, precision: str = "float32", threads: int | None = None
+) -> BackEnd:
+    if device == "cpu":
+        return Engine(checkpoint, precision=precision, threads=threads)
+    import_extra("torch", extra="torch", purpose=f"The device {device}")
+    from polyseme.nn.backend import TorchEngine
+
+    return TorchEngine(checkpoint, device=device.removeprefix("torch-"), precision=precision)
 
 
 class Embedder:
@@ -64,7 +79,7 @@ class Embedder:
 
     def __init__(
         self,
-        engine: Engine,
+        engine: BackEnd,
         model_tokenizer: str,
         *,
         tokenizer: Tokenizer | None = None,
@@ -86,11 +101,7 @@ class Embedder:
         return self._engine.config.lstm.n_layers
 
     def __repr__(self) -> str:
-        engine = self._engine
-        return (
-            f"<Embedder: {self.n_layers} layers of {self.dim}, {engine.precision} on {engine.isa}, "
-            f"{engine.n_threads} threads>"
-        )
+        return f"<Embedder: {self.n_layers} layers of {self.dim}, {self._engine}>"
 
     def tokenize(self, text: str) -> list[Token]:
         """The tokens that `embed` would read, with their offsets in `text`."""
@@ -136,6 +147,41 @@ class Embedder:
         rows = (vectors.ravel() for vectors in self.stream(texts, layers=layers, pool=pool))
         return np.fromiter(rows, dtype=np.dtype((np.float32, choice.n_outputs * self.dim)))
 
+    def score(self, sentences: Iterable[Sentence]) -> list[Floats]:
+        """Natural-log probabilities under the full softmax: (2, n_tokens + 1) for each sentence.
+
+        Row 0 predicts the tokens in order and then `</S>`; row 1, in reverse and then `<S>`. A word
+        outside the vocabulary gets the probability of `<UNK>`.
+        """
+        return [found for _, found in self._scorer().score(self._read(sentences))]
+
+    def perplexity(self, sentences: Iterable[Sentence]) -> Perplexity:
+        """Over the sentences that have tokens, in bounded memory."""
+        return self._scorer().perplexity(self._read(sentences))
+
+    @overload
+    def suggest(
+        self, sentences: Iterable[Sentence], *, top: int = ..., probabilities: Literal[False] = ...
+    ) -> list[list[list[str]]]: ...
+
+    @overload
+    def suggest(
+        self, sentences: Iterable[Sentence], *, top: int = ..., probabilities: Literal[True]
+    ) -> list[list[list[tuple[str, float]]]]: ...
+
+    def suggest(
+        self, sentences: Iterable[Sentence], *, top: int = 10, probabilities: bool = False
+    ) -> list[list[list[str]]] | list[list[list[tuple[str, float]]]]:
+        """For each token of each sentence, the likeliest words in its place, best first.
+
+        The token itself plays no part. With `probabilities`, each word is a (word, probability).
+        """
+        check_number("top", top, whole=True)
+        found = self._scorer().suggest(self._read(sentences), top)
+        if probabilities:
+            return list(found)
+        return [[[word for word, _ in pairs] for pairs in sentence] for sentence in found]
+
     def _warm_up_sentences(self, warm_up: str | Iterable[Sentence] | None) -> Iterable[Words]:
         if warm_up is None:
             return ()
@@ -148,23 +194,13 @@ class Embedder:
         return [sentence.split() for sentence in automatic.TEXT]
 
     def _read(self, sentences: Iterable[Sentence]) -> Iterator[Words]:
-        if isinstance(sentences, str):
-            shown = repr(sentences if len(sentences) < 40 else f"{sentences[:37]}...")
-            raise UsageError(f"Expected a list of sentences, got one string. Write [{shown}].")
-        is_keyed = isinstance(sentences, Mapping) or hasattr(sentences, "columns")
-        if is_keyed or not isinstance(sentences, Iterable):
-            raise UsageError(
-                f"Expected a list or column of sentences, got {type(sentences).__name__}."
-            )
-        return (self._words(sentence, index) for index, sentence in enumerate(sentences))
+        return as_words(sentences, self._tokenizer)
 
-    def _words(self, sentence: Sentence, index: int) -> Words:
-        if isinstance(sentence, str):
-            return [token.text for token in self._tokenizer(sentence)]
-        if isinstance(sentence, Iterable) and not isinstance(sentence, bytes | Mapping | Set):
-            words = [token.text if isinstance(token, Token) else token for token in sentence]
-            if all(isinstance(word, str) for word in words):
-                return words
-        raise UsageError(
-            f"Sentence {index} must be a string or a list of strings, got {sentence!r:.60}."
-        )
+    def _scorer(self) -> Scorer:
+        if self._engine.softmax is None:
+            raise ModelError(
+                "This model has no softmax, so it gives vectors but can't score or suggest words. "
+                "bilm-tf's weights files leave the softmax out. `polyseme pretrain CORPUS --from "
+                "MODEL` trains a new one."
+            )
+        return Scorer(self._batcher, self._engine.softmax, self.n_layers)

@@ -54,3 +54,29 @@ def run_bilstm(
     out: _Floats,
     n_threads: int,
 ) -> None: ...
+
+# The binding in csrc/training.cpp.
+
+CELL_MULTIPLE: int
+FILTER_MULTIPLE: int
+
+class TapedLayer:
+    def __init__(
+        self,
+        isa: str,
+        precision: str,
+        dim: int,
+        cell_dim: int,
+        n_rows: int,
+        step_sizes: list[int],
+        fresh: NDArray[np.bool_],
+        cell_clip: float | None,
+        projection_clip: float | None,
+        records: bool,
+        n_threads: int,
+    ) -> None: ...
+    def forward(self, *arrays: _Floats) -> None: ...
+    def backward(self, *arrays: _Floats) -> None: ...
+
+def find_best_windows(isa: str, *arrays: _Floats | _Ids, n_threads: int) -> None: ...
+def credit_windows(*arrays: _Floats | _Ids, n_threads: int) -> None: ...

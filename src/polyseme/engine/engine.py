@@ -2,18 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
-from polyseme.checkpoint import Checkpoint, Floats, State
+from polyseme.checkpoint import Checkpoint, Config, Floats, State
 from polyseme.engine.cache import WordCache
 from polyseme.engine.cpu import TWINS, choose_isa, choose_precision, choose_threads
+from polyseme.engine.softmax import Softmax
 from polyseme.engine.twins import NumpyBiLstm, NumpyEncoder
 from polyseme.text import Batch, Speller, Spellings
 
 
+class BackEnd(Protocol):
+    """Keeps no state from one call to the next, and is safe to share between threads."""
+
+    config: Config
+    softmax: Softmax | None
+    # What suits one run: its rows, and the size of its vectors.
+    most_rows: int
+    run_bytes: int
+
+    def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
+        """Read a batch from `state`, or from zeros.
+
+        Returns:
+            (n_layers + 1, n_tokens, dim) vectors, and the state in which each row ended.
+        """
+
+
 class Engine:
-    """It keeps no state from one call to the next, and is safe to share between threads."""
+    """The back end for a CPU."""
+
+    most_rows = 256  # more would crowd the caches
+    run_bytes = 48 << 20
 
     def __init__(
         self,
@@ -41,13 +63,12 @@ class Engine:
         self.token_vectors = WordCache(
             config.lstm.projection_dim, partial(_encode, checkpoint.speller(), word_table, encoder)
         )
+        self.softmax = Softmax(checkpoint) if checkpoint.vocabulary else None
+
+    def __str__(self) -> str:
+        return f"{self.precision} on {self.isa}, {self.n_threads} threads"
 
     def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
-        """Read a batch from `state`, or from zeros.
-
-        Returns:
-            (n_layers + 1, n_tokens, dim) vectors, and the state in which each row ended.
-        """
         first = State.zeros(self.config.lstm) if state is None else state
         return self._bilstm(self.token_vectors(batch.words), batch, first)
 

@@ -1,64 +1,15 @@
 """Embedding a corpus."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, tee
-from pathlib import Path
 
-from polyseme.checkpoint.bilm_tf import holds_weights
-from polyseme.checkpoint.layout import file_kind
 from polyseme.data.outputs import Embedded, Sentence
 from polyseme.data.passage import Passage
-from polyseme.data.source import ReadOptions, Source
-from polyseme.embedder import Embedder, load
+from polyseme.data.source import Source
+from polyseme.embedder import Embedder
 from polyseme.embedder.layers import Layers
-from polyseme.errors import UsageError, warn
-from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.text import split_sentences
-
-
-@dataclass(frozen=True, kw_only=True)
-class ModelSettings:
-    """The arguments of `load`, except that `warm_up` is "auto" or a file."""
-
-    model: StrPath | None = None
-    options: StrPath | None = None
-    tokenizer: str | None = None
-    precision: str = "float32"
-    device: str = "cpu"
-    threads: int | None = None
-    warm_up: str | None = None
-
-    def protect_from(self, output: Path) -> None:
-        """Refuse an output that would replace the model's weights."""
-        places = (output.resolve(), *output.resolve().parents)
-        is_inside = self.model is not None and Path(self.model).resolve() in places
-        if is_inside and output.is_file() and file_kind(output) == "hdf5" and holds_weights(output):
-            raise UsageError(f"Writing {output} would replace the model. Choose another name.")
-
-    def load_for(self, source: Source, progress: OnProgress = ignore_progress) -> Embedder:
-        """The model, with the tokeniser that this input calls for unless one was chosen."""
-        implies_chars = source.format == "fasta" and self.tokenizer is None
-        warm_up: str | list[str | list[str]] | None = self.warm_up
-        if self.warm_up not in (None, "auto"):
-            warm_up = [passage.content for passage in Source(str(self.warm_up), ReadOptions())]
-        elmo = load(
-            self.model,
-            options=self.options,
-            tokenizer="chars" if implies_chars else self.tokenizer,
-            precision=self.precision,
-            device=self.device,
-            threads=self.threads,
-            warm_up=warm_up,
-            progress=progress,
-        )
-        if implies_chars and elmo.model_tokenizer != "chars":
-            warn(
-                f"{source.name} is FASTA, but {self.model} isn't known to be a protein model. "
-                "Use one that is (--model seqvec), or confirm this one with --tokenizer chars."
-            )
-        return elmo
 
 
 class CorpusRun:

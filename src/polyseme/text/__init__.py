@@ -1,6 +1,7 @@
 """From text to tokens, and from tokens to the arrays that a biLM reads."""
 
 from polyseme.text.batch import BEGIN, END, UNKNOWN, Batch
+from polyseme.text.reading import Sentence, as_words
 from polyseme.text.sentences import split_sentences
 from polyseme.text.spelling import Speller, Spellings
 from polyseme.text.token import Token
@@ -12,10 +13,12 @@ __all__ = [
     "TOKENIZERS",
     "UNKNOWN",
     "Batch",
+    "Sentence",
     "Speller",
     "Spellings",
     "Token",
     "Tokenizer",
     "TokenizerChoice",
+    "as_words",
     "split_sentences",
 ]

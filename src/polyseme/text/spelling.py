@@ -31,13 +31,13 @@ class Speller:
         self._word_ids = {word: row for row, word in enumerate(words)}
         first = len(alphabet) or 256
         self._markers = {BEGIN: [first], END: [first + 1]}
-        self._begin_word, self._end_word, self._padding, self._unknown = range(first + 2, first + 6)
+        self._begin_word, self._end_word, self.padding, self._unknown = range(first + 2, first + 6)
 
     def __call__(self, words: Sequence[str]) -> Spellings:
         return Spellings(*self._spell(words), self._look_up(words))
 
     def _spell(self, words: Sequence[str]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        characters = np.full((len(words), self._max_characters), self._padding, dtype=np.int32)
+        characters = np.full((len(words), self._max_characters), self.padding, dtype=np.int32)
         if not self._max_characters:
             return characters, np.zeros(len(words), dtype=np.int32)
         spelt = [[self._begin_word, *self._letters(word), self._end_word] for word in words]

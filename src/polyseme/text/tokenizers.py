@@ -48,6 +48,14 @@ class Tokenizer:
             self._check_fit(text)
         return TOKENIZERS[self.choice](text)
 
+    def words(self, text: str) -> list[str]:
+        """The tokens without their offsets, which for some tokenisers is far quicker."""
+        if self.choice == "whitespace":
+            return text.split()
+        if self.choice == "chars":
+            return list("".join(text.split()))
+        return [token.text for token in self(text)]
+
     def _check_fit(self, text: str) -> None:
         if _PROTEIN.fullmatch(text):
             kind, fix = "a protein", "chars"

@@ -1,0 +1,101 @@
+"""`polyseme perplexity` and `suggest`."""
+
+import json
+from contextlib import closing
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from polyseme.cli import options as shared
+from polyseme.cli.options import option
+from polyseme.cli.terminal import printable, progress_bars
+
+
+def perplexity(
+    path: Annotated[str, typer.Argument(metavar="FILE", help="Any file that embed reads.")],
+    model: shared.Model = None,
+    options: shared.Options = None,
+    as_json: shared.AsJson = False,
+    split_sentences: shared.SplitSentences = False,
+    language: shared.Language = None,
+    pretokenized: shared.Pretokenized = False,
+    tokenizer: shared.Tokenizer = None,
+    warm_up: shared.WarmUp = None,
+    precision: shared.Precision = "float32",
+    device: shared.Device = "cpu",
+    threads: shared.Threads = None,
+    column: shared.Column = None,
+    file_format: shared.Format = None,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header: shared.Header = None,
+    quoting: shared.Quoting = None,
+) -> None:
+    """Measure how well a model predicts a text."""
+    from polyseme.data.source import ReadOptions, Source
+    from polyseme.pipelines.language_model import measure_perplexity
+    from polyseme.pipelines.settings import ModelSettings
+
+    settings = ModelSettings(
+        model,
+        options,
+        shared.tokenizer_for(tokenizer, pretokenized),
+        precision,
+        device,
+        threads,
+        warm_up,
+    )
+    reading = ReadOptions(
+        format=file_format,
+        encoding=encoding,
+        column=column,
+        delimiter=delimiter,
+        header=header,
+        quoting=quoting,
+    )
+    with closing(Source(path, reading)) as source, progress_bars() as progress:
+        elmo = settings.load_for(source, progress)
+        split_language = (language or "en") if split_sentences else None
+        found = measure_perplexity(source, elmo, split_language=split_language, progress=progress)
+    if as_json:
+        typer.echo(json.dumps(asdict(found), indent=2))
+        return
+    typer.echo(
+        f"Perplexity {found.perplexity:,.2f} (forward {found.forward:,.2f}, backward "
+        f"{found.backward:,.2f}) on {found.n_tokens:,} tokens.\n{found.unknown_share:.1%} of them "
+        f"are outside the vocabulary of {found.vocabulary_size:,} words, and count as <UNK>."
+    )
+
+
+def suggest(
+    sentence: Annotated[
+        str, typer.Argument(metavar="SENTENCE", help="Each ___ is filled; without any, every word.")
+    ],
+    model: shared.Model = None,
+    options: shared.Options = None,
+    top: Annotated[int, option("N", "How many words for each place. By default 10.")] = 10,
+    as_json: shared.AsJson = False,
+    tokenizer: shared.Tokenizer = None,
+    warm_up: shared.WarmUp = None,
+    precision: shared.Precision = "float32",
+    device: shared.Device = "cpu",
+    threads: shared.Threads = None,
+) -> None:
+    """List the likeliest words for a blank: "She sat on the river ___ ." """
+    from polyseme.pipelines.language_model import fill_blanks
+    from polyseme.pipelines.settings import ModelSettings
+
+    with progress_bars() as progress:
+        elmo = ModelSettings(model, options, tokenizer, precision, device, threads, warm_up).load(
+            progress
+        )
+    places = fill_blanks(sentence, elmo, top=top)
+    if as_json:
+        typer.echo(json.dumps([asdict(place) for place in places], indent=2))
+        return
+    for place in places:
+        if len(places) > 1:
+            typer.echo(printable(f"{place.position}: {place.token}"))
+        for word, probability in zip(place.words, place.probabilities, strict=True):
+            typer.echo(f"{probability:7.1%}  {printable(word)}")

@@ -1,0 +1,164 @@
+"""The biLM as a module."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from polyseme.checkpoint import Checkpoint, open_checkpoint
+from polyseme.checkpoint.stored import write_checkpoint
+from polyseme.errors import UsageError
+from polyseme.files import StrPath
+from polyseme.nn.encoder import TokenEncoder
+from polyseme.nn.recurrence import BiLstm, LstmState, Steps
+from polyseme.text import BEGIN, END, Batch, Sentence, Tokenizer, TokenizerChoice, as_words
+
+
+class Inputs(NamedTuple):
+    """Sentences between their markers, padded. The batch comes first, so that it can be divided."""
+
+    characters: Tensor  # (batch, time + 2, max_characters)
+    word_ids: Tensor  # (batch, time + 2), rows of the word table if the model has one
+    types: Tensor  # (batch, time + 2), equal where the words are
+    lengths: Tensor  # (batch,) without the markers
+
+    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> "Inputs":
+        return Inputs(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
+
+
+class BiLMOutput(NamedTuple):
+    # DataParallel joins its replicas' results along the first axis, so that must be the batch.
+    by_sentence: Tensor  # (batch, n_layers + 1, time, dim)
+    mask: Tensor  # (batch, time), True at real tokens
+
+    @property
+    def layers(self) -> Tensor:
+        """(n_layers + 1, batch, time, dim), zero at padding."""
+        return self.by_sentence.transpose(0, 1)
+
+
+class BiLM(nn.Module):
+    """Every layer's vectors for a batch of sentences, each read from a state of zeros."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        *,
+        tokenizer: TokenizerChoice | None = None,
+        use_kernels: bool = True,
+    ) -> None:
+        super().__init__()
+        self.config = checkpoint.config
+        self._outline = replace(checkpoint, tensors={}, vocabulary=())
+        self._speller = checkpoint.speller()
+        self._tokenizer = Tokenizer(checkpoint.tokenizer if tokenizer is None else tokenizer)
+        self.encoder = TokenEncoder(checkpoint, use_kernels=use_kernels)
+        self.lstm = BiLstm(checkpoint, use_kernels=use_kernels)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model: StrPath | None = None,
+        *,
+        options: StrPath | None = None,
+        tokenizer: TokenizerChoice | None = None,
+        trainable: bool = False,
+    ) -> Self:
+        """The first three arguments are those of `polyseme.load`."""
+        with open_checkpoint(model, options=options) as checkpoint:
+            return cls(checkpoint, tokenizer=tokenizer).requires_grad_(trainable)
+
+    @property
+    def dim(self) -> int:
+        return self.config.dim
+
+    @property
+    def n_layers(self) -> int:
+        """The number of LSTM layers. Results have one more."""
+        return self.config.lstm.n_layers
+
+    def prepare(self, sentences: Iterable[Sentence]) -> Inputs:
+        """Strings are tokenised, and lists of tokens taken as they are."""
+        batch = Batch.of([[BEGIN, *words, END] for words in as_words(sentences, self._tokenizer)])
+        if not batch.n_rows:
+            raise UsageError("A batch needs at least one sentence.")
+        lengths = torch.from_numpy(batch.offsets).diff()
+        is_filled = torch.arange(int(lengths.max())) < lengths[:, None]
+        types = torch.zeros(is_filled.shape, dtype=torch.int64)
+        types[is_filled] = torch.from_numpy(batch.forward).long()
+        characters, word_ids = self.spell(batch.words)
+        return Inputs(characters[types], word_ids[types], types, lengths - 2)
+
+    def spell(self, words: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """What the encoder reads, on the CPU."""
+        characters, _, word_ids = map(torch.from_numpy, self._speller(words))
+        return characters, word_ids if self.config.word_dim else word_ids.new_zeros(len(words))
+
+    def forward(self, inputs: Inputs) -> BiLMOutput:
+        if not isinstance(inputs, Inputs):
+            raise UsageError(f"Expected what `prepare` returns, got {type(inputs).__name__}.")
+        n_rows, n_columns = inputs.types.shape
+        columns = torch.arange(n_columns, device=inputs.lengths.device)
+        rows, columns_read = (columns < inputs.lengths[:, None] + 2).nonzero(as_tuple=True)
+
+        # Each distinct word is encoded once, from the place where it first stands.
+        types, ids = inputs.types[rows, columns_read].unique(return_inverse=True)
+        places = torch.arange(len(ids), device=ids.device)
+        first = torch.zeros_like(types).scatter_reduce(0, ids, places, "amin", include_self=False)
+        at = rows[first], columns_read[first]
+        vectors = self.encoder(inputs.characters[at], inputs.word_ids[at])
+        layers, _ = self.run(vectors, ids.expand(2, -1), inputs.lengths + 2)
+
+        is_token = (columns_read > 0) & (columns_read <= inputs.lengths[rows])
+        mask = columns[:-2] < inputs.lengths[:, None]
+        padded = layers.new_zeros(len(layers), n_rows, n_columns - 2, self.dim)
+        padded[:, mask] = layers[:, is_token]
+        return BiLMOutput(padded.transpose(0, 1), mask)
+
+    def run(
+        self, vectors: Tensor, ids: Tensor, lengths: Tensor, state: LstmState | None = None
+    ) -> tuple[Tensor, LstmState]:
+        """Read rows that lie end to end, as the engine does. Markers are the caller's to add.
+
+        Args:
+            vectors: (n_words, projection_dim), from the encoder.
+            ids: (2, n_tokens), the word at each position for each direction.
+            lengths: (n_rows,).
+            state: a row for each row of the batch, or one for all; by default, zeros.
+
+        Returns:
+            (n_layers + 1, n_tokens, dim) vectors, and the state in which each row ended.
+        """
+        order, sizes, positions = _schedule(lengths.cpu())
+        order, positions = order.to(ids.device), positions.to(ids.device)
+        state = self.lstm.zero_state(1, vectors) if state is None else state
+        state = LstmState(*(part.expand(-1, -1, len(order), -1)[:, :, order] for part in state))
+        x = nn.functional.embedding(ids.gather(1, positions), vectors)
+        outputs, last = self.lstm(x, Steps(sizes), state)
+
+        in_reading_order = torch.stack([x, *outputs]).unbind(dim=1)
+        halves = zip(in_reading_order, positions.argsort(dim=1), strict=True)
+        layers = torch.cat([half.index_select(1, back) for half, back in halves], dim=2)
+        return layers, LstmState(*(part.index_select(2, order.argsort()) for part in last))
+
+    def checkpoint(self) -> Checkpoint:
+        """A copy of the weights as they are now."""
+        return replace(self._outline, tensors=self.encoder.tensors() | self.lstm.tensors())
+
+    def save(self, path: StrPath) -> None:
+        """Write a .safetensors file that `polyseme.load` and `from_pretrained` read."""
+        write_checkpoint(self.checkpoint(), Path(path))
+
+
+def _schedule(lengths: Tensor) -> tuple[Tensor, list[int], Tensor]:
+    """The rows longest first, how many each step has, and (2, n_tokens) positions as read."""
+    order = lengths.argsort(descending=True, stable=True)
+    n_steps = int(lengths.max()) if len(lengths) else 0
+    is_active = torch.arange(n_steps)[:, None] < lengths[order]
+    steps, ranks = is_active.nonzero(as_tuple=True)
+    ends = lengths.cumsum(0)[order][ranks]
+    positions = torch.stack([ends - lengths[order][ranks] + steps, ends - 1 - steps])
+    return order, is_active.sum(dim=1).tolist(), positions

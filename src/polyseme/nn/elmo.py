@@ -1,0 +1,119 @@
+"""What a task model reads: learnt mixes of a biLM's layers (Peters et al. 2018, section 3.2)."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from polyseme.errors import UsageError, check_number
+from polyseme.files import StrPath
+from polyseme.nn.bilm import BiLM, Inputs
+from polyseme.text import Sentence, TokenizerChoice
+
+_EPSILON = 1e-12  # bilm-tf's
+
+
+class ScalarMix(nn.Module):
+    """`gamma * sum(softmax(logits)[j] * layers[j])`, which starts as the plain mean.
+
+    Args:
+        n_layers: how many layers are mixed: three for the paper's model.
+        layer_norm: first give each layer zero mean and unit variance over each sentence.
+    """
+
+    def __init__(self, n_layers: int, *, layer_norm: bool = False) -> None:
+        super().__init__()
+        check_number("n_layers", n_layers, least=1, whole=True)
+        self.layer_norm = layer_norm
+        self.logits = nn.Parameter(torch.zeros(n_layers))
+        self.gamma = nn.Parameter(torch.ones(()))
+
+    @property
+    def weights(self) -> Tensor:
+        """Each layer's share, before gamma."""
+        return self.logits.softmax(dim=0)
+
+    def forward(self, layers: Tensor | Sequence[Tensor], mask: Tensor | None = None) -> Tensor:
+        """Blend the layers.
+
+        Args:
+            layers: (n_layers, batch, time, dim).
+            mask: (batch, time), True at real tokens; by default, everywhere.
+
+        Returns:
+            (batch, time, dim), zero at padding.
+        """
+        x = layers if isinstance(layers, Tensor) else torch.stack(list(layers))
+        if x.dim() != 4 or len(x) != len(self.logits):
+            raise UsageError(
+                f"Expected layers of shape ({len(self.logits)}, batch, time, dim), "
+                f"got {tuple(x.shape)}."
+            )
+        is_real = (x.new_ones(x.shape[1:3]) if mask is None else mask).bool()[..., None]
+        x = x.to(self.gamma.dtype).where(is_real, 0)
+        if self.layer_norm:
+            count = (is_real.sum(dim=1, keepdim=True) * x.shape[3]).clamp(min=1)
+            x = (x - x.sum(dim=(2, 3), keepdim=True) / count).where(is_real, 0)
+            x = x * (x.square().sum(dim=(2, 3), keepdim=True) / count + _EPSILON).rsqrt()
+        return (self.gamma * self.weights[:, None, None, None] * x).sum(dim=0)
+
+    def penalty(self, strength: float = 1.0) -> Tensor:
+        """The paper's lambda (`strength`) times the squared logits: a pull to the mean."""
+        return strength * self.logits.square().sum()
+
+
+class ElmoOutput(NamedTuple):
+    mixes: tuple[Tensor, ...]  # each (batch, time, dim), zero at padding
+    mask: Tensor  # (batch, time), True at real tokens
+
+
+class Elmo(nn.Module):
+    """A biLM, and a mix of its layers for each place where a task model uses them.
+
+    Args:
+        model: anything that `polyseme.load` takes, or a `BiLM`.
+        dropout: applied to each mix, in training mode.
+        trainable: whether the biLM learns too. The mixes always do.
+    """
+
+    def __init__(
+        self,
+        model: StrPath | BiLM | None = None,
+        *,
+        n_mixes: int = 1,
+        dropout: float = 0.0,
+        layer_norm: bool = False,
+        trainable: bool = False,
+        options: StrPath | None = None,
+        tokenizer: TokenizerChoice | None = None,
+    ) -> None:
+        super().__init__()
+        check_number("n_mixes", n_mixes, least=1, whole=True)
+        check_number("dropout", dropout, least=0, below=1)
+        if not isinstance(model, BiLM):
+            model = BiLM.from_pretrained(model, options=options, tokenizer=tokenizer)
+        elif options is not None or tokenizer is not None:
+            raise UsageError("A BiLM has its options and tokenizer already, so leave those out.")
+        self.bilm = model.requires_grad_(trainable)
+        self.mixes = nn.ModuleList(
+            ScalarMix(model.n_layers + 1, layer_norm=layer_norm) for _ in range(n_mixes)
+        )
+        self.dropout = nn.Dropout(dropout)
+
+    @property
+    def dim(self) -> int:
+        return self.bilm.dim
+
+    def prepare(self, sentences: Iterable[Sentence]) -> Inputs:
+        return self.bilm.prepare(sentences)
+
+    def forward(self, inputs: Inputs) -> ElmoOutput:
+        output = self.bilm(inputs)
+        mixes = (self.dropout(mix(output.layers, output.mask)) for mix in self.mixes)
+        return ElmoOutput(tuple(mixes), output.mask)
+
+    def penalty(self, strength: float = 1.0) -> Tensor:
+        """Every mix's penalty, to add to the loss. The paper's usual `strength` is 0.001."""
+        mixes = (mix for mix in self.mixes if isinstance(mix, ScalarMix))
+        return torch.stack([mix.penalty(strength) for mix in mixes]).sum()

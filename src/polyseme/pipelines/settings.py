@@ -1,0 +1,59 @@
+"""Which model a job uses, and how it runs."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from polyseme.checkpoint.bilm_tf import holds_weights
+from polyseme.checkpoint.layout import file_kind
+from polyseme.data.source import ReadOptions, Source
+from polyseme.embedder import Embedder, load
+from polyseme.errors import UsageError, warn
+from polyseme.files import StrPath
+from polyseme.progress import OnProgress, ignore_progress
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """The arguments of `load`, except that `warm_up` is "auto" or a file."""
+
+    model: StrPath | None = None
+    options: StrPath | None = None
+    tokenizer: str | None = None
+    precision: str = "float32"
+    device: str = "cpu"
+    threads: int | None = None
+    warm_up: str | None = None
+
+    def protect_from(self, output: Path) -> None:
+        """Refuse an output that would replace the model's weights."""
+        places = (output.resolve(), *output.resolve().parents)
+        is_inside = self.model is not None and Path(self.model).resolve() in places
+        if is_inside and output.is_file() and file_kind(output) == "hdf5" and holds_weights(output):
+            raise UsageError(f"Writing {output} would replace the model. Choose another name.")
+
+    def load(self, progress: OnProgress = ignore_progress) -> Embedder:
+        warm_up: str | list[str | list[str]] | None = self.warm_up
+        if self.warm_up not in (None, "auto"):
+            warm_up = [passage.content for passage in Source(str(self.warm_up), ReadOptions())]
+        return load(
+            self.model,
+            options=self.options,
+            tokenizer=self.tokenizer,
+            precision=self.precision,
+            device=self.device,
+            threads=self.threads,
+            warm_up=warm_up,
+            progress=progress,
+        )
+
+    def load_for(self, source: Source, progress: OnProgress = ignore_progress) -> Embedder:
+        """The model, with the tokeniser that this input calls for unless one was chosen."""
+        if source.format != "fasta" or self.tokenizer is not None:
+            return self.load(progress)
+        elmo = replace(self, tokenizer="chars").load(progress)
+        if elmo.model_tokenizer != "chars":
+            warn(
+                f"{source.name} is FASTA, but {self.model} isn't known to be a protein model. "
+                "Use one that is (--model seqvec), or confirm this one with --tokenizer chars."
+            )
+        return elmo

@@ -1,0 +1,32 @@
+"""From the sentences that a caller passes to lists of words."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+
+from polyseme.errors import UsageError
+from polyseme.text.token import Token
+from polyseme.text.tokenizers import Tokenizer
+
+Sentence = str | Iterable[str] | Iterable[Token]
+
+
+def as_words(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
+    """A string is tokenised, and a list of tokens is taken as it is."""
+    if isinstance(sentences, str):
+        shown = repr(sentences if len(sentences) < 40 else f"{sentences[:37]}...")
+        raise UsageError(f"Expected a list of sentences, got one string. Write [{shown}].")
+    is_keyed = isinstance(sentences, Mapping) or hasattr(sentences, "columns")
+    if is_keyed or not isinstance(sentences, Iterable):
+        raise UsageError(f"Expected a list or column of sentences, got {type(sentences).__name__}.")
+    return (_words(sentence, index, tokenizer) for index, sentence in enumerate(sentences))
+
+
+def _words(sentence: Sentence, index: int, tokenizer: Tokenizer) -> list[str]:
+    if isinstance(sentence, str):
+        return tokenizer.words(sentence)
+    if isinstance(sentence, Iterable) and not isinstance(sentence, bytes | Mapping | Set):
+        words = [token.text if isinstance(token, Token) else token for token in sentence]
+        if all(isinstance(word, str) for word in words):
+            return words
+    raise UsageError(
+        f"Sentence {index} must be a string or a list of strings, got {sentence!r:.60}."
+    )

@@ -1,0 +1,212 @@
+"""The loop."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from polyseme.errors import TrainingError
+from polyseme.progress import OnProgress, Progress, ignore_progress
+from polyseme.training.budget import Budget, Clock
+from polyseme.training.folder import Record, RunFolder
+from polyseme.training.gradients import apply_gradients, find_gradients
+from polyseme.training.hardware import Hardware
+from polyseme.training.job import Job
+from polyseme.training.snapshot import Snapshot, restore
+from polyseme.training.team import Team
+
+OnRecord = Callable[[Record], None]
+
+# The log gets a line, and a checkpoint is saved and evaluated, after so much of the run or so many
+# seconds. Checkpoints wait if they would take more than their share of the time.
+_LOG_EVERY = (0.005, 60.0)
+_SAVE_EVERY = (0.05, 600.0)
+_SAVING_SHARE = 0.03
+_LARGEST_WEIGHT = float(np.finfo(np.float16).max)
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, after a checkpoint was saved. The message says how to go on."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+@dataclass
+class _Stretch:
+    """The steps since a line was logged, or a checkpoint saved."""
+
+    clock: Clock
+    fraction: float
+    losses: list[float] = field(default_factory=list)
+
+    def has_lasted(self, clock: Clock, fraction: float, limits: tuple[float, float]) -> bool:
+        gone = fraction - self.fraction, clock.seconds - self.clock.seconds
+        return any(amount >= limit for amount, limit in zip(gone, limits, strict=True))
+
+
+@dataclass(kw_only=True)
+class Loop:
+    """Trains a job in a folder, from the folder's checkpoint if it has one.
+
+    Args:
+        started: `time.monotonic()` when the user asked, since a limit in minutes counts from then.
+        save_every: steps between checkpoints, beside those that are evaluated.
+    """
+
+    job: Job
+    folder: RunFolder
+    budget: Budget
+    hardware: Hardware
+    team: Team
+    seed: int
+    started: float
+    save_every: int | None = None
+    progress: OnProgress = ignore_progress
+    on_record: OnRecord | None = None
+
+    def run(self) -> None:
+        self._parameters = [p for p in self.job.model.parameters() if p.requires_grad]
+        self._figures: Record = {}
+        self._rate = self._norm = self._saving_seconds = 0.0
+        self._signal = 0
+        with self._catching_signals():
+            self._start()
+            fraction = self._agree()[0]
+            self._unlogged = _Stretch(self._clock, fraction)
+            self._unsaved = _Stretch(self._clock, fraction)
+            while fraction < 1:
+                self._unlogged.losses.append(self._step(fraction))
+                fraction, is_due, stop = self._agree()
+                self._after_step(fraction, bool(is_due), int(stop))
+
+    def _start(self) -> None:
+        snapshot = self.folder.snapshot()
+        self.team.wait()  # so that no one finds the checkpoint that the leader is about to save
+        self._clock = self._first_clock = snapshot.clock if snapshot else Clock()
+        self._saved_step = self._clock.step
+        if snapshot:
+            restore(self.folder.checkpoint, self.job)
+            if self.team.leads:
+                self.folder.rewind_log(self._clock.step)
+        # This also mends the model's file, if a kill came between it and the checkpoint.
+        self._save(evaluates=True)
+        if self.team.leads and all(r["step"] < self._clock.step for r in self.folder.records()):
+            self._log({**self._clock._asdict(), **self._figures})
+        self._began = time.monotonic()
+
+    def _step(self, fraction: float) -> float:
+        """Take the next step, and return its loss."""
+        job, step = self.job, self._clock.step
+        entropy = np.random.SeedSequence([self.seed, step, self.team.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        self._rate = job.set_rates(step, fraction)
+        loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
+        if not math.isfinite(loss + self._norm):
+            raise self._diverged("loss" if not math.isfinite(loss) else "gradient", step + 1)
+        apply_gradients(job, self._norm, self.hardware)
+        seconds = self._first_clock.seconds + time.monotonic() - self._began
+        self._clock = Clock(step + 1, self._clock.tokens + n_tokens, seconds)
+        return loss
+
+    def _agree(self) -> list[float]:
+        """By the leader's clock: how much is done, whether to evaluate, and the signal to stop."""
+        clock, overhead = self._clock, self._began - self.started + self._saving_seconds
+        fraction = self.budget.fraction_used(clock, self.job.steps_per_epoch, overhead)
+        is_due = clock != self._first_clock and (
+            self._unsaved.has_lasted(clock, fraction, _SAVE_EVERY)
+            and self._saving_seconds < _SAVING_SHARE * (clock.seconds - self._unsaved.clock.seconds)
+        )
+        told = [fraction, is_due] if self.team.leads else [0, 0]
+        agreed = self.team.total(torch.tensor([*told, bool(self._signal)], dtype=torch.float64))
+        fraction, is_due, is_stopped = agreed.tolist()
+        return [fraction, is_due, (self._signal or signal.SIGTERM) if is_stopped else 0]
+
+    def _after_step(self, fraction: float, is_due: bool, stop: int) -> None:
+        clock, evaluates = self._clock, fraction >= 1 or (is_due and not stop)
+        record = None
+        if evaluates or stop or self._unlogged.has_lasted(clock, fraction, _LOG_EVERY):
+            record = self._summarise(fraction)
+        if evaluates or stop or (self.save_every and clock.step % self.save_every == 0):
+            self._save(evaluates=evaluates)
+        if evaluates:
+            self._unsaved = _Stretch(clock, fraction)
+        if self.team.leads:
+            if record:
+                self._log(record | self._figures if evaluates else record)
+            note = ", ".join(f"{key} {value:.4g}" for key, value in [*self._figures.items()][:1])
+            total = round(clock.tokens / fraction) if fraction else None
+            self.progress(Progress("Training", clock.tokens, total, "tokens", note))
+        if stop and fraction < 1:
+            raise Interrupted(
+                f"Stopped after step {clock.step:,}, and saved in {self.folder.path}. To go on, "
+                "run the same command with --resume.",
+                stop,
+            )
+
+    def _summarise(self, fraction: float) -> Record:
+        clock, stretch = self._clock, self._unlogged
+        self._unlogged = _Stretch(clock, fraction)
+        seconds = max(clock.seconds - stretch.clock.seconds, 1e-9)
+        return {
+            **clock._asdict(),
+            "epoch": clock.step / self.job.steps_per_epoch,
+            "loss": fmean(stretch.losses),
+            "learning_rate": self._rate,
+            "gradient_norm": self._norm,
+            "tokens_per_second": (clock.tokens - stretch.clock.tokens) / seconds,
+            "seconds_left": clock.seconds * (1 - fraction) / max(fraction, 1e-9),
+        }
+
+    def _log(self, record: Record) -> None:
+        self.folder.append(record)
+        if self.on_record:
+            self.on_record(record)
+
+    def _save(self, *, evaluates: bool) -> None:
+        began = time.monotonic()
+        if not all(p.detach().abs().max() <= _LARGEST_WEIGHT for p in self._parameters):
+            raise self._diverged("model", self._clock.step)
+        carried = dict(self.job.carried())
+        if self.team.leads:
+            description = dict(self.job.description)
+            snapshot = Snapshot(description=description, budget=self.budget, clock=self._clock)
+            snapshot.write(self.folder.checkpoint, self.job, carried)
+            self.job.export(self.folder.path)
+            if evaluates:
+                self._figures = dict(self.job.evaluate())
+                self._saving_seconds = time.monotonic() - began
+        self._saved_step = self._clock.step
+
+    def _diverged(self, what: str, step: int) -> TrainingError:
+        return TrainingError(
+            f"Training diverged: at step {step:,} the {what} is no longer finite. The checkpoint "
+            f"of step {self._saved_step:,} is kept in {self.folder.path}. Go on from it with "
+            "--resume and a lower --learning-rate."
+        )
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        """The first signal lets the step finish and be saved. A second Ctrl-C doesn't wait."""
+
+        def catch(number: int, frame: object) -> None:
+            if number == signal.SIGINT == self._signal and self.team.size == 1:
+                raise KeyboardInterrupt
+            self._signal = number
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        earlier = {number: signal.signal(number, catch) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)

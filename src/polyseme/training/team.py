@@ -1,0 +1,88 @@
+"""The processes that share a run: one, or all those that `torchrun` started."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from polyseme.errors import TrainingError
+
+# The others wait while the leader reads the corpus, which may take hours.
+_PATIENCE = timedelta(hours=24)
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes files and reports progress."""
+        return self.rank == 0
+
+    def share(self, count: int) -> slice:
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def wait(self) -> None:
+        """Until every process has come here."""
+        self.total(torch.zeros(1))
+
+    def total(self, tensor: Tensor) -> Tensor:
+        """The sum over all processes, in place."""
+        if self.size > 1:
+            try:
+                dist.all_reduce(tensor)
+            except RuntimeError as error:
+                raise TrainingError(
+                    f"Process {self.rank} lost touch with another of this run's processes. That "
+                    "one's message has the cause."
+                ) from error
+        return tensor
+
+    def average_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """Every process must have gradients for the same parameters, and sparse ones coalesced."""
+        if self.size == 1:
+            return
+        dense = []
+        for parameter in parameters:
+            if (gradient := parameter.grad) is not None and gradient.is_sparse:
+                parameter.grad = self._average_rows(gradient)
+            elif gradient is not None:
+                dense.append(gradient)
+        if dense:
+            joined = self.total(torch.cat([gradient.flatten() for gradient in dense])) / self.size
+            for gradient, part in zip(dense, joined.split([g.numel() for g in dense]), strict=True):
+                gradient.copy_(part.view_as(gradient))
+
+    def _average_rows(self, gradient: Tensor) -> Tensor:
+        """NCCL can't add sparse tensors, so agree on the rows first, and add just those."""
+        ours = gradient.indices()[0]
+        is_used = ours.new_zeros(len(gradient), dtype=torch.int32).index_fill_(0, ours, 1)
+        rows = self.total(is_used).nonzero()[:, 0]
+        values = gradient.values().new_zeros(len(rows), *gradient.shape[1:])
+        values[torch.searchsorted(rows, ours)] = gradient.values()
+        values = self.total(values) / self.size
+        return torch.sparse_coo_tensor(
+            rows[None], values, gradient.shape, is_coalesced=True, check_invariants=False
+        )
+
+
+@contextmanager
+def joining_team(device: torch.device) -> Iterator[Team]:
+    """A process group that the caller has set up is used as it is."""
+    is_ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    if is_ours:
+        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, timeout=_PATIENCE)
+    try:
+        has_group = dist.is_available() and dist.is_initialized()
+        yield Team(dist.get_rank(), dist.get_world_size()) if has_group else Team()
+    finally:
+        if is_ours:
+            dist.destroy_process_group()
