@@ -171,11 +171,12 @@ struct Int8 {
       lows = min(lows, x);
       highs = max(highs, x);
     }
-    float low = lows[0], high = highs[0];
-    for (int lane = 1; lane < kLanes; ++lane) {
-      low = lows[lane] < low ? lows[lane] : low;
-      high = highs[lane] > high ? highs[lane] : high;
+    POLYSEME_UNROLL
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+      lows = min(lows, swap_lanes(lows, distance));
+      highs = max(highs, swap_lanes(highs, distance));
     }
+    const float low = lows[0], high = highs[0];
     const float range = high - low + kSmallestRange, inverse = 255.0f / range;
     for (int k = 0; k < padded(depth); k += kLanes)
       store_low_bytes(row + k, round_to_ints((values_at(values, k, depth, low) - low) * inverse));
@@ -185,7 +186,11 @@ struct Int8 {
   static POLYSEME_INLINE void store_low_bytes(std::byte* to, Ints x) {
     using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
     using Bytes = std::uint8_t __attribute__((vector_size(kLanes)));
-    store(to, __builtin_convertvector(__builtin_convertvector(x, Halves), Bytes));
+    if constexpr (kVectorBytes == 64) {
+      store(to, __builtin_convertvector(x, Bytes));
+    } else {  // in one step, GCC would go lane by lane
+      store(to, __builtin_convertvector(__builtin_convertvector(x, Halves), Bytes));
+    }
   }
 
   static POLYSEME_INLINE Sum step(Ints lane, const Ints& weights, Sum sum) {

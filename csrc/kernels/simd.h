@@ -135,6 +135,14 @@ POLYSEME_INLINE Floats clip(Floats x, float limit) {
   return min(max(x, splat(-limit)), splat(limit));
 }
 
+// With a constant `distance`, one shuffle.
+POLYSEME_INLINE Floats swap_lanes(Floats x, int distance) {
+  Floats swapped{};
+  POLYSEME_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) swapped[lane] = x[lane ^ distance];
+  return swapped;
+}
+
 // Adding this leaves the nearest whole number in the low bits of a float (for |x| < 2^22).
 constexpr float kRoundingShift = 0x1.8p23f;
 

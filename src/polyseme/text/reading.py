@@ -23,6 +23,8 @@ def as_words(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[li
 def _words(sentence: Sentence, index: int, tokenizer: Tokenizer) -> list[str]:
     if isinstance(sentence, str):
         return tokenizer.words(sentence)
+    if isinstance(sentence, list) and set(map(type, sentence)) <= {str}:
+        return sentence.copy()
     if isinstance(sentence, Iterable) and not isinstance(sentence, bytes | Mapping | Set):
         words = [token.text if isinstance(token, Token) else token for token in sentence]
         if all(isinstance(word, str) for word in words):
