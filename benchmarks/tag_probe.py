@@ -22,9 +22,7 @@ def read_tagged(path: Path) -> Tagged:
     return [[(cells[1], cells[3]) for cells in block if cells[0].isdigit()] for block in rows]
 
 
-def accuracies(
-    elmo: polyseme.Embedder, train: Tagged, test: Tagged, *, max_iterations: int
-) -> list[float]:
+def accuracies(elmo: polyseme.Embedder, train: Tagged, test: Tagged) -> list[float]:
     """From layer 0 up."""
 
     def examples(sentences: Tagged) -> tuple[np.ndarray, list[str]]:
@@ -32,7 +30,7 @@ def accuracies(
         return np.concatenate(vectors, axis=1), [tag for pairs in sentences for _, tag in pairs]
 
     (train_layers, train_tags), (test_layers, test_tags) = examples(train), examples(test)
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=max_iterations))
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=100))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return [
             probe.fit(seen, train_tags).score(unseen, test_tags)

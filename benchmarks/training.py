@@ -15,7 +15,7 @@ from harness import WORK
 import polyseme
 from polyseme.engine import choose_isa, instruction_sets
 
-BATCH_SIZES = (32, 64, 128)
+BATCH_SIZES = (64, 128, 256)
 PEER_TOKENS = 40_000
 N_STEPS = 100
 RUN = WORK / "training"

@@ -135,6 +135,7 @@ def test_a_model_with_word_input(corpus):
             ["好", "café"],
             "whitespace",
         ),
+        ("p.fasta", b">p\nMKK\n", ["--pretokenized"], ["K", "M"], "chars"),
         ("t.csv", b"n;review\n1;so so\n", ["--column", "review"], ["so"], "words"),
         ("m.txt", b"<S> <UNK> x </S>\n", ["--pretokenized"], ["x"], "words"),
         ("one.txt", b"x", [], ["x"], "words"),
@@ -266,6 +267,21 @@ def test_mistakes_leave_nothing_behind(train, arguments, phrases):
     Path("blank.txt").write_text("\n  \n")
     train(*arguments).assert_error(*phrases)
     assert sorted(os.listdir()) == ["blank.txt", "in.txt"]
+
+
+def test_numpys_numbers_are_numbers(corpus):
+    settings = {"learning_rate": np.float64(0.01), "seed": np.int64(1), "max_steps": np.int32(2)}
+    assert pretrain(corpus, "run", size="tiny", **settings).n_steps == 2
+
+
+def test_a_line_of_any_length_is_cut_into_blocks():
+    corpora.write_corpus(Path("cache"), [["a"] * 250_000], origin=None, holds_out=False)
+    assert corpora.Corpus(Path("cache")).block_sizes == [[100_000, 1]] * 2 + [[50_000, 1]]
+
+
+def test_a_limit_that_setting_up_uses_gets_a_warning(corpus):
+    with pytest.warns(PolysemeWarning, match="leaves little to train"):
+        assert pretrain(corpus, "run", size="tiny", max_minutes=1e-6).n_steps == 1
 
 
 def test_an_unknown_setting(corpus):

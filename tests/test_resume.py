@@ -184,10 +184,19 @@ def test_checkpoints_that_cannot_be_read(command, corpus, trained):
     command("pretrain", corpus, "-o", "run", "--resume").assert_error("format version 2")
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper"])
-def test_a_rate_that_is_far_too_high(command, corpus, recipe):
+def test_a_limit_that_is_already_spent_does_not_end_the_run(command, corpus):
+    with pytest.raises(Interrupted):
+        pretrain(corpus, "run", max_steps=9, progress=stop_after(5), **SETTINGS)
+    command("pretrain", corpus, "-o", "run", "--resume", "--max-steps=4").assert_error(
+        "had 5 steps"
+    )
+    assert pretrain(corpus, "run", resume=True).n_steps == 9
+
+
+@pytest.mark.parametrize(("recipe", "rate"), [("default", 1e30), ("paper", 1e30), ("default", 30)])
+def test_a_rate_that_is_far_too_high(command, corpus, recipe, rate):
     arguments = ["pretrain", corpus, "-o", "run", *FLAGS, "--max-steps=20", "--recipe", recipe]
-    command(*arguments, "--learning-rate=1e30").assert_error("diverged", "step 0 is kept")
+    command(*arguments, "--learning-rate", rate).assert_error("diverged", "step 0 is kept")
     assert np.isfinite(polyseme.load("run").encode(["a dog"])).all()
     assert command(*arguments, "--learning-rate=0.01", "--resume").status == 0
 

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from polyseme.checkpoint import Checkpoint, Floats, State
 from polyseme.engine import Softmax
 from polyseme.nn.bilm import BiLM
-from polyseme.nn.devices import choose_device, uses_bfloat16
+from polyseme.nn.devices import choose_device, explaining_memory, uses_bfloat16
 from polyseme.nn.recurrence import LstmState
 from polyseme.text import Batch
 
 _MOST_LOGITS = 1 << 26
+_MEMORY_FIX = "Free some of it, or use the device cpu."
 
 
 class TorchEngine:
@@ -21,6 +22,7 @@ class TorchEngine:
     most_rows = 1024
     run_bytes = 256 << 20
 
+    @explaining_memory(_MEMORY_FIX)
     def __init__(self, checkpoint: Checkpoint, *, device: str, precision: str = "float32") -> None:
         self.config = checkpoint.config
         self._device = choose_device(device)
@@ -37,6 +39,7 @@ class TorchEngine:
     def __str__(self) -> str:
         return f"{'bfloat16' if self._narrows else 'float32'} on PyTorch, {self._device}"
 
+    @explaining_memory(_MEMORY_FIX)
     def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
         def place(array: NDArray[np.generic]) -> torch.Tensor:
             return torch.tensor(array, device=self._device)

@@ -1,6 +1,8 @@
 """Which device, and in what precision."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -16,6 +18,14 @@ def choose_device(name: str) -> torch.device:
         reason = f"PyTorch sees {count} GPUs" if torch.version.cuda else "this PyTorch has no CUDA"
         raise UsageError(f"Can't run on {name}: {reason}. Use the device cpu.")
     return device
+
+
+@contextmanager
+def explaining_memory(fix: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UsageError(f"The GPU is out of memory. {fix}") from error
 
 
 def has_bfloat16(device: torch.device) -> bool:

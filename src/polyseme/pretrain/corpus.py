@@ -18,6 +18,7 @@ Words = list[str]
 HELDOUT_TOKENS = 20_000
 _HELDOUT_EVERY = 50  # sentences
 _BLOCK_TOKENS = 16_384
+_LONGEST_SENTENCE = 100_000  # a longer one is cut, so that blocks stay small
 _MOST_COUNTS = 4_000_000  # past this many distinct words, the rarer half is forgotten
 _INDEX = "index"
 
@@ -63,6 +64,11 @@ def write_corpus(path: Path, sentences: Iterable[Words], *, origin: Any, holds_o
     digest = hashlib.sha256()
     block_sizes: list[tuple[int, int]] = []
     heldout: list[Words] = []
+    sentences = (
+        words[start : start + _LONGEST_SENTENCE]
+        for words in sentences
+        for start in range(0, len(words), _LONGEST_SENTENCE)
+    )
     with (
         atomic_output(path) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,

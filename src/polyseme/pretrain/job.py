@@ -25,7 +25,8 @@ from polyseme.pretrain.vocabulary import Vocabulary
 from polyseme.pretrain.weights import balanced, rounded
 from polyseme.training import Hardware, Loss, Team
 
-_PROBE_SENTENCES = 40
+_PROBE_SENTENCES, _PROBE_TOKENS = 40, 50
+_HOPELESS_LOSS = 50  # most targets' probabilities then underflow, and only a floor keeps it finite
 _WORD_MULTIPLE = 32  # PyTorch compiles a CPU product for each new shape, so keep the shapes few
 
 
@@ -55,7 +56,9 @@ class PretrainingJob:
         self.vocabulary = vocabulary = Vocabulary(checkpoint.vocabulary, corpus)
         self.batches = Batches(corpus, vocabulary, recipe, seed=plan.seed, team=team)
         self.steps_per_epoch = self.batches.steps_per_epoch
-        self._probe = next(corpus.blocks([0]))[:_PROBE_SENTENCES]
+        self._probe = [
+            words[:_PROBE_TOKENS] for words in next(corpus.blocks([0]))[:_PROBE_SENTENCES]
+        ]
         self._sampler: Sampler = (
             LogUniformSampler(len(vocabulary.words), recipe.negatives)
             if recipe.is_paper
@@ -89,7 +92,8 @@ class PretrainingJob:
         contexts = nn.functional.dropout(outputs[-1], dropout)
         total = self.model.softmax(contexts, batch.targets, samples)
         mean = total * (self._team.size / (2 * batches.n_rows * batches.unroll))
-        return Loss(mean * batches.unroll if recipe.is_paper else mean, mean, batch.n_tokens)
+        reported = mean.where(mean < _HOPELESS_LOSS, torch.inf)
+        return Loss(mean * batches.unroll if recipe.is_paper else mean, reported, batch.n_tokens)
 
     def export(self, folder: Path) -> None:
         model = self.model.bilm.checkpoint()

@@ -48,7 +48,7 @@ class Reader:
         sentences, room = [], HELDOUT_TOKENS
         with closing(Source(path, self.options)) as source:
             for words in read_words(source, Tokenizer(self.tokenizer), self.split_language):
-                sentences.append(words)
+                sentences.append(words[:room])
                 if (room := room - len(words)) <= 0:
                     break
         if not sentences:

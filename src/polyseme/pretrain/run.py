@@ -1,5 +1,6 @@
 """`pretrain`."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -148,7 +149,9 @@ def _describe(setup: Setup, corpus: Corpus, job: PretrainingJob) -> str:
 def _finish(folder: RunFolder) -> Result:
     records = folder.records()
     write_learning_curve(folder.curve, records, title=folder.path.resolve().name)
-    perplexities = [record["perplexity"] for record in records if record.get("perplexity")]
+    perplexities = [
+        r["perplexity"] or math.inf for r in records if "perplexity" in r
+    ]  # JSON has no inf
     if perplexities and perplexities[-1] > _OVERFITTING * min(perplexities):
         warn(
             f"Held-out perplexity rose from {min(perplexities):.1f} to {perplexities[-1]:.1f}. If "

@@ -5,6 +5,8 @@ import os
 from dataclasses import asdict, fields, replace
 from typing import Any, TypedDict, cast
 
+import numpy as np
+
 from polyseme.checkpoint import Config
 from polyseme.data.source import ReadOptions
 from polyseme.errors import UsageError, check_choice, check_number
@@ -50,9 +52,7 @@ def checked(settings: Settings) -> Settings:
     if unknown := sorted(settings.keys() - Settings.__annotations__.keys()):
         raise UsageError(f"pretrain has no setting called {unknown[0]}.")
     given: dict[str, Any] = {
-        key: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for key, value in settings.items()
-        if value is not None
+        key: _plain(value) for key, value in settings.items() if value is not None
     }
     check_choice("recipe", given.get("recipe", "default"), RECIPES)
     check_choice("tokenizer", given.get("tokenizer", "words"), TOKENIZERS)
@@ -106,6 +106,12 @@ def resumed_recipe(settings: Settings, earlier: Settings, recipe: Recipe, config
             "the same ones or none, or start a new run in another folder."
         )
     return replace(recipe, learning_rate=settings.get("learning_rate") or recipe.learning_rate)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _recipe_changes(settings: dict[str, Any]) -> dict[str, Any]:

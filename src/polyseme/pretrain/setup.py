@@ -117,11 +117,14 @@ class Request:
         """The corpus, the held-out file's sentences, and the tokeniser that the model will have."""
         options = choices.read_options(settings)
         with closing(Source(self.paths[0], options)) as first:
-            usual = "chars" if first.format == "fasta" else model.tokenizer if model else "words"
+            is_fasta = first.format == "fasta"
+            usual = "chars" if is_fasta else model.tokenizer if model else "words"
             tokenizer = settings.get("tokenizer") or usual
             language = settings.get("language") or "en"
             reader = Reader(
-                tokenizer="whitespace" if settings.get("pretokenized") else tokenizer,
+                tokenizer="whitespace"
+                if settings.get("pretokenized") and not is_fasta
+                else tokenizer,
                 split_language=language if settings.get("split_sentences") else None,
                 options=options,
             )

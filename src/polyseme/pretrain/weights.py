@@ -13,8 +13,6 @@ from polyseme.pretrain.recipes import Recipe
 from polyseme.pretrain.vocabulary import Vocabulary
 from polyseme.text import BEGIN, END, Batch
 
-_PROBE_TOKENS = 50  # of each sentence, when the layers' scales are measured
-
 
 def new_model(
     config: Config, vocabulary: Vocabulary, tokenizer: str, recipe: Recipe, seed: int
@@ -75,7 +73,7 @@ def balanced(model: Checkpoint, sentences: list[Words]) -> Checkpoint:
     config = model.config
     if not config.projects_tokens and config.cnn:
         return model  # its token vectors come straight from a highway
-    batch = Batch.of([[BEGIN, *words[:_PROBE_TOKENS], END] for words in sentences])
+    batch = Batch.of([[BEGIN, *words, END] for words in sentences])
     layers, _ = Engine(replace(model, vocabulary=()), threads=1).run(batch)
     log_scales = np.log2(np.square(layers, dtype=np.float64).mean(axis=(1, 2)) + 1e-30) / 2
     middle = (log_scales[1:].min() + log_scales[1:].max()) / 2

@@ -26,6 +26,8 @@ class Budget:
         for name, limit in vars(self).items():
             if limit is not None:
                 check_number(name, limit, whole=name == "max_steps")
+                # JSON can't hold NumPy's numbers.
+                object.__setattr__(self, name, int(limit) if name == "max_steps" else float(limit))
 
     def __bool__(self) -> bool:
         return any(vars(self).values())

@@ -12,7 +12,8 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from polyseme.errors import TrainingError
+from polyseme.errors import TrainingError, UsageError, warn
+from polyseme.nn.devices import explaining_memory
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.training.budget import Budget, Clock
 from polyseme.training.folder import Record, RunFolder
@@ -29,6 +30,7 @@ OnRecord = Callable[[Record], None]
 _LOG_EVERY = (0.005, 60.0)
 _SAVE_EVERY = (0.05, 600.0)
 _SAVING_SHARE = 0.03
+_STEPS_PER_ALIGNMENT = 32  # unlike machines round differently, and their weights would drift apart
 _LARGEST_WEIGHT = float(np.finfo(np.float16).max)
 
 
@@ -90,10 +92,17 @@ class Loop:
 
     def _start(self) -> None:
         snapshot = self.folder.snapshot()
-        self.team.wait()  # so that no one finds the checkpoint that the leader is about to save
         self._clock = self._first_clock = snapshot.clock if snapshot else Clock()
         self._saved_step = self._clock.step
+        # This also holds the leader's first save back until everyone has looked for a checkpoint.
+        self.team.copy_leaders([leaders_step := torch.tensor(self._clock.step)])
+        if leaders_step != self._clock.step:
+            raise UsageError(
+                f"Process {self.team.rank} doesn't see the first process's checkpoint. Every "
+                f"machine needs the same {self.folder.path}, so put it on a shared disk."
+            )
         if snapshot:
+            self._check_new_limits(snapshot)
             restore(self.folder.checkpoint, self.job)
             if self.team.leads:
                 self.folder.rewind_log(self._clock.step)
@@ -102,6 +111,23 @@ class Loop:
         if self.team.leads and all(r["step"] < self._clock.step for r in self.folder.records()):
             self._log({**self._clock._asdict(), **self._figures})
         self._began = time.monotonic()
+        minutes = (self._began - self.started) / 60
+        if self.team.leads and minutes > (self.budget.max_minutes or math.inf) / 2:
+            warn(
+                f"Setting up took {minutes:.2g} of the --max-minutes, which leaves little to train."
+            )
+
+    def _check_new_limits(self, snapshot: Snapshot) -> None:
+        """Such limits were meant as an addition, and would end the run with its rate still high."""
+        was, now = (
+            budget.fraction_used(snapshot.clock, self.job.steps_per_epoch)
+            for budget in (snapshot.budget, self.budget)
+        )
+        if was < 1 <= now:
+            raise UsageError(
+                f"Limits count from the run's beginning, and it has had {snapshot.clock.step:,} "
+                f"steps and {snapshot.clock.seconds / 60:.1f} minutes. Give a higher one, or none."
+            )
 
     def _step(self, fraction: float) -> float:
         """Take the next step, and return its loss."""
@@ -109,7 +135,10 @@ class Loop:
         entropy = np.random.SeedSequence([self.seed, step, self.team.rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         self._rate = job.set_rates(step, fraction)
-        loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
+        if step % _STEPS_PER_ALIGNMENT == 0:
+            self.team.copy_leaders(self._parameters)
+        with explaining_memory("A lower --batch-size, --unroll or --negatives needs less."):
+            loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
         if not math.isfinite(loss + self._norm):
             raise self._diverged("loss" if not math.isfinite(loss) else "gradient", step + 1)
         apply_gradients(job, self._norm, self.hardware)

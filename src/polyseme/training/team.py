@@ -20,6 +20,7 @@ _PATIENCE = timedelta(hours=24)
 class Team:
     rank: int = 0
     size: int = 1
+    device: str = "cpu"  # where tensors are exchanged
 
     @property
     def leads(self) -> bool:
@@ -37,13 +38,18 @@ class Team:
         """The sum over all processes, in place."""
         if self.size > 1:
             try:
-                dist.all_reduce(tensor)
+                dist.all_reduce(placed := tensor.to(self.device))
+                tensor.copy_(placed)
             except RuntimeError as error:
                 raise TrainingError(
                     f"Process {self.rank} lost touch with another of this run's processes. That "
                     "one's message has the cause."
                 ) from error
         return tensor
+
+    def copy_leaders(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            self.total(tensor.detach() if self.leads else tensor.detach().zero_())
 
     def average_gradients(self, parameters: Sequence[Tensor]) -> None:
         """Every process must have gradients for the same parameters, and sparse ones coalesced."""
@@ -78,11 +84,10 @@ def joining_team(device: torch.device) -> Iterator[Team]:
     """A process group that the caller has set up is used as it is."""
     is_ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if is_ours:
-        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=_PATIENCE)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
         has_group = dist.is_available() and dist.is_initialized()
-        yield Team(dist.get_rank(), dist.get_world_size()) if has_group else Team()
+        yield Team(dist.get_rank(), dist.get_world_size(), str(device)) if has_group else Team()
     finally:
         if is_ours:
             dist.destroy_process_group()
