@@ -14,6 +14,8 @@ from polyseme import cli
 
 settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
 settings.load_profile("repeatable")
+# A shell starts background jobs with Ctrl-C ignored, and the tests of it would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

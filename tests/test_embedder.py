@@ -13,6 +13,7 @@ from support import REFERENCE, SENTENCES, assert_close, posix_only, random_sente
 import polyseme
 from polyseme import Token, UsageError
 from polyseme.embedder import batching
+from polyseme.engine import Engine
 
 LAYERS = {
     "all": lambda x: x,
@@ -30,9 +31,10 @@ LAYERS = {
 @pytest.fixture
 def cramped(tiny, monkeypatch):
     """An embedder whose windows, groups and runs are a few tokens long."""
-    limits = {"_RUN_TOKENS": 20, "_FEWEST_ROWS": 3, "_MOST_ROWS": 5, "_WINDOW_TOKENS": 150}
+    limits = {"_RUN_STEPS": 4, "_FEWEST_ROWS": 3, "_WINDOW_TOKENS": 150}
     for name, value in limits.items():
         monkeypatch.setattr(batching, name, value)
+    monkeypatch.setattr(Engine, "most_rows", 5)
     return polyseme.load(tiny, threads=1)
 
 
@@ -93,7 +95,7 @@ def test_a_stream_of_empty_sentences_still_yields(elmo):
 
 
 def test_pooling_a_long_sentence_does_not_hold_all_its_vectors(tiny, monkeypatch):
-    monkeypatch.setattr(batching, "_RUN_TOKENS", 500)
+    monkeypatch.setattr(batching, "_RUN_STEPS", 2)
     elmo, protein = polyseme.load(tiny, threads=1), list("ACDEFGHIKL" * 3500)
     tracemalloc.start()
     elmo.encode([protein])
