@@ -64,6 +64,7 @@ def test_the_command_reports_and_its_figure_is_the_stored_models(train, command,
     assert RunFolder("run").records()[-1]["perplexity"] == measured["perplexity"]
 
 
+@pytest.mark.filterwarnings("ignore:Held-out perplexity rose")  # its rate never falls
 def test_the_papers_recipe_learns(corpus):
     result = pretrain(corpus, "run", size="tiny", recipe="paper", max_steps=150, **SMALL_BATCHES)
     assert result.perplexity < result.records[0]["perplexity"] / 4

@@ -24,6 +24,9 @@ from polyseme.pretrain import pretrain
 from polyseme.pretrain.job import PretrainingJob
 from polyseme.training import Interrupted, RunFolder, Team
 
+# Which steps are evaluated depends on the clock, and these short runs are noisy.
+pytestmark = pytest.mark.filterwarnings("ignore:Held-out perplexity rose")
+
 SETTINGS = {"size": "tiny", "batch_size": 16, "unroll": 16, "negatives": 9, "threads": 1}
 FLAGS = [f"--{key.replace('_', '-')}={value}" for key, value in SETTINGS.items()]
 
@@ -232,6 +235,7 @@ def test_two_processes_give_the_gradients_of_one_with_the_joined_batch(corpus, t
 @pytest.mark.slow
 def test_two_processes_take_over_a_run_and_hand_it_back(corpus):
     settings = SETTINGS | {"precision": "float32", "dropout": 0, "recipe": "paper"}
+    settings["learning_rate"] = 0.02  # calm enough that rounding errors don't grow
     whole = pretrain(corpus, "whole", max_steps=15, **settings)
     pretrain(corpus, "run", max_steps=5, **settings)
     flags = ("--resume", "--max-steps=10", "--precision=float32")
