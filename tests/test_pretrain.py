@@ -93,6 +93,7 @@ def test_balancing_evens_the_scales_and_changes_no_other_layer():
     assert scales.max() < 3 * scales.min()
 
 
+@pytest.mark.slow
 def test_mini_fits_in_25_megabytes(corpus):
     model = outline(pretrain(corpus, "run", max_steps=1, batch_size=2, unroll=2).model)
     assert (model.config, model.config.lstm.n_layers) == (SIZES["mini"], 2)
@@ -172,6 +173,7 @@ def test_counting_a_huge_vocabulary_forgets_only_rare_words(monkeypatch):
 
 
 @posix_only
+@pytest.mark.slow
 def test_memory_does_not_depend_on_the_longest_line():
     residues = "".join(np.random.default_rng(0).choice(list("ACDEFGHIKL"), 35_000))
 

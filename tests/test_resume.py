@@ -112,7 +112,9 @@ def test_a_run_killed_at_a_random_step_ends_as_an_unbroken_one(corpus):
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
 def test_a_signal_saves_and_says_how_to_resume(command, corpus, number):
     arguments = ["pretrain", corpus, "-o", "run", *FLAGS, "--max-steps=2000"]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
@@ -223,6 +225,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(corpus, monkey
 
 
 @posix_only
+@pytest.mark.slow
 def test_two_processes_give_the_gradients_of_one_with_the_joined_batch(corpus, trained):
     torchrun(jobs.__file__, corpus, trained)
     expected = jobs.all_gradients(corpus, trained, Team())

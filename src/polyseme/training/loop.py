@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,10 +27,11 @@ from polyseme.training.team import Team
 OnRecord = Callable[[Record], None]
 
 # The log gets a line, and a checkpoint is saved and evaluated, after so much of the run or so many
-# seconds. Checkpoints wait if they would take more than their share of the time.
+# seconds. Evaluations wait if they would take more than their share of the time, but the seconds
+# still bring a checkpoint.
 _LOG_EVERY = (0.005, 60.0)
-_SAVE_EVERY = (0.05, 600.0)
-_SAVING_SHARE = 0.03
+_EVALUATE_EVERY = (0.05, 600.0)
+_EVALUATING_SHARE = 0.03
 _STEPS_PER_ALIGNMENT = 32  # unlike machines round differently, and their weights would drift apart
 _LARGEST_WEIGHT = float(np.finfo(np.float16).max)
 
@@ -42,9 +44,18 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+class _Verdict(NamedTuple):
+    """What follows a step. Every process must agree, so the leader's clock decides."""
+
+    fraction: float  # of the run that is done
+    saves: bool
+    evaluates: bool
+    stops: bool
+
+
 @dataclass
 class _Stretch:
-    """The steps since a line was logged, or a checkpoint saved."""
+    """The steps since a line was logged, or a checkpoint evaluated."""
 
     clock: Clock
     fraction: float
@@ -78,25 +89,25 @@ class Loop:
     def run(self) -> None:
         self._parameters = [p for p in self.job.model.parameters() if p.requires_grad]
         self._figures: Record = {}
-        self._rate = self._norm = self._saving_seconds = 0.0
+        self._rate = self._norm = self._evaluating_seconds = 0.0
         self._signal = 0
         with self._catching_signals():
             self._start()
-            fraction = self._agree()[0]
+            (fraction,) = self.team.leaders(self._fraction())
             self._unlogged = _Stretch(self._clock, fraction)
-            self._unsaved = _Stretch(self._clock, fraction)
+            self._unevaluated = _Stretch(self._clock, fraction)
             while fraction < 1:
                 self._unlogged.losses.append(self._step(fraction))
-                fraction, is_due, stop = self._agree()
-                self._after_step(fraction, bool(is_due), int(stop))
+                verdict = self._decide()
+                self._act_on(verdict)
+                fraction = verdict.fraction
 
     def _start(self) -> None:
         snapshot = self.folder.snapshot()
         self._clock = self._first_clock = snapshot.clock if snapshot else Clock()
-        self._saved_step = self._clock.step
+        self._saved = self._clock
         # This also holds the leader's first save back until everyone has looked for a checkpoint.
-        self.team.copy_leaders([leaders_step := torch.tensor(self._clock.step)])
-        if leaders_step != self._clock.step:
+        if self.team.leaders(self._clock.step) != [self._clock.step]:
             raise UsageError(
                 f"Process {self.team.rank} doesn't see the first process's checkpoint. Every "
                 f"machine needs the same {self.folder.path}, so put it on a shared disk."
@@ -146,39 +157,44 @@ class Loop:
         self._clock = Clock(step + 1, self._clock.tokens + n_tokens, seconds)
         return loss
 
-    def _agree(self) -> list[float]:
-        """By the leader's clock: how much is done, whether to evaluate, and the signal to stop."""
-        clock, overhead = self._clock, self._began - self.started + self._saving_seconds
-        fraction = self.budget.fraction_used(clock, self.job.steps_per_epoch, overhead)
-        is_due = clock != self._first_clock and (
-            self._unsaved.has_lasted(clock, fraction, _SAVE_EVERY)
-            and self._saving_seconds < _SAVING_SHARE * (clock.seconds - self._unsaved.clock.seconds)
-        )
-        told = [fraction, is_due] if self.team.leads else [0, 0]
-        agreed = self.team.total(torch.tensor([*told, bool(self._signal)], dtype=torch.float64))
-        fraction, is_due, is_stopped = agreed.tolist()
-        return [fraction, is_due, (self._signal or signal.SIGTERM) if is_stopped else 0]
+    def _fraction(self) -> float:
+        overhead = self._began - self.started + self._evaluating_seconds
+        return self.budget.fraction_used(self._clock, self.job.steps_per_epoch, overhead)
 
-    def _after_step(self, fraction: float, is_due: bool, stop: int) -> None:
-        clock, evaluates = self._clock, fraction >= 1 or (is_due and not stop)
+    def _decide(self) -> _Verdict:
+        clock, fraction, stretch = self._clock, self._fraction(), self._unevaluated
+        can_afford = self._evaluating_seconds < _EVALUATING_SHARE * (
+            clock.seconds - stretch.clock.seconds
+        )
+        evaluates = can_afford and stretch.has_lasted(clock, fraction, _EVALUATE_EVERY)
+        saves = clock.seconds - self._saved.seconds >= _EVALUATE_EVERY[1] or bool(
+            self.save_every and clock.step % self.save_every == 0
+        )
+        fraction, *due = self.team.leaders(fraction, saves, evaluates)
+        stops = fraction < 1 and bool(self.team.total(torch.tensor(self._signal)))
+        evaluates = fraction >= 1 or (bool(due[1]) and not stops)
+        return _Verdict(fraction, evaluates or stops or bool(due[0]), evaluates, stops)
+
+    def _act_on(self, verdict: _Verdict) -> None:
+        clock, (fraction, saves, evaluates, stops) = self._clock, verdict
         record = None
-        if evaluates or stop or self._unlogged.has_lasted(clock, fraction, _LOG_EVERY):
+        if evaluates or stops or self._unlogged.has_lasted(clock, fraction, _LOG_EVERY):
             record = self._summarise(fraction)
-        if evaluates or stop or (self.save_every and clock.step % self.save_every == 0):
+        if saves:
             self._save(evaluates=evaluates)
         if evaluates:
-            self._unsaved = _Stretch(clock, fraction)
+            self._unevaluated = _Stretch(clock, fraction)
         if self.team.leads:
             if record:
                 self._log(record | self._figures if evaluates else record)
             note = ", ".join(f"{key} {value:.4g}" for key, value in [*self._figures.items()][:1])
             total = round(clock.tokens / fraction) if fraction else None
             self.progress(Progress("Training", clock.tokens, total, "tokens", note))
-        if stop and fraction < 1:
+        if stops:
             raise Interrupted(
                 f"Stopped after step {clock.step:,}, and saved in {self.folder.path}. To go on, "
                 "run the same command with --resume.",
-                stop,
+                self._signal or signal.SIGTERM,  # another process may have had it
             )
 
     def _summarise(self, fraction: float) -> Record:
@@ -212,13 +228,13 @@ class Loop:
             self.job.export(self.folder.path)
             if evaluates:
                 self._figures = dict(self.job.evaluate())
-                self._saving_seconds = time.monotonic() - began
-        self._saved_step = self._clock.step
+                self._evaluating_seconds = time.monotonic() - began
+        self._saved = self._clock
 
     def _diverged(self, what: str, step: int) -> TrainingError:
         return TrainingError(
             f"Training diverged: at step {step:,} the {what} is no longer finite. The checkpoint "
-            f"of step {self._saved_step:,} is kept in {self.folder.path}. Go on from it with "
+            f"of step {self._saved.step:,} is kept in {self.folder.path}. Go on from it with "
             "--resume and a lower --learning-rate."
         )
 

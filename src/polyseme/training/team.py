@@ -47,6 +47,11 @@ class Team:
                 ) from error
         return tensor
 
+    def leaders(self, *values: float) -> list[float]:
+        """The leader's values, in every process."""
+        self.copy_leaders([shared := torch.tensor(values, dtype=torch.float64)])
+        return shared.tolist()
+
     def copy_leaders(self, tensors: Sequence[Tensor]) -> None:
         for tensor in tensors if self.size > 1 else ():
             self.total(tensor.detach() if self.leads else tensor.detach().zero_())
