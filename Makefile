@@ -7,11 +7,9 @@ NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/kernels/*.*)
 
 .PHONY: demo test test-slow lint bench clean
 
-demo: .venv/.demo build/demo/weights.hdf5
-	@echo "No trained model is bundled yet, so this runs on seeded, untrained weights."
-	@echo "The vectors are exact, but they carry no meaning."
-	$(BIN)/polyseme embed examples/sentences.txt --split-sentences --model build/demo -o build/demo.h5
-	$(BIN)/python examples/demo.py build/demo
+demo: .venv/.demo
+	$(BIN)/polyseme embed examples/sentences.txt --split-sentences -o build/demo.h5
+	@$(BIN)/python examples/demo.py
 
 test: .venv/.test
 	$(BIN)/pytest
@@ -55,6 +53,3 @@ clean:
 .venv/.lint: .venv/.pip pyproject.toml constraints.txt
 	$(INSTALL) --group lint
 	touch $@
-
-build/demo/weights.hdf5: | .venv/.demo
-	$(BIN)/python tests/reference/make_weights.py small build/demo > /dev/null

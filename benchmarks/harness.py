@@ -7,6 +7,7 @@ import platform
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -62,6 +63,18 @@ def seeded_model(size: str) -> Path:
         subprocess.run([sys.executable, script, size, folder], check=True, capture_output=True)
         (folder / ".complete").touch()
     return folder
+
+
+def find_model(size: str, *, for_peer: bool = False) -> Path | str:
+    """A seeded model, or `mini`, which the peers get in bilm-tf's format."""
+    if size != "mini":
+        return seeded_model(size)
+    if not for_peer:
+        return size
+    import polyseme
+
+    with warnings.catch_warnings(action="ignore"):  # that the softmax is left out
+        return polyseme.convert(size, WORK / size, to="hdf5").parent
 
 
 def peer_python(peer: str) -> Path:

@@ -60,7 +60,7 @@ def print_probe(model: str, split: str, precisions: Sequence[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure a biLM that was trained on the corpus.")
-    parser.add_argument("model")
+    parser.add_argument("model", nargs="?", default="mini")
     parser.add_argument("--split", choices=("dev", "test"), default="dev", help="of EWT")
     args = parser.parse_args()
     print_perplexities(args.model)

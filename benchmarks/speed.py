@@ -18,8 +18,22 @@ import polyseme
 from polyseme.engine import choose_isa, instruction_sets
 
 N_TOKENS = 50_000
-BATCH_SIZES = {"small": (32, 16, 64), "original": (64, 32, 128)}
+BATCH_SIZES = {"mini": (32, 16, 64), "small": (32, 16, 64), "original": (64, 32, 128)}
 N_ROUNDS = 3
+JOB_TITLES = {
+    "throughput": "Tokens a second",
+    "latency": "One 25-token sentence",
+    "first-vector": "Start to first vector",
+}
+TABLES = (
+    [
+        ("throughput", "original"),
+        ("throughput", "small"),
+        ("latency", "original"),
+        ("first-vector", "original"),
+    ],
+    [(job, "mini") for job in JOB_TITLES],
+)
 BEST = {"throughput": max, "latency": min, "first-vector": min}
 # TensorFlow's oneDNN kernels help some jobs and slow others tenfold, so simple-elmo tries both.
 VARIANTS = {"simple-elmo": {f" oneDNN={flag}": {"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"}}
@@ -46,14 +60,14 @@ class Runner:
         if key not in self._figures:
             batch_size = BATCH_SIZES[size][round_] if job == "throughput" else 1
             settings = VARIANTS[system][variant] if variant else {}
-            model = harness.seeded_model(size)
+            model = harness.find_model(size, for_peer=system in PEERS)
             self._figures[key] = self._run(system, job, model, batch_size, settings)
             self._file.write_text(json.dumps(self._figures, indent=1))
             harness.log(f"{key}: {self._figures[key]:.4g}")
         return float(self._figures[key])
 
     def _run(
-        self, system: str, job: str, model: Path, batch_size: int, settings: dict[str, str]
+        self, system: str, job: str, model: Path | str, batch_size: int, settings: dict[str, str]
     ) -> float:
         is_peer = system in PEERS
         command = [
@@ -81,8 +95,8 @@ def column(figures: dict[str, float], job: str) -> list[str]:
     peer = max(rates[name] for name in PEERS)
     show = {
         "throughput": lambda value: f"{value:,.0f}",
-        "latency": lambda value: f"{value * 1000:,.0f} ms",
-        "first-vector": lambda value: f"{value:.1f} s",
+        "latency": lambda value: f"{value * 1000:,.{int(value < 0.01)}f} ms",
+        "first-vector": lambda value: f"{value:.{1 + (value < 1)}f} s",
     }[job]
     return [
         show(value) + ("" if name in PEERS else f" (**{rates[name] / peer:.1f}x**)")
@@ -90,7 +104,7 @@ def column(figures: dict[str, float], job: str) -> list[str]:
     ]
 
 
-def mean_cosines(model: Path, precision: str, sentences: list[list[str]]) -> list[str]:
+def mean_cosines(model: Path | str, precision: str, sentences: list[list[str]]) -> list[str]:
     exact, rounded = (
         np.concatenate(polyseme.load(model, precision=name).embed(sentences), axis=1, dtype=float)
         for name in ("float32", precision)
@@ -109,21 +123,17 @@ def main() -> None:
     precisions = instruction_sets()[choose_isa()]
     runner = Runner(sentences, args.threads, resume=args.resume)
 
-    measures = {
-        "Tokens a second, `original`": ("throughput", "original"),
-        "Tokens a second, `small`": ("throughput", "small"),
-        "One 25-token sentence, `original`": ("latency", "original"),
-        "Start to first vector, `original`": ("first-vector", "original"),
-    }
-    columns = [
-        column(best_figures(runner, [*PEERS, *precisions], job, size), job)
-        for job, size in measures.values()
-    ]
-    names = ["AllenNLP", "simple-elmo", *(f"polyseme, {name}" for name in precisions)]
     print(f"{harness.describe_machine()}; {args.threads} threads\n")
-    harness.print_table(["", *measures], zip(names, *columns, strict=True))
+    names = ["AllenNLP", "simple-elmo", *(f"polyseme, {name}" for name in precisions)]
+    for measures in TABLES:
+        columns = [
+            column(best_figures(runner, [*PEERS, *precisions], job, size), job)
+            for job, size in measures
+        ]
+        header = ["", *(f"{JOB_TITLES[job]}, `{size}`" for job, size in measures)]
+        harness.print_table(header, zip(names, *columns, strict=True))
 
-    models = {size: harness.seeded_model(size) for size in BATCH_SIZES}
+    models = {size: harness.find_model(size) for size in BATCH_SIZES}
     if (trained := harness.SHARED / "reference" / "trained").is_dir():
         models["trained"] = trained
     harness.print_table(

@@ -6,13 +6,11 @@ Each round runs everyone once, AllenNLP at another batch size each time, and the
 import json
 import shutil
 import sys
-import warnings
 from pathlib import Path
 
 import harness
 from harness import WORK
 
-import polyseme
 from polyseme.engine import choose_isa, instruction_sets
 
 BATCH_SIZES = (64, 128, 256)
@@ -32,8 +30,7 @@ def our_rate(corpus: Path, precision: str, threads: int) -> float:
 
 
 def peer_rate(sentences: Path, batch_size: int, threads: int) -> float:
-    with warnings.catch_warnings(action="ignore"):  # that the softmax is left out
-        model = polyseme.convert(RUN, WORK / "training-shape", to="hdf5").parent
+    model = harness.find_model("mini", for_peer=True)
     worker = Path(__file__).with_name("training_worker.py")
     command = [harness.peer_python("allennlp"), worker, model, sentences, batch_size, threads]
     return float(harness.run_quietly(command, is_peer=True).split()[-1])

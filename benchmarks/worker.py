@@ -78,7 +78,7 @@ def load(system: str, model: Path, batch_size: int, threads: int) -> Embed:
         return load_simple_elmo(model, batch_size, threads)
     import polyseme
 
-    return polyseme.load(model, precision=system, threads=threads).embed
+    return polyseme.load(str(model), precision=system, threads=threads).embed
 
 
 def seconds(embed: Embed, sentences: Sentences) -> float:

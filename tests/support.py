@@ -23,6 +23,7 @@ MARKERS = ("<S>", "</S>", "<UNK>")
 ISAS = list(instruction_sets())
 BACK_ENDS = [(isa, name) for isa, names in instruction_sets().items() for name in names]
 NATIVE_BACK_ENDS = [(isa, name) for isa, name in BACK_ENDS if isa != "numpy"]
+LEAST_COSINE = {"bfloat16": 0.9999, "int8": 0.999}
 
 COMMAND = [sys.executable, "-m", "polyseme"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or limits")
@@ -39,6 +40,11 @@ def assert_close(found, expected, atol):
         assert ours.dtype == np.float32
         assert ours.shape == theirs.shape
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=atol, err_msg=f"sentence {index}")
+
+
+def mean_cosines(found, expected):
+    a, b = (np.concatenate(arrays, axis=1, dtype=float) for arrays in (found, expected))
+    return ((a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)).mean(axis=1)
 
 
 def read_golden(path, mode="reset"):

@@ -233,7 +233,6 @@ def test_other_formats_are_refused_by_name(tmp_path, marker, kind):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (None, "No model is bundled"),
         ("orignal", "Did you mean original"),
         ("tfhub.dev/google/elmo/3", "TensorFlow Hub module"),
         ("nlpl-144", "ELMoForManyLangs"),

@@ -11,8 +11,10 @@ import pytest
 from support import (
     BACK_ENDS,
     ISAS,
+    LEAST_COSINE,
     NATIVE_BACK_ENDS,
     assert_close,
+    mean_cosines,
     posix_only,
     random_checkpoint,
     random_sentences,
@@ -37,18 +39,12 @@ SHAPES = {
     "projected words": {"cnn": None, "word_dim": 20},
 }
 LOWER_PRECISIONS = [pair for pair in BACK_ENDS if pair[1] != "float32"]
-LEAST_COSINE = {"bfloat16": 0.9999, "int8": 0.999}
 
 
 def run(engine, sentences):
     batch = Batch.of(sentences)
     layers, _ = engine.run(batch)
     return [layers[:, begin:end] for begin, end in pairwise(batch.offsets)]
-
-
-def mean_cosines(found, expected):
-    a, b = (np.concatenate(arrays, axis=1, dtype=float) for arrays in (found, expected))
-    return ((a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)).mean(axis=1)
 
 
 def test_the_native_kernels_are_built():

@@ -41,20 +41,21 @@ def sdist(tmp_path_factory):
         ({"CXX": "/no/compiler"}, "NumPy twins"),
     ],
 )
-def test_the_main_job_runs_from_a_wheel(sdist, tiny, environment, engine):
+def test_the_main_job_runs_from_a_wheel(sdist, environment, engine):
     succeed(sys.executable, "-m", "venv", "env")
     succeed("env/bin/pip", "wheel", "--no-cache-dir", "--no-deps", sdist, **environment)
     succeed("env/bin/pip", "install", *Path().glob("polyseme-*.whl"))
     info = succeed("env/bin/polyseme", "info").stdout
     assert engine in info
     assert "emulated" not in info
+    assert list(Path("env").rglob("polyseme-*.dist-info/licenses/docs/mini.md"))  # its credits
 
     Path("in.txt.gz").write_bytes(gzip.compress(b"It works. Does it?\n"))
-    flags = ("--split-sentences", "--pool", "mean", "--model", tiny, "-o", "out.h5")
+    flags = ("--split-sentences", "--pool", "mean", "-o", "out.h5")
     said = succeed("env/bin/polyseme", "embed", "in.txt.gz", *flags).stderr
     assert ("slower" in said and "compiler" in said) == (engine == "NumPy twins")
     with h5py.File("out.h5") as file:
-        expected = polyseme.load(tiny).encode(["It works.", "Does it?"])
+        expected = polyseme.load().encode(["It works.", "Does it?"])
         assert_close([dataset[()] for dataset in file.values()], expected, 1e-5)
 
 

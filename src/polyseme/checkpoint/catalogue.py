@@ -1,6 +1,7 @@
-"""Published models. The addresses are their publishers', and none has been tested."""
+"""The bundled model, and published ones, whose publishers' addresses are all untested."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from polyseme.checkpoint.layout import EFML, TF_HUB
 
@@ -24,6 +25,18 @@ class Entry:
     options_checksum: str | None = None
     tokenizer: str | None = None
     unreadable: str | None = None  # what the model is, if that is a format we don't read
+
+
+MINI = Entry(
+    "mini",
+    "English",
+    mirrors=(),
+    description="bundled, and the default",
+    megabytes=21,
+    licence="CC BY-SA 4.0",
+    weights_checksum="sha256:70cbd3a699f340c19dba8ca2fcbfe86fb4f5d22813dc864bf5dd4d8f17884c9b",
+)
+BUNDLED = Path(__file__).parent / "bundled" / "mini.safetensors"
 
 
 _ALLENAI = "https://s3-us-west-2.amazonaws.com/allennlp/models"
@@ -106,6 +119,7 @@ _MANY_LANGS = (
 _GERMAN = "https://github.com/t-systems-on-site-services-gmbh/german-elmo-model/releases/download"
 
 _ENTRIES = (
+    MINI,
     _allenai("small", "2x1024_128_2048cnn_1xhighway", 54, "1 Billion Word"),
     _allenai("medium", "2x2048_256_2048cnn_1xhighway", 112, "1 Billion Word"),
     _allenai(

@@ -11,7 +11,7 @@ from pathlib import Path
 from polyseme.checkpoint import download
 from polyseme.checkpoint.archives import unpack
 from polyseme.checkpoint.bilm_tf import open_hdf5, write_hdf5
-from polyseme.checkpoint.catalogue import CATALOGUE, FOREIGN_ADDRESSES, SEQVEC
+from polyseme.checkpoint.catalogue import BUNDLED, CATALOGUE, FOREIGN_ADDRESSES, MINI, SEQVEC
 from polyseme.checkpoint.container import Checkpoint
 from polyseme.checkpoint.layout import (
     HDF5_SUFFIXES,
@@ -36,15 +36,16 @@ def open_checkpoint(
     options: StrPath | None = None,
     progress: OnProgress = ignore_progress,
 ) -> Iterator[Checkpoint]:
-    """Find, and if need be download, a model. Its tensors can be read until the block ends."""
-    if model is None:
-        raise UsageError(
-            "No model is bundled with this version, so name one (--model): a folder, archive or "
-            "weights file, a URL, hf:owner/name, or a name from `polyseme models`."
-        )
+    """Find, and if need be download, a model. Its tensors can be read until the block ends.
+
+    With no model, this is the bundled one, even if a file in the working folder has its name.
+    """
+    if model is None and options is not None:
+        raise UsageError("--options goes with a weights file, so name that too (--model).")
     for name, value in ("model", model), ("options", options):
         if not isinstance(value, str | os.PathLike | None):
             raise UsageError(f"{name} must be a name or a path, got {value!r:.60}.")
+    model = BUNDLED if model is None else model
     with ExitStack() as stack:
         path, tokenizer = _locate(model, progress)
         try:
@@ -133,7 +134,7 @@ def _locate(model: StrPath, progress: OnProgress) -> tuple[Path, str | None]:
     if isinstance(model, str) and (entry := CATALOGUE.get(name.lower())):
         if entry.unreadable:
             raise refuse(name, entry.unreadable)
-        return download.fetch_entry(entry, progress), entry.tokenizer
+        return BUNDLED if entry is MINI else download.fetch_entry(entry, progress), entry.tokenizer
     similar = difflib.get_close_matches(name.lower(), CATALOGUE, n=1)
     raise ModelError(
         f"There is no file, folder or published model called {name!r}. "

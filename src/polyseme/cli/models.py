@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def models(as_json: shared.AsJson = False) -> None:
-    """List the published models that can be loaded by name."""
+    """List the models that can be loaded by name."""
     from polyseme.checkpoint import CATALOGUE
 
     rows = [
@@ -37,7 +37,7 @@ def models(as_json: shared.AsJson = False) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
         typer.echo("  ".join(map(str.ljust, cells, widths)).rstrip())
-    say("The addresses behind these names are their publishers', and are untested.")
+    say("The addresses behind all but mini are their publishers', and are untested.")
 
 
 def info(
@@ -58,14 +58,13 @@ def info(
         "threads": available_threads(),
         "cache": str(cache_folder()),
     }
-    if model is not None:
-        with (
-            progress_bars() as progress,
-            open_checkpoint(model, options=options, progress=progress) as checkpoint,
-        ):
-            for name in checkpoint.tensors:
-                checkpoint.tensors[name]  # reading a tensor checks it
-            facts |= {"model": model, **_describe(checkpoint)}
+    with (
+        progress_bars() as progress,
+        open_checkpoint(model, options=options, progress=progress) as checkpoint,
+    ):
+        for name in checkpoint.tensors:
+            checkpoint.tensors[name]  # reading a tensor checks it
+        facts |= {"model": model or "mini", **_describe(checkpoint)}
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
         return

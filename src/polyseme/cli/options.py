@@ -39,7 +39,7 @@ MODEL_HELP = (
     "A weights file, folder, archive, URL, hf:owner/name, or a name from `polyseme models`."
 )
 
-Model = Annotated[str | None, option("MODEL", MODEL_HELP, "--model", "-m")]
+Model = Annotated[str | None, option("MODEL", f"{MODEL_HELP} By default mini.", "--model", "-m")]
 Options = Annotated[str | None, option("FILE", "The model's options, if not beside its weights.")]
 Tokenizer = Annotated[
     str | None, option("NAME", "words, whitespace, chars or zh. By default, the model's own.")

@@ -36,7 +36,8 @@ def load(
     """Load a biLM.
 
     Args:
-        model: a weights file, folder, archive, URL, `hf:owner/name` or catalogue name.
+        model: a weights file, folder, archive, URL, `hf:owner/name` or catalogue name. By default,
+            the bundled `mini`.
         options: the weights' options file, where that isn't obvious.
         tokenizer: "words", "whitespace", "chars", "zh", or a function from a text to its tokens.
             The default comes with the model.

@@ -53,7 +53,7 @@ class ModelSettings:
         elmo = replace(self, tokenizer="chars").load(progress)
         if elmo.model_tokenizer != "chars":
             warn(
-                f"{source.name} is FASTA, but {self.model} isn't known to be a protein model. "
-                "Use one that is (--model seqvec), or confirm this one with --tokenizer chars."
+                f"{source.name} is FASTA, but {self.model or 'mini'} isn't known to be a protein "
+                "model. Use one that is (--model seqvec), or confirm it with --tokenizer chars."
             )
         return elmo
