@@ -1,7 +1,11 @@
-"""What a model has learnt: its perplexity beside a trigram model's, and a probe of its layers."""
+"""What a model has learnt: its perplexity, a probe of its layers, and how soon it adapts."""
 
 import argparse
+import gzip
+import json
 import lzma
+import tempfile
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -13,10 +17,12 @@ import trigram
 import polyseme
 from polyseme.checkpoint import open_checkpoint
 from polyseme.engine import choose_isa, instruction_sets
+from polyseme.pretrain import pretrain
 from polyseme.text import END, UNKNOWN
 
 CORPUS = harness.SHARED / "data" / "corpus"
 EWT = harness.SHARED / "data" / "ud_english_ewt"
+SNLI = harness.SHARED / "data" / "snli"
 
 
 def read_stream(paths: Iterable[Path], ids: dict[str, int]) -> np.ndarray:
@@ -58,6 +64,34 @@ def print_probe(model: str, split: str, precisions: Sequence[str]) -> None:
     harness.print_table([f"UPOS accuracy on EWT {split}", *layers], rows)
 
 
+def snli_sentences(split: str) -> list[str]:
+    """The distinct premises and hypotheses."""
+    pairs = [
+        json.loads(line)
+        for path in sorted(SNLI.glob(f"snli_1.0_{split}*.jsonl.gz"))
+        for line in gzip.decompress(path.read_bytes()).splitlines()
+    ]
+    return list(dict.fromkeys(pair[key] for pair in pairs for key in ("sentence1", "sentence2")))
+
+
+def print_adaptation(model: str, minutes: float = 4) -> None:
+    dev = snli_sentences("dev")
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = Path(folder, "snli.txt")
+        corpus.write_text("\n".join(snli_sentences("train")), encoding="utf-8")
+        started = time.perf_counter()
+        run = pretrain(corpus, Path(folder, "run"), from_model=model, max_minutes=minutes)
+        took = (time.perf_counter() - started) / 60
+        models = {f"`{model}`": model, f"{took:.1f} minutes, {run.n_tokens:,} tokens": run.model}
+        harness.print_table(
+            ["Adapting to SNLI", "Dev perplexity"],
+            (
+                [name, f"{polyseme.load(place).perplexity(dev).perplexity:.1f}"]
+                for name, place in models.items()
+            ),
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure a biLM that was trained on the corpus.")
     parser.add_argument("model", nargs="?", default="mini")
@@ -66,6 +100,7 @@ def main() -> None:
     print_perplexities(args.model)
     precisions = [name for name in instruction_sets()[choose_isa()] if name != "bfloat16"]
     print_probe(args.model, args.split, precisions)
+    print_adaptation(args.model)
 
 
 if __name__ == "__main__":

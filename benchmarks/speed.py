@@ -117,6 +117,7 @@ def main() -> None:
     parser = harness.argument_parser("Time polyseme beside AllenNLP and simple-elmo.")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--resume", action="store_true", help="keep the figures already measured")
+    parser.add_argument("--mini", action="store_true", help="time the bundled model alone")
     args = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
     sentences = harness.read_sentences(args.corpus, N_TOKENS)
@@ -125,7 +126,7 @@ def main() -> None:
 
     print(f"{harness.describe_machine()}; {args.threads} threads\n")
     names = ["AllenNLP", "simple-elmo", *(f"polyseme, {name}" for name in precisions)]
-    for measures in TABLES:
+    for measures in TABLES[args.mini :]:
         columns = [
             column(best_figures(runner, [*PEERS, *precisions], job, size), job)
             for job, size in measures
