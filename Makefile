@@ -45,7 +45,7 @@ clean:
 
 # Here a failed build is an error, and the AVX-512 path is also built in emulation.
 .venv/.test: .venv/.pip pyproject.toml constraints.txt $(NATIVE)
-	$(INSTALL) --group build --group test --group bench
+	$(INSTALL) --group build --group test
 	POLYSEME_REQUIRE_NATIVE=1 $(INSTALL) --no-build-isolation --editable . \
 		-Cbuild-dir=build/native -Ccmake.define.POLYSEME_EMULATE=ON
 	touch $@ .venv/.demo

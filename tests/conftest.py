@@ -99,3 +99,18 @@ def embed(command, tiny, tmp_path):
         return command("embed", name, "--model", tiny, *flags)
 
     return run
+
+
+@pytest.fixture
+def fit(command):
+    """Fit a classifier called `saved` to a DataFrame, or to a file, whose target is `kind`."""
+
+    def run(table, *flags, fails=False):
+        if not isinstance(table, str):
+            table.to_csv("train.csv", index=False)
+            table = "train.csv"
+        outcome = command("classify", "fit", table, "--target", "kind", "-o", "saved", *flags)
+        assert outcome.status == fails, outcome.stderr
+        return outcome
+
+    return run

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from polyseme import __version__
+from polyseme.cli import classify
 from polyseme.cli.embed import embed
 from polyseme.cli.language_model import perplexity, suggest
 from polyseme.cli.models import convert, info, models
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 for command in (embed, models, info, convert, pretrain, perplexity, suggest):
     app.command()(command)
+app.add_typer(classify.app, name="classify")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,10 +1,10 @@
 """`polyseme embed`."""
 
-import re
 import sys
 import time
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,16 +12,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from polyseme.cli import options as shared
+from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option
 from polyseme.cli.terminal import printable, progress_bars, say
 
 if TYPE_CHECKING:
     from polyseme.data.outputs import Embedded
+    from polyseme.data.source import ReadOptions
+    from polyseme.pipelines.settings import ModelSettings
 
 _PREVIEW_SENTENCES = 5
 _PREVIEW_TOKENS = 12
 
 
+@with_groups
 def embed(
     path: Annotated[
         str,
@@ -39,8 +43,6 @@ def embed(
             *("--output", "-o"),
         ),
     ] = None,
-    model: shared.Model = None,
-    options: shared.Options = None,
     layers: Annotated[
         str | None,
         option(
@@ -52,43 +54,22 @@ def embed(
     pool: Annotated[str | None, option("mean|max", "One vector for each sentence.")] = None,
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
-    pretokenized: shared.Pretokenized = False,
-    tokenizer: shared.Tokenizer = None,
-    warm_up: shared.WarmUp = None,
-    precision: shared.Precision = "float32",
-    device: shared.Device = "cpu",
-    threads: shared.Threads = None,
-    column: shared.Column = None,
     id_column: Annotated[str | None, option("COLUMN", "The ids' column or field.", "--id")] = None,
     id_field: Annotated[
         int | None, option("N", "Take a FASTA id from this field between |s, counting from 0.")
     ] = None,
-    file_format: shared.Format = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header: shared.Header = None,
-    quoting: shared.Quoting = None,
+    *,
+    settings: "ModelSettings",
+    reading: "ReadOptions",
 ) -> None:
     """Write the vectors of every sentence in a file."""
     from polyseme.data.outputs import choose_writer, jsonl
-    from polyseme.data.source import ReadOptions, Source
+    from polyseme.data.source import Source
     from polyseme.pipelines.embed import CorpusRun
-    from polyseme.pipelines.settings import ModelSettings
 
-    tokenizer = shared.tokenizer_for(tokenizer, pretokenized)
     to_file = output is not None and str(output) != "-"
     write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
-    reading = ReadOptions(
-        format=file_format,
-        encoding=encoding,
-        column=column,
-        id_column=id_column,
-        id_field=id_field,
-        delimiter=delimiter,
-        header=header,
-        quoting=quoting,
-    )
-    settings = ModelSettings(model, options, tokenizer, precision, device, threads, warm_up)
+    reading = replace(reading, id_column=id_column, id_field=id_field)
     if output and write:
         settings.protect_from(output)
     is_preview = output is None and sys.stdout.isatty()
@@ -98,7 +79,7 @@ def embed(
         run = CorpusRun(
             source,
             elmo,
-            layers=_parse_layers(layers),
+            layers=shared.parse_layers(layers),
             pool=pool,
             split_language=(language or "en") if split_sentences else None,
             limit=_PREVIEW_SENTENCES if is_preview else None,
@@ -125,13 +106,6 @@ def embed(
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _parse_layers(text: str | None) -> str | int | list[int] | None:
-    if text is None or not re.fullmatch(r"(\s*-?[0-9]+\s*(,|$))+", text):
-        return text
-    indices = [int(index) for index in re.findall(r"-?[0-9]+", text)]
-    return indices if "," in text else indices[0]
 
 
 def _preview(sentences: Iterable["Embedded"]) -> str:

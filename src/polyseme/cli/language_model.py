@@ -3,57 +3,34 @@
 import json
 from contextlib import closing
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from polyseme.cli import options as shared
+from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option
 from polyseme.cli.terminal import printable, progress_bars
 
+if TYPE_CHECKING:
+    from polyseme.data.source import ReadOptions
+    from polyseme.pipelines.settings import ModelSettings
 
+
+@with_groups
 def perplexity(
     path: Annotated[str, typer.Argument(metavar="FILE", help="Any file that embed reads.")],
-    model: shared.Model = None,
-    options: shared.Options = None,
     as_json: shared.AsJson = False,
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
-    pretokenized: shared.Pretokenized = False,
-    tokenizer: shared.Tokenizer = None,
-    warm_up: shared.WarmUp = None,
-    precision: shared.Precision = "float32",
-    device: shared.Device = "cpu",
-    threads: shared.Threads = None,
-    column: shared.Column = None,
-    file_format: shared.Format = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header: shared.Header = None,
-    quoting: shared.Quoting = None,
+    *,
+    settings: "ModelSettings",
+    reading: "ReadOptions",
 ) -> None:
     """Measure how well a model predicts a text."""
-    from polyseme.data.source import ReadOptions, Source
+    from polyseme.data.source import Source
     from polyseme.pipelines.language_model import measure_perplexity
-    from polyseme.pipelines.settings import ModelSettings
 
-    settings = ModelSettings(
-        model,
-        options,
-        shared.tokenizer_for(tokenizer, pretokenized),
-        precision,
-        device,
-        threads,
-        warm_up,
-    )
-    reading = ReadOptions(
-        format=file_format,
-        encoding=encoding,
-        column=column,
-        delimiter=delimiter,
-        header=header,
-        quoting=quoting,
-    )
     with closing(Source(path, reading)) as source, progress_bars() as progress:
         elmo = settings.load_for(source, progress)
         split_language = (language or "en") if split_sentences else None
@@ -68,28 +45,21 @@ def perplexity(
     )
 
 
+@with_groups
 def suggest(
     sentence: Annotated[
         str, typer.Argument(metavar="SENTENCE", help="Each ___ is filled; without any, every word.")
     ],
-    model: shared.Model = None,
-    options: shared.Options = None,
     top: Annotated[int, option("N", "How many words for each place. By default 10.")] = 10,
     as_json: shared.AsJson = False,
-    tokenizer: shared.Tokenizer = None,
-    warm_up: shared.WarmUp = None,
-    precision: shared.Precision = "float32",
-    device: shared.Device = "cpu",
-    threads: shared.Threads = None,
+    *,
+    settings: "ModelSettings",
 ) -> None:
     """List the likeliest words for a blank: "She sat on the river ___ ." """
     from polyseme.pipelines.language_model import fill_blanks
-    from polyseme.pipelines.settings import ModelSettings
 
     with progress_bars() as progress:
-        elmo = ModelSettings(model, options, tokenizer, precision, device, threads, warm_up).load(
-            progress
-        )
+        elmo = settings.load(progress)
     places = fill_blanks(sentence, elmo, top=top)
     if as_json:
         typer.echo(json.dumps([asdict(place) for place in places], indent=2))

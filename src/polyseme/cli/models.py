@@ -9,7 +9,7 @@ import typer
 from polyseme import __version__
 from polyseme.cli import options as shared
 from polyseme.cli.options import MODEL_HELP, option
-from polyseme.cli.terminal import progress_bars, say
+from polyseme.cli.terminal import aligned, progress_bars, say
 
 if TYPE_CHECKING:
     from polyseme.checkpoint import Checkpoint
@@ -34,9 +34,7 @@ def models(as_json: shared.AsJson = False) -> None:
         return
     table = [[key.upper() for key in rows[0]]]
     table += [["?" if cell is None else str(cell) for cell in row.values()] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        typer.echo("  ".join(map(str.ljust, cells, widths)).rstrip())
+    typer.echo(aligned(table, n_left=len(table[0])))
     say("The addresses behind all but mini are their publishers', and are untested.")
 
 

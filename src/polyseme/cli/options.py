@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,10 +17,11 @@ def switch(flag: str, help_text: str) -> Any:
     return typer.Option(flag, help=help_text, show_default=False)
 
 
-def tokenizer_for(tokenizer: str | None, pretokenized: bool) -> str | None:
-    if pretokenized and tokenizer not in (None, "whitespace"):
-        raise UsageError(f"--pretokenized and --tokenizer {tokenizer} contradict each other.")
-    return "whitespace" if pretokenized else tokenizer
+def parse_layers(text: str | None) -> str | int | list[int] | None:
+    if text is None or not re.fullmatch(r"(\s*-?[0-9]+\s*(,|$))+", text):
+        return text
+    indices = [int(index) for index in re.findall(r"-?[0-9]+", text)]
+    return indices if "," in text else indices[0]
 
 
 def _check_language(code: str | None) -> str | None:
@@ -33,6 +35,7 @@ def _read_delimiter(text: str | None) -> str | None:
 
 
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]
+Report = Annotated[Path | None, option("FILE", "Also write a report, as one HTML file.")]
 
 # For every command that runs a model.
 MODEL_HELP = (

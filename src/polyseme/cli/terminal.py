@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -19,6 +19,16 @@ def say(message: str) -> None:
 def printable(text: str) -> str:
     """Users' text, with nothing in it that would steer a terminal."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def aligned(table: Sequence[Sequence[str]], *, n_left: int = 1) -> str:
+    """The first `n_left` columns are set to the left, and the rest to the right."""
+    rows = [list(map(printable, row)) for row in table]
+    for at, column in enumerate(zip(*rows, strict=True)):
+        width, pad = max(map(len, column)), str.ljust if at < n_left else str.rjust
+        for row in rows:
+            row[at] = pad(row[at], width)
+    return "\n".join("  ".join(row).rstrip() for row in rows)
 
 
 @contextmanager
@@ -52,9 +62,10 @@ def _fail(message: str) -> NoReturn:
 
 
 @contextmanager
-def progress_bars() -> Iterator[OnProgress]:
+def progress_bars(*, is_wanted: bool = True) -> Iterator[OnProgress]:
     """A callback that draws the latest task's bar, if stderr is a terminal."""
-    if not sys.stderr.isatty() or os.environ.get("RANK", "0") != "0":  # torchrun's first draws
+    is_first = os.environ.get("RANK", "0") == "0"  # of torchrun's processes
+    if not (is_wanted and is_first and sys.stderr.isatty()):
         yield ignore_progress
         return
     from rich import filesize, progress
@@ -78,7 +89,7 @@ def progress_bars() -> Iterator[OnProgress]:
                 bars.remove_task(finished)
             bars.add_task(update.task, total=update.total, amount="")
         task = bars.tasks[0]
-        show = filesize.decimal if update.unit == "bytes" else "{:,} tokens".format
+        show = filesize.decimal if update.unit == "bytes" else f"{{:,}} {update.unit}".format
         amount = show(update.done) + (f", {show(round(task.speed))}/s" if task.speed else "")
         amount += f", {update.note}" if update.note else ""
         bars.update(task.id, completed=update.done, total=update.total, amount=amount)

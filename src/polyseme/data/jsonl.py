@@ -1,27 +1,36 @@
 """JSON Lines: on each line an object, a string or a list of tokens."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from polyseme.data.passage import ID_COLUMN, TEXT_COLUMNS, Passage
 from polyseme.errors import DataError
 
+OPENING = re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}\s*$', re.MULTILINE)  # of a file of objects
+
+
+def read_values(lines: Iterable[str], name: str) -> Iterator[tuple[int, Any]]:
+    """Each line's number and value. Blank lines are skipped."""
+    for number, line in enumerate(lines, start=1):
+        if not line.strip():
+            continue
+        try:
+            value = json.loads(line, strict=False)
+        except (ValueError, RecursionError) as error:
+            raise DataError(
+                f"{name}:{number}: this line isn't JSON ({getattr(error, 'msg', error)}). "
+                "JSON Lines has one whole value on each line."
+            ) from error
+        yield number, value
+
 
 def read_jsonl(
     lines: Iterable[str], name: str, *, column: str | None, id_column: str | None
 ) -> Iterator[Passage]:
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
+    for number, record in read_values(lines, name):
         where = f"{name}:{number}"
-        try:
-            record = json.loads(line, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise DataError(
-                f"{where}: this line isn't JSON ({getattr(error, 'msg', error)}). "
-                "JSON Lines has one whole value on each line."
-            ) from error
         fields = record if isinstance(record, dict) else {TEXT_COLUMNS[0]: record}
         if fields is not record and (column or id_column):
             raise DataError(f"{where}: this line is not an object, so it has no named fields.")

@@ -7,9 +7,11 @@ from itertools import chain, islice
 
 from polyseme.data.conllu import read_conllu
 from polyseme.data.fasta import read_fasta
-from polyseme.data.jsonl import read_jsonl
+from polyseme.data.jsonl import OPENING, read_jsonl
 from polyseme.data.passage import TEXT_COLUMNS, Passage
-from polyseme.data.table import Table, read_table
+from polyseme.data.table import Hints
+from polyseme.data.table.delimited import read_delimited
+from polyseme.data.table.texts import read_texts
 from polyseme.errors import DataError, UsageError, check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 
@@ -32,7 +34,7 @@ _SUFFIXES = {
 _OPENINGS = {
     "fasta": re.compile(r"\s*>.*\n\s*(?:[A-Z*-]{2,}|[A-Za-z*-]{20,})\s*$", re.MULTILINE),
     "conllu": re.compile(r"\s*(?:#.*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}$", re.MULTILINE),
-    "jsonl": re.compile(r'\s*\{\s*"[^"\n]*"\s*:.*\}\s*$', re.MULTILINE),
+    "jsonl": OPENING,
 }
 _OPENING_LINES = 20
 
@@ -102,17 +104,16 @@ class Source:
                 return read_conllu(lines, self.name, column=column)
             case "fasta":
                 return read_fasta(lines, self.name, id_field=options.id_field)
-        table = Table(
+        table = read_delimited(
             lines,
             self.name,
-            named=[name for name in (column, id_column) if name],
-            usual=TEXT_COLUMNS,
+            Hints([name for name in (column, id_column) if name], TEXT_COLUMNS),
             delimiter=options.delimiter,
             likely_delimiter="\t" if self.format == "tsv" else None,
             header=options.header,
             quoting=options.quoting,
         )
-        return read_table(table, column=column, id_column=id_column)
+        return read_texts(table, column=column, id_column=id_column)
 
 
 def _guess_format(path: StrPath, opening: str, options: ReadOptions) -> str:

@@ -48,13 +48,17 @@ def load(
             then starts from the state that they left, in place of zeros.
         progress: called as a download goes on.
     """
-    check_choice("precision", precision, PRECISIONS)
-    if not _DEVICES.fullmatch(device := str(device)):
-        raise UsageError(f"device must be cpu, cuda, cuda:N or torch-cpu; got {device!r}.")
+    check_running(precision, device := str(device))
     chosen = None if tokenizer is None else Tokenizer(tokenizer)
     with open_checkpoint(model, options=options, progress=progress) as checkpoint:
         engine = start_back_end(checkpoint, device=device, precision=precision, threads=threads)
     return Embedder(engine, checkpoint.tokenizer, tokenizer=chosen, warm_up=warm_up)
+
+
+def check_running(precision: str, device: str) -> None:
+    check_choice("precision", precision, PRECISIONS)
+    if not _DEVICES.fullmatch(device):
+        raise UsageError(f"device must be cpu, cuda, cuda:N or torch-cpu; got {device!r}.")
 
 
 def start_back_end(

@@ -2,11 +2,11 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from polyseme.errors import OutputError
+from polyseme.errors import OutputError, UsageError
 
 StrPath = str | os.PathLike[str]
 
@@ -17,9 +17,7 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
 
     An OSError in the block counts as a failure to write, so readers must raise their own errors.
     """
-    target = Path(os.path.realpath(path))  # write through a link, and keep it
-    if target.exists() and not target.is_file():
-        raise OutputError(f"Can't write {path}: it is a folder or a device. Give a file name.")
+    target = _target(path)
     draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -35,3 +33,19 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise OutputError(f"Can't write {path}: {error.strerror or error}.") from error
+
+
+def check_outputs(outputs: Iterable[StrPath | None], *, inputs: Iterable[StrPath | None]) -> None:
+    """Before a long job, refuse outputs that would replace an input or each other."""
+    taken = {Path(os.path.realpath(path)): "an input" for path in inputs if path}
+    for path in filter(None, outputs):
+        if (target := _target(path)) in taken:
+            raise UsageError(f"Writing {path} would replace {taken[target]}. Choose another name.")
+        taken[target] = "another output"
+
+
+def _target(path: StrPath) -> Path:
+    target = Path(os.path.realpath(path))  # write through a link, and keep it
+    if target.exists() and not target.is_file():
+        raise OutputError(f"Can't write {path}: it is a folder or a device. Give a file name.")
+    return target

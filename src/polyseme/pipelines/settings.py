@@ -7,6 +7,7 @@ from polyseme.checkpoint.bilm_tf import holds_weights
 from polyseme.checkpoint.layout import file_kind
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder, load
+from polyseme.embedder.record import BilmRecord, Running, WarmUp, as_place
 from polyseme.errors import UsageError, warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
@@ -32,9 +33,6 @@ class ModelSettings:
             raise UsageError(f"Writing {output} would replace the model. Choose another name.")
 
     def load(self, progress: OnProgress = ignore_progress) -> Embedder:
-        warm_up: str | list[str | list[str]] | None = self.warm_up
-        if self.warm_up not in (None, "auto"):
-            warm_up = [passage.content for passage in Source(str(self.warm_up), ReadOptions())]
         return load(
             self.model,
             options=self.options,
@@ -42,7 +40,7 @@ class ModelSettings:
             precision=self.precision,
             device=self.device,
             threads=self.threads,
-            warm_up=warm_up,
+            warm_up=self._read_warm_up(),
             progress=progress,
         )
 
@@ -57,3 +55,35 @@ class ModelSettings:
                 "model. Use one that is (--model seqvec), or confirm it with --tokenizer chars."
             )
         return elmo
+
+    def running(self, progress: OnProgress = ignore_progress) -> Running:
+        return Running(
+            precision=self.precision, device=self.device, threads=self.threads, progress=progress
+        )
+
+    def record(
+        self, *, layers: str | int | list[int] = "all", pool: str | None = None
+    ) -> BilmRecord:
+        return BilmRecord(
+            model=as_place(self.model),
+            options=as_place(self.options),
+            tokenizer=self.tokenizer,
+            warm_up=self._read_warm_up(),
+            layers=layers,
+            pool=pool,
+        )
+
+    def reopen(self, record: BilmRecord, progress: OnProgress = ignore_progress) -> Embedder:
+        """The recorded biLM, from the place that these settings name, if they name one."""
+        for flag, given, recorded in (
+            ("--tokenizer", self.tokenizer, record.tokenizer),
+            ("--warm-up", self._read_warm_up(), record.warm_up),
+        ):
+            if given not in (None, recorded):
+                raise UsageError(f"This {flag} is not the one used in training. Leave it out.")
+        return record.moved_to(self.model, self.options).load(self.running(progress))[0]
+
+    def _read_warm_up(self) -> WarmUp:
+        if self.warm_up in (None, "auto"):
+            return self.warm_up
+        return [passage.content for passage in Source(str(self.warm_up), ReadOptions())]

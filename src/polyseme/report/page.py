@@ -1,24 +1,44 @@
-"""The frame of every page."""
+"""The frame of every page: one file that needs no network."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import jinja2
 from plotly.graph_objects import Figure
+from plotly.offline import get_plotlyjs
 
 from polyseme.files import StrPath, atomic_output
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("polyseme.report", "."), autoescape=True
+    loader=jinja2.PackageLoader("polyseme.report", "."),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
 )
 
 
+@dataclass(frozen=True)
+class Section:
+    title: str = ""
+    note: str = ""
+    figures: Sequence[Figure] = ()  # several are laid out side by side
+    table: Sequence[Sequence[str]] = ()  # the first row is the header
+    key: Mapping[str, str] = field(default_factory=dict)  # names and colours, for all the figures
+
+
 def write_page(
-    path: StrPath, *, title: str, facts: Mapping[str, str], figures: Sequence[Figure]
+    path: StrPath,
+    *,
+    title: str,
+    facts: Mapping[str, str],
+    sections: Sequence[Section] = (),
+    template: str = "page.html",
+    **content: Any,
 ) -> None:
-    charts = [
-        figure.to_html(full_html=False, include_plotlyjs=not index, config={"displaylogo": False})
-        for index, figure in enumerate(figures)
-    ]
-    page = _TEMPLATES.get_template("page.html").render(title=title, facts=facts, charts=charts)
+    """`template` may extend page.html, and gets `content`."""
+    page = _TEMPLATES.get_template(template).render(
+        title=title, facts=facts, sections=sections, plotly=get_plotlyjs(), **content
+    )
     with atomic_output(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

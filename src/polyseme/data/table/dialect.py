@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+from polyseme.data.table.header import LONGEST_PREAMBLE, has_name
 from polyseme.errors import UsageError
 
 if TYPE_CHECKING:
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
 
 NO_DELIMITER = "\0"  # never in text, so that a whole line is one cell
 SAMPLE_LINES = 2000
-LONGEST_PREAMBLE = 20  # lines above a header
 
 _DELIMITERS = (",", ";", "\t", "|")
 _DETECTOR_CHARACTERS = 50_000
@@ -53,10 +53,6 @@ def guess_dialect(
     if quoting is None:
         quoting = delimiter != "\t" or _tabs_are_quoted(sample, is_cut=len(sample) == SAMPLE_LINES)
     return Dialect(delimiter, quoting)
-
-
-def has_name(cells: Iterable[str], names: Collection[str]) -> bool:
-    return not {cell.strip().casefold() for cell in cells}.isdisjoint(map(str.casefold, names))
 
 
 def _guess_delimiter(sample: list[str], names: Collection[str], likely: str | None) -> str:

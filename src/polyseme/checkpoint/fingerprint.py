@@ -1,0 +1,35 @@
+"""A hash that is the same for two files exactly when they give the same vectors."""
+
+import hashlib
+import json
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, shift_forget_bias
+
+
+def fingerprint(checkpoint: Checkpoint) -> str:
+    """Of the config, the vocabularies and the weights, without the softmax. Users store these."""
+    config = checkpoint.config
+    outline = [_settings(config), checkpoint.alphabet, checkpoint.words]
+    digest = hashlib.sha256(json.dumps(outline, sort_keys=True).encode())
+    for name in sorted(checkpoint.shapes()):
+        if not name.startswith("softmax."):
+            values = checkpoint.tensors[name]
+            if name.startswith(DIRECTIONS) and name.endswith(".bias"):
+                values = shift_forget_bias(values, config.lstm.forget_bias)
+            digest.update(np.ascontiguousarray(values, dtype="<f4").data)
+    return digest.hexdigest()
+
+
+def _settings(value: Any) -> Any:
+    """Without the fields that have their defaults, so that a new field changes no hash."""
+    if not is_dataclass(value):
+        return float(value) if type(value) is int else value  # a clip may be written 3 or 3.0
+    return {
+        field.name: _settings(getattr(value, field.name))
+        for field in fields(value)
+        if getattr(value, field.name) != field.default and field.name != "forget_bias"
+    }

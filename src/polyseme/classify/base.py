@@ -1,0 +1,228 @@
+"""What the estimators share: fitting by statistics that add up, and predicting from scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from polyseme.classify.arrays import Array, Indices, Reals, pick
+from polyseme.classify.inputs import (
+    Labels,
+    as_our_errors,
+    read_labels,
+    read_numbers,
+    sorted_classes,
+)
+from polyseme.classify.stored import read_state, write_state
+from polyseme.errors import ModelError, UsageError
+from polyseme.files import StrPath
+
+_KIND = "fitted estimator"
+
+
+class NotFittedError(UsageError, exceptions.NotFittedError):  # type: ignore[misc]
+    """The estimator has seen no rows."""
+
+
+class Statistics(Protocol):
+    """All that a model needs to know of some rows. It never changes, so it can be shared."""
+
+    def __add__(self, other: Self) -> Self:
+        """Those of both sets of rows."""
+
+    def for_classes(self, classes: Indices) -> Self:
+        """With these classes, in this order. -1 is a class with no rows."""
+
+
+class Clue(NamedTuple):
+    """Something that speaks for a class."""
+
+    column: int
+    sign: Any  # "high", "low", "present", "absent", or a category
+    strength: float  # what it adds to the log-odds of the class, on average over the class's rows
+
+
+class Model(Protocol):
+    """What is worked out from the statistics."""
+
+    def scores(self, X: Any) -> Reals:
+        """(n_rows, n_classes): the log-probabilities, give or take a constant for each row."""
+
+    def evidence(self, row: Any) -> Reals:
+        """(n_classes, n_columns): each column's part in the scores of a table of one row."""
+
+    def clues(self, code: int) -> Sequence[Clue]:
+        """For one class, in any order."""
+
+
+S = TypeVar("S", bound=Statistics)
+M = TypeVar("M", bound=Model)
+
+
+class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: ignore[misc]
+    """Rows are summed up as they come, and the model is solved for when it is first needed."""
+
+    classes_: Array
+    class_count_: Reals  # the total weight of each class
+    _statistics: S
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone. A weight of 3 counts as three rows, and 0 as none."""
+        fitted = clone(self).partial_fit(X, y, sample_weight=sample_weight)
+        if not fitted.__sklearn_is_fitted__():
+            raise UsageError("Every sample weight is zero, which leaves no rows to learn from.")
+        _ = fitted._model
+        for name in self._learnt():
+            delattr(self, name)
+        self.__dict__.update({name: vars(fitted)[name] for name in fitted._learnt()})
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows. The result is that of one `fit` on all the rows so far.
+
+        A new class is added when it is met. Those in `classes` are listed even before then.
+        """
+        with as_our_errors(self):
+            self._check_parameters()
+            X = self._read(X, reset=not self.__sklearn_is_fitted__())
+            self._learn(X, y, classes, sample_weight)
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """A new estimator that has learnt the rows of both. Neither of them changes."""
+        self._check_alike(other)
+        merged: Self = clone(self)
+        for part in self, other:
+            if part.__sklearn_is_fitted__():
+                merged._copy_columns(part)
+                with as_our_errors(merged):
+                    merged._add(part.classes_, part.class_count_, part._statistics)
+        return merged
+
+    def predict(self, X: Any) -> Array:
+        """The best class for each row; of equals, the first."""
+        best = self._scores(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def save(self, path: StrPath) -> None:
+        """Write a safetensors file. What is loaded from it can go on learning."""
+        self._require_fitted()
+        write_state(path, self, kind=_KIND)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        """Read what `save` wrote."""
+        found = read_state(path, kind=_KIND)
+        if not isinstance(found, cls):
+            raise ModelError(f"{path} holds a {type(found).__name__}, not a {cls.__name__}.")
+        return found
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_statistics" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "_model"}
+
+    def _check_parameters(self) -> None:
+        """Refuse arguments of the constructor that make no sense."""
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        return read_numbers(self, X, reset=reset)
+
+    @abstractmethod
+    def _summarise(self, X: Any, labels: Labels) -> S: ...
+
+    @abstractmethod
+    def _solve(self) -> M: ...
+
+    def _check_classes(self, classes: Array, n_columns: int) -> None:
+        """Refuse classes that the estimator can't hold."""
+
+    @cached_property
+    def _model(self) -> M:
+        self._require_fitted()
+        with as_our_errors(self):
+            return self._solve()
+
+    def _scores(self, X: Any) -> Reals:
+        model = self._model
+        with as_our_errors(self):
+            return model.scores(self._read(X, reset=False))
+
+    def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any = None) -> None:
+        X, labels = read_labels(X, y, sample_weight)
+        if len(labels.codes):
+            listed = labels.classes[:0] if classes is None else np.asarray(classes).ravel()
+            self._add(labels.classes, labels.totals(), self._summarise(X, labels), listed)
+
+    def _add(self, classes: Array, counts: Reals, statistics: S, *listed: Array) -> None:
+        parts = [(classes, counts, statistics)]
+        if self.__sklearn_is_fitted__():
+            parts.insert(0, (self.classes_, self.class_count_, self._statistics))
+        union = sorted_classes(*(part[0] for part in parts), *listed)
+        self._check_classes(union, self.n_features_in_)
+        for at, (classes, counts, statistics) in enumerate(parts):
+            if len(classes) < len(union):
+                places = np.full(len(union), -1)
+                places[np.searchsorted(union, classes)] = np.arange(len(classes))
+                parts[at] = union, pick(counts, places), statistics.for_classes(places)
+        (_, counts, statistics), *rest = parts
+        for _, more_counts, more in rest:
+            counts, statistics = counts + more_counts, statistics + more
+        self.classes_, self.class_count_, self._statistics = union, counts, statistics
+        self.__dict__.pop("_model", None)
+
+    def _learnt(self) -> list[str]:
+        hidden = ("_statistics", "_model")
+        return [name for name in vars(self) if name.endswith("_") or name in hidden]
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _check_alike(self, other: Self) -> None:
+        if type(other) is not type(self):
+            raise UsageError(f"Can't merge a {type(self).__name__} with a {type(other).__name__}.")
+        theirs = other.get_params()
+        for name, value in self.get_params().items():
+            if not np.array_equal(np.array(value, object), np.array(theirs[name], object)):
+                raise UsageError(
+                    f"Can't merge estimators whose {name} differs: {value!r} and {theirs[name]!r}."
+                )
+
+    def _copy_columns(self, source: Self) -> None:
+        for name in "n_features_in_", "feature_names_in_":
+            if hasattr(source, name):
+                ours, theirs = getattr(self, name, None), getattr(source, name)
+                if ours is not None and not np.array_equal(ours, theirs):
+                    raise UsageError(
+                        f"Can't merge estimators whose columns differ: {ours} and {theirs}."
+                    )
+                setattr(self, name, theirs)
+
+
+class ProbabilisticClassifier(Classifier[S, M]):
+    def predict_log_proba(self, X: Any) -> Reals:
+        """(n_rows, n_classes), exact even where the probability itself would round to zero."""
+        return normalised(self._scores(X))
+
+    def predict_proba(self, X: Any) -> Reals:
+        """(n_rows, n_classes), in the order of `classes_`."""
+        return probabilities(self._scores(X))
+
+
+def normalised(scores: Reals) -> Reals:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return np.asarray(shifted)
+
+
+def probabilities(scores: Reals) -> Reals:
+    odds = scores - scores.max(axis=1, keepdims=True)
+    np.exp(odds, out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return np.asarray(odds)

@@ -1,0 +1,135 @@
+"""What the naive Bayes models share: a prior, and likelihoods that multiply."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from polyseme.classify.arrays import Array, Reals, log, ratio
+from polyseme.classify.base import Clue, ProbabilisticClassifier, S
+from polyseme.classify.inputs import as_our_errors, check_priors
+from polyseme.errors import UsageError, check_number
+
+
+class Product(NamedTuple):
+    """Likelihoods, (n_rows, n_classes), with their factors of zero counted apart."""
+
+    logs: Reals  # of the other factors
+    n_zeros: Reals | None = None
+
+
+class Likelihood(Protocol):
+    def product(self, X: Any) -> Product: ...
+
+    def evidence(self, row: Any) -> Reals: ...
+
+    def clues(self, code: int) -> Sequence[Clue]: ...
+
+
+L = TypeVar("L", bound=Likelihood)
+
+
+def multiply(first: Product, second: Product) -> Product:
+    zeros = [part.n_zeros for part in (first, second) if part.n_zeros is not None]
+    return Product(first.logs + second.logs, np.sum(zeros, axis=0) if zeros else None)
+
+
+def weigh(product: Product, log_priors: Reals) -> Reals:
+    """The scores. Where a row is impossible in every class, the fewest zeros decide."""
+    scores, n_zeros = product
+    scores += log_priors
+    if n_zeros is not None:
+        n_zeros = np.where(log_priors > -np.inf, n_zeros, np.inf)
+        scores[n_zeros > n_zeros.min(axis=1, keepdims=True)] = -np.inf
+    return scores
+
+
+def split_zeros(logs: Reals) -> tuple[Reals, Reals | None]:
+    """Log-probabilities that can be multiplied by a count of zero, and where the zeros were."""
+    if not (is_zero := np.isinf(logs)).any():
+        return logs, None
+    return np.where(is_zero, 0, logs), is_zero.astype(np.float64)
+
+
+def log_shares(counts: Reals, alpha: float | Reals) -> Reals:
+    """Laplace's estimate along the last axis. With nothing to go on, all are alike."""
+    smoothed = counts + alpha
+    return log(ratio(smoothed, smoothed.sum(axis=-1, keepdims=True), 1 / max(counts.shape[-1], 1)))
+
+
+def surprise(counts: Array, code: int) -> Reals:
+    """What each outcome adds to the divergence of one class from the others together."""
+    own, rest = log_shares(np.stack([counts[code], counts.sum(axis=0) - counts[code]]), 0.5)
+    return np.asarray(np.exp(own) * (own - rest))
+
+
+@dataclass(frozen=True)
+class Bayes(Generic[L]):
+    likelihood: L
+    log_priors: Reals
+
+    def scores(self, X: Any) -> Reals:
+        return weigh(self.likelihood.product(X), self.log_priors)
+
+    def evidence(self, row: Any) -> Reals:
+        return self.likelihood.evidence(row)
+
+    def clues(self, code: int) -> Sequence[Clue]:
+        return self.likelihood.clues(code)
+
+
+class NaiveBayes(ProbabilisticClassifier[S, Bayes[L]]):
+    def predict_joint_log_proba(self, X: Any) -> Reals:
+        """(n_rows, n_classes): log P(class) + log P(row | class), before they are normalised."""
+        model = self._model
+        with as_our_errors(self):
+            logs, n_zeros = model.likelihood.product(self._read(X, reset=False))
+        if n_zeros is not None:
+            logs[n_zeros > 0] = -np.inf
+        return logs + model.log_priors
+
+    @property
+    def class_log_prior_(self) -> Reals:
+        return self._model.log_priors
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @abstractmethod
+    def _likelihood(self) -> L: ...
+
+    @abstractmethod
+    def _log_priors(self) -> Reals: ...
+
+    def _solve(self) -> Bayes[L]:
+        return Bayes(self._likelihood(), self._log_priors())
+
+
+class SmoothedNB(NaiveBayes[S, L]):
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        prior_alpha: float = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.prior_alpha = prior_alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    def _check_parameters(self) -> None:
+        check_number("alpha", self.alpha, least=0)
+        check_number("prior_alpha", self.prior_alpha, least=0)
+        if self.prior_alpha and (self.class_prior is not None or not self.fit_prior):
+            raise UsageError("prior_alpha smooths a fitted prior, and this one is fixed.")
+
+    def _log_priors(self) -> Reals:
+        if self.class_prior is not None:
+            return log(check_priors("class_prior", self.class_prior, len(self.classes_)))
+        return log_shares(self.class_count_ * bool(self.fit_prior), self.prior_alpha)

@@ -1,0 +1,131 @@
+"""Fisher's two-class discriminant, as textbooks state it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from polyseme.classify.arrays import Array, Matrix, Reals, ratio
+from polyseme.classify.base import Classifier
+from polyseme.classify.inputs import Labels, as_our_errors
+from polyseme.classify.linear import LinearModel, project
+from polyseme.classify.scatter import Scatter, check_width
+from polyseme.classify.stored import storable
+from polyseme.errors import UsageError, warn
+
+_CUT_OFF = 1e-15  # the pseudo-inverse drops singular values up to this share of the largest
+
+
+@dataclass(frozen=True)
+class FisherRule(LinearModel):
+    direction: Reals
+    criterion: float
+
+
+@storable
+class FisherDiscriminant(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    Classifier[Scatter, FisherRule],
+):
+    """Project on `w = pinv(C0 + C1) (m0 - m1)`, and take the class whose mean is nearer.
+
+    There are no priors and no probabilities, and each class's covariance counts alike, whatever its
+    size. `LinearDiscriminantAnalysis` is the better choice for anything but following a textbook.
+    """
+
+    def transform(self, X: Any) -> Reals:
+        """(n_rows, 1): each row's product with `direction_`."""
+        direction = self.direction_
+        with as_our_errors(self):
+            return project(self._read(X, reset=False), 0 * direction, direction[:, None])
+
+    def decision_function(self, X: Any) -> Reals:
+        """Positive for the second class, as scikit-learn has it: minus the textbook's score."""
+        scores = self._scores(X)
+        return scores[:, -1] - scores[:, 0]
+
+    @property
+    def direction_(self) -> Reals:
+        """`w`, which points towards the first class."""
+        return self._model.direction
+
+    @property
+    def means_(self) -> Reals:
+        return self._model.means
+
+    @property
+    def projected_means_(self) -> Reals:
+        return self.means_ @ self.direction_
+
+    @property
+    def criterion_(self) -> float:
+        """The squared gap between the projected means, over the sum of the projected variances."""
+        return self._model.criterion
+
+    @property
+    def _n_features_out(self) -> int:
+        self._require_fitted()
+        return 1
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _check_classes(self, classes: Array, n_columns: int) -> None:
+        if len(classes) > 2:
+            raise UsageError(
+                f"Only binary classification is supported. Fisher's rule takes two classes, and "
+                f"there are {len(classes)}. LDA takes any number."
+            )
+        check_width(n_columns, 2)
+
+    def _summarise(self, X: Matrix, labels: Labels) -> Scatter:
+        self._check_classes(labels.classes, X.shape[1])
+        return Scatter.of(X, labels, by_class=True)
+
+    def _solve(self) -> FisherRule:
+        moments = self._statistics.moments
+        is_seen = moments.totals > 0
+        means = np.where(is_seen[:, None], moments.means, moments.centre())
+        gap = means[0] - means[-1]
+        covariance = ratio(self._statistics.matrices, moments.totals[:, None, None]).sum(axis=0)
+        spreads, axes = linalg.eigh(covariance)
+        is_kept = spreads > _CUT_OFF * spreads.max()
+        if not is_kept.all() or spreads.min() < 100 * _CUT_OFF * spreads.max():
+            is_kept[: len(spreads) - _rank(covariance)] = False
+        direction = axes[:, is_kept] @ (gap @ axes[:, is_kept] / spreads[is_kept])
+        self._warn_of_loss(gap - axes[:, is_kept] @ (gap @ axes[:, is_kept]), means)
+        return FisherRule(
+            centre=means.mean(axis=0),
+            magnitudes=moments.magnitudes(),
+            means=means,
+            weights=np.outer(direction, (0.5, -0.5)[: len(means)]),
+            offsets=np.where(is_seen, 0, -np.inf),
+            direction=direction,
+            criterion=float(direction @ gap),
+        )
+
+    def _warn_of_loss(self, lost: Reals, means: Reals) -> None:
+        moments = self._statistics.moments
+        is_lost = lost**2 > np.maximum(1e-6 * moments.variance(), 400 * moments.rounding())
+        if (is_lost := is_lost & (means[0] != means[-1])).any():
+            names = getattr(self, "feature_names_in_", np.arange(len(lost)))[is_lost].tolist()
+            what = "column" if len(names) == 1 else "a combination of the columns"
+            listed = ", ".join(map(repr, names[:5])) + (", ..." if names[5:] else "")
+            warn(
+                f"Fisher's formula discards {what} {listed}, which separates the classes but has "
+                "next to no spread inside them. LDA would use it."
+            )
+
+
+def _rank(covariance: Reals) -> int:
+    """The true rank. Rounding can lift a zero eigenvalue just over the cut-off, by an amount that
+    depends on the order of the rows; among correlations, it can be told from a small real one."""
+    scale = np.sqrt(covariance.diagonal())
+    spreads = linalg.eigvalsh(ratio(covariance, np.outer(scale, scale)))
+    return int(np.sum(spreads > 100 * len(scale) * np.finfo(np.float64).eps * spreads.max()))

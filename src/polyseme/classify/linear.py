@@ -1,0 +1,72 @@
+"""Scores that are linear in a row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from polyseme.classify.arrays import Array, Matrix, Reals, dense, row_blocks
+from polyseme.classify.base import Clue
+from polyseme.classify.inputs import refuse_infinity
+from polyseme.classify.parallel import by_rows
+
+# The most that rounding may move a score if a product is formed in the input's own type.
+_TOLERANCES = {np.dtype(np.float32): 1e-3, np.dtype(np.float64): 1e-10}
+_LEAST_WIDTH = 64  # below which that saves little
+
+
+def project(X: Matrix, centre: Reals, directions: Reals, magnitudes: Reals | None = None) -> Reals:
+    """`(X - centre) @ directions`, with no copy of X.
+
+    It is centred and summed in float64, unless the columns' `magnitudes` show that one plain
+    product is good enough.
+    """
+
+    def centred(rows: Array) -> Reals:
+        blocks = (rows[block].astype(np.float64) for block in row_blocks(*rows.shape))
+        return np.vstack([np.subtract(block, centre, out=block) @ directions for block in blocks])
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        if sparse.issparse(X):
+            result = X @ directions - centre @ directions
+        elif magnitudes is not None and _is_safe(X, directions, magnitudes):
+            result = X @ directions.astype(X.dtype) - centre @ directions
+        else:
+            result = by_rows(centred, X, directions.shape[1])
+    if not (result.size and np.isfinite(result).all()):
+        refuse_infinity(X, missing_too=True)
+    return np.asarray(result)
+
+
+def _is_safe(X: Array, directions: Reals, magnitudes: Reals) -> bool:
+    if X.dtype not in _TOLERANCES or X.shape[1] < _LEAST_WIDTH:
+        return False
+    error = np.finfo(X.dtype).eps * (magnitudes @ np.abs(directions)).max()
+    return bool(error <= _TOLERANCES[X.dtype])
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    centre: Reals  # (n_columns,)
+    magnitudes: Reals  # (n_columns,) root mean squares
+    means: Reals  # (n_classes, n_columns)
+    weights: Reals  # (n_columns, n_classes)
+    offsets: Reals  # (n_classes,): the scores at the centre
+
+    def scores(self, X: Matrix) -> Reals:
+        scores = project(X, self.centre, self.weights, self.magnitudes)
+        scores += self.offsets
+        return scores
+
+    def evidence(self, row: Matrix) -> Reals:
+        # Measured from halfway to each class's mean, the columns' parts add up to its score.
+        return np.asarray(self.weights.T * (dense(row) - (self.means + self.centre) / 2))
+
+    def clues(self, code: int) -> Sequence[Clue]:
+        gaps = self.means[code] - self.centre
+        strengths = self.weights[:, code] * gaps / 2
+        return [
+            Clue(column, "high" if gaps[column] > 0 else "low", strengths[column])
+            for column in np.flatnonzero(strengths > 0).tolist()
+        ]

@@ -1,0 +1,203 @@
+"""Naive Bayes for tables with both measurements and categories."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from polyseme.classify.arrays import Indices, Reals
+from polyseme.classify.base import Clue
+from polyseme.classify.bayes import Product, SmoothedNB, multiply
+from polyseme.classify.categorical import Dice, Tally, encode
+from polyseme.classify.gaussian import LEAST_SMOOTHING, Normals
+from polyseme.classify.inputs import CellError, Columns, Labels, read_columns
+from polyseme.classify.moments import Moments
+from polyseme.classify.stored import storable
+from polyseme.errors import UsageError, check_choice, check_number
+
+MOST_CATEGORIES = 10  # of a numeric column
+_GAUSSIAN, _CATEGORICAL = _DISTRIBUTIONS = "gaussian", "categorical"
+
+
+def _is_number(value: Hashable) -> bool:
+    return isinstance(value, Real | Decimal)
+
+
+def _stray(column: int, value: Hashable) -> CellError:
+    return CellError(
+        column,
+        f"has {value!r} among its numbers. Replace it (None is a missing cell), or make the column "
+        "categorical with `distributions`.",
+    )
+
+
+def _as_numbers(cells: Any, column: int, *, skip_others: bool = False) -> Reals:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return cells.astype(np.float64)
+    codes, values = encode(cells)
+    if not skip_others and (others := [value for value in values if not _is_number(value)]):
+        raise _stray(column, others[0])
+    numbers = [value if _is_number(value) else np.nan for value in values]
+    return np.array([*numbers, np.nan], dtype=np.float64)[codes]
+
+
+@storable
+@dataclass(frozen=True)
+class Evidence:
+    """Both statistics of every column, since a later row may settle which is needed."""
+
+    moments: Moments
+    tallies: list[Tally | None]  # None for a column that has turned out to be Gaussian
+    is_open: list[bool]  # whether it could still do so
+
+    def __add__(self, other: Self) -> Self:
+        pairs = zip(self.tallies, other.tallies, self.is_open, other.is_open, strict=True)
+        tallies: list[Tally | None] = []
+        for column, (ours, theirs, *_) in enumerate(pairs):
+            if ours is not None and theirs is not None:
+                tallies.append(ours + theirs)
+            else:
+                _refuse_text(ours or theirs, column)
+                tallies.append(None)
+        is_open = [a and b for a, b in zip(self.is_open, other.is_open, strict=True)]
+        return type(self)(self.moments + other.moments, tallies, is_open).settled()
+
+    def for_classes(self, classes: Indices) -> Self:
+        tallies = [tally and tally.for_classes(classes) for tally in self.tallies]
+        return type(self)(self.moments.for_classes(classes), tallies, self.is_open)
+
+    def settled(self) -> Self:
+        tallies = list(self.tallies)
+        for column, tally in enumerate(tallies):
+            if (
+                tally
+                and self.is_open[column]
+                and sum(map(_is_number, tally.values)) > MOST_CATEGORIES
+            ):
+                _refuse_text(tally, column)
+                tallies[column] = None
+        return type(self)(self.moments, tallies, self.is_open)
+
+
+def _refuse_text(tally: Tally | None, column: int) -> None:
+    for value in tally.values if tally else ():
+        if not _is_number(value):
+            raise _stray(column, value)
+
+
+class Mixture:
+    def __init__(self, evidence: Evidence, alpha: float, smoothing: float) -> None:
+        tallies = {at: tally for at, tally in enumerate(evidence.tallies) if tally}
+        self.measured = np.flatnonzero([tally is None for tally in evidence.tallies])
+        self._dice = Dice(tallies, alpha, len(evidence.moments.totals))
+        self._normals = Normals(evidence.moments.for_columns(self.measured), smoothing)
+
+    def product(self, X: Columns) -> Product:
+        try:
+            measured = self._normals.product(self._numbers(X))
+        except CellError as error:
+            raise CellError(self.measured[error.column], error.fault) from None
+        return multiply(self._dice.product(X), measured)
+
+    def evidence(self, row: Columns) -> Reals:
+        terms = self._dice.evidence(row)
+        terms[:, self.measured] = self._normals.evidence(self._numbers(row))
+        return terms
+
+    def clues(self, code: int) -> Sequence[Clue]:
+        measured = self._normals.clues(code)
+        renumbered = (clue._replace(column=int(self.measured[clue.column])) for clue in measured)
+        return [*self._dice.clues(code), *renumbered]
+
+    def _numbers(self, X: Columns) -> Reals:
+        numbers = np.empty((X.shape[0], len(self.measured)))
+        for at, column in enumerate(self.measured.tolist()):
+            numbers[:, at] = _as_numbers(X.columns[column], at)
+        return numbers
+
+
+@storable
+class MixedNB(SmoothedNB[Evidence, Mixture]):
+    """Naive Bayes with a Gaussian or a categorical distribution for each column.
+
+    Args:
+        distributions: "gaussian" or "categorical", in a list with an entry for every column or a
+            dict by name or number. Any other column is Gaussian if it holds more than ten distinct
+            numbers in all the rows, and isn't of pandas' `category` type.
+        alpha, prior_alpha, fit_prior, class_prior: as for `CategoricalNB`.
+        var_smoothing: as for `GaussianNB`.
+    """
+
+    def __init__(
+        self,
+        *,
+        distributions: Sequence[str | None] | Mapping[Any, str] | None = None,
+        alpha: float = 1.0,
+        prior_alpha: float = 0.0,
+        var_smoothing: float = LEAST_SMOOTHING,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        super().__init__(
+            alpha=alpha, prior_alpha=prior_alpha, fit_prior=fit_prior, class_prior=class_prior
+        )
+        self.distributions = distributions
+        self.var_smoothing = var_smoothing
+
+    @property
+    def distributions_(self) -> list[str]:
+        """Each column's, given the rows so far."""
+        self._require_fitted()
+        return [_CATEGORICAL if tally else _GAUSSIAN for tally in self._statistics.tallies]
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("var_smoothing", self.var_smoothing, least=0)
+
+    def _read(self, X: Any, *, reset: bool) -> Columns:
+        return read_columns(self, X, reset=reset)
+
+    def _summarise(self, X: Columns, labels: Labels) -> Evidence:
+        numbers = np.full(X.shape, np.nan)
+        tallies: list[Tally | None] = []
+        is_open = []
+        for column, (cells, given) in enumerate(zip(X.columns, self._given(), strict=True)):
+            if given is None and isinstance(cells, pd.Categorical):
+                given = _CATEGORICAL
+            if given != _CATEGORICAL:
+                numbers[:, column] = _as_numbers(cells, column, skip_others=given is None)
+            is_measured = given == _GAUSSIAN or (given is None and _plainly_measured(cells))
+            tallies.append(None if is_measured else Tally.of(*encode(cells), labels))
+            is_open.append(given is None)
+        return Evidence(Moments.of(numbers, labels), tallies, is_open).settled()
+
+    def _likelihood(self) -> Mixture:
+        return Mixture(self._statistics, self.alpha, self.var_smoothing)
+
+    def _given(self) -> list[str | None]:
+        given, width = self.distributions or {}, self.n_features_in_
+        if not isinstance(given, Mapping):
+            if isinstance(given, str) or len(given) != width:
+                raise UsageError(
+                    f"distributions needs {width} entries, one a column; got {given!r}."
+                )
+            given = {at: name for at, name in enumerate(given) if name is not None}
+        places: dict[Any, int] = {at: at % width for at in range(-width, width)}
+        places |= {name: at for at, name in enumerate(getattr(self, "feature_names_in_", ()))}
+        found: list[str | None] = [None] * width
+        for column, name in given.items():
+            if column not in places:
+                raise UsageError(f"distributions names the column {column!r}, which X lacks.")
+            check_choice(f"The distribution of column {column!r}", name, _DISTRIBUTIONS)
+            found[places[column]] = name
+        return found
+
+
+def _plainly_measured(cells: Any) -> bool:
+    """A short cut, which spares most numeric columns a tally of every value."""
+    is_numeric = isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"
+    return is_numeric and len(pd.Series(cells[:1000]).dropna().unique()) > MOST_CATEGORIES

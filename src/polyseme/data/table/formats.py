@@ -1,0 +1,118 @@
+"""From a file of any kind of table to its rows."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from polyseme.data.jsonl import OPENING
+from polyseme.data.table.delimited import read_delimited
+from polyseme.data.table.dialect import NO_DELIMITER
+from polyseme.data.table.header import LONGEST_PREAMBLE, Hints, has_name
+from polyseme.data.table.table import Table
+from polyseme.data.table.typed import read_json_table, read_parquet, read_workbook
+from polyseme.errors import UsageError, check_choice
+from polyseme.files import StrPath, TextFile, format_suffix
+
+_DELIMITED = ("encoding", "delimiter", "header", "quoting")
+# Each format, and the options that mean something for it.
+_FORMATS = {
+    "csv": _DELIMITED,
+    "tsv": _DELIMITED,
+    "jsonl": ("encoding",),
+    "xlsx": ("sheet", "header"),
+    "parquet": (),
+}
+_SUFFIXES = {
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "xlsx"),
+    **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".pq": "parquet"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """Whatever is None is guessed. Each field is a flag."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    quoting: bool | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            check_choice("--format", self.format, _FORMATS)
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"--decimal must be . or , and not {self.decimal!r}.")
+
+
+@contextmanager
+def open_table(
+    path: StrPath,
+    options: TableOptions,
+    hints: Hints,
+    *,
+    name: str | None = None,
+    may_be_text: bool = False,
+) -> Iterator[Table]:
+    """`-` is stdin.
+
+    Args:
+        name: what the user called the file, if `path` is a copy of it.
+        may_be_text: if nothing shows that the file is a table, each of its lines is one cell.
+    """
+    kind = options.format or _SUFFIXES.get(format_suffix(name or path))
+    if kind in ("xlsx", "parquet"):
+        _check_options(options, kind, name or path)
+        if kind == "xlsx":
+            yield read_workbook(os.fspath(path), hints, sheet=options.sheet, header=options.header)
+        else:
+            yield read_parquet(os.fspath(path))
+        return
+    file = TextFile(path, encoding=options.encoding)
+    file.name = name or file.name
+    with closing(file.__iter__()) as rest:
+        opening = list(islice(rest, LONGEST_PREAMBLE))
+        lines = chain(opening, rest)
+        if kind is None and OPENING.match("".join(opening)):
+            kind = "jsonl"
+        _check_options(options, kind or "csv", file.name)
+        if kind == "jsonl":
+            yield read_json_table(lines, file.name)
+            return
+        delimiter, header, quoting = options.delimiter, options.header, options.quoting
+        if may_be_text and kind is None and delimiter is None and _is_prose(opening, hints):
+            delimiter, header, quoting = NO_DELIMITER, bool(header), bool(quoting)
+        likely = "\t" if kind == "tsv" or (kind is None and _all_have_tabs(opening)) else None
+        yield read_delimited(
+            lines,
+            file.name,
+            hints,
+            delimiter=delimiter,
+            likely_delimiter=likely,
+            header=header,
+            quoting=quoting,
+        )
+
+
+def _all_have_tabs(lines: list[str]) -> bool:
+    return all("\t" in line for line in lines if line.strip())
+
+
+def _is_prose(lines: list[str], hints: Hints) -> bool:
+    first = re.split("[,;\t|]", "".join(lines[:1]).replace('"', ""))
+    return not (has_name(first, [*hints.names(), *hints.usual]) or _all_have_tabs(lines))
+
+
+def _check_options(options: TableOptions, kind: str, name: StrPath) -> None:
+    for option in (*_DELIMITED, "sheet"):
+        if getattr(options, option) is not None and option not in _FORMATS[kind]:
+            raise UsageError(
+                f"--{option} doesn't apply to {name}, which is read as {kind}. "
+                "If that is wrong, use --format."
+            )

@@ -1,0 +1,97 @@
+"""Where a table starts, and whether it has a header."""
+
+import re
+from collections.abc import Collection, Iterable
+from statistics import multimode
+from typing import NamedTuple
+
+from polyseme.data.table.table import INDEX, MISSING, Row, fold
+from polyseme.errors import warn
+
+LONGEST_PREAMBLE = 20  # lines above a header
+
+_COLUMN_NAME = re.compile(r"[^\W\d][\w ()/#%-]{0,30}(\.\w+)*")
+_NUMBER = re.compile(r"\s*[-+]?[.,]?[0-9][0-9.,eE+-]*\s*")
+
+
+class Hints(NamedTuple):
+    """What the caller knows of the header."""
+
+    named: Collection[str] = ()  # columns that the user asked for, by name or by number
+    usual: Collection[str] = ()  # names that count in a row that is fuller than all above it
+    is_likely: bool = True  # False if a first row of words is more likely to be data
+
+    def names(self) -> list[str]:
+        return [column for column in self.named if not INDEX.fullmatch(column)]
+
+
+class Head(NamedTuple):
+    columns: list[str]
+    width: int
+    first_line: int  # of the data
+
+
+def has_name(cells: Iterable[str], names: Collection[str]) -> bool:
+    return not set(map(fold, cells)).isdisjoint(map(fold, names))
+
+
+def find_head(sample: Iterable[Row], name: str, hints: Hints, header: bool | None) -> Head:
+    """`header` says whether there is one; None leaves that to the sample."""
+    rows = [row for row in sample if not row.is_empty]
+    if not rows:
+        return Head([], 0, 1)
+    width = max(multimode(len(row.cells) for row in rows))
+    top = None if header is False else _find_named(rows, hints, width)
+    if top is None and header is not False:
+        top = _guess(rows, name, width, hints, is_certain=bool(header))
+    if top is not None:
+        if top != rows[0]:
+            warn(f"{name}: skipping what is above the header, which is on line {top.line}.")
+        return Head([cell.strip() for cell in top.cells], len(top.cells), top.line + 1)
+    first = next(row for row in rows if len(row.cells) > 1 or width < 3)
+    if first == rows[0]:
+        return Head([], width, 1)
+    warn(f"{name}: skipping what is above the table, which starts on line {first.line}.")
+    return Head([], width, first.line)
+
+
+def _find_named(rows: list[Row], hints: Hints, width: int) -> Row | None:
+    fullest, title = 0, None
+    for row in rows[:LONGEST_PREAMBLE]:
+        is_usual = row.n_filled > fullest and has_name(row.cells, hints.usual)
+        if is_usual or has_name(row.cells, hints.names()):
+            # A title may be a column's name too: "Species", above a table of species.
+            if title is None and row.n_filled == 1 < width:
+                title = row
+            elif title is None or len(row.cells) == width:
+                return row
+        fullest = max(fullest, row.n_filled)
+    return title
+
+
+def _guess(rows: list[Row], name: str, width: int, hints: Hints, *, is_certain: bool) -> Row | None:
+    """The first row below any title, if it stands over numbers or looks like nothing but names."""
+    at = next((at for at, row in enumerate(rows) if row.n_filled >= min(width, 2)), 0)
+    top, below = rows[at], rows[at + 1 :]
+    if is_certain:
+        return top
+    names = [cell.strip() for cell in top.cells if cell.strip()]
+    recurs = any(
+        cell and cell == other
+        for row in below
+        for cell, other in zip(top.cells, row.cells, strict=False)
+    )
+    are_words = all(_COLUMN_NAME.fullmatch(n) and n.count(" ") < 3 for n in names)
+    if _stands_over_numbers(top, below) or (are_words and not recurs and hints.is_likely):
+        warn(f"{name}:{top.line}: taking this as a header. If it is data, use --no-header.")
+        return top
+    if hints.is_likely:
+        warn(f"{name}:{top.line}: taking this as data. If it is a header, use --header.")
+    return None
+
+
+def _stands_over_numbers(top: Row, below: list[Row]) -> bool:
+    """True if there are columns of numbers, and over each is a word that isn't a missing value."""
+    columns = zip(top.cells, *(row.cells for row in below[:100]), strict=False)
+    heads = [head for head, *cells in columns if cells and all(map(_NUMBER.fullmatch, cells))]
+    return not any(map(_NUMBER.fullmatch, heads)) and any(h.strip() not in MISSING for h in heads)

@@ -1,0 +1,127 @@
+"""Tables whose cells have types: workbooks, Parquet and JSON Lines."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from polyseme.data.jsonl import read_values
+from polyseme.data.table.dialect import SAMPLE_LINES
+from polyseme.data.table.header import Hints, find_head
+from polyseme.data.table.table import INDEX, Row, Table
+from polyseme.errors import DataError, import_extra, warn
+
+_PARQUET_VALUES = 1 << 18  # read at once
+
+
+def cell_text(value: Any) -> str:
+    """A value as it would be typed, so that every format gives the same cells."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float):
+        return repr(float(value)).removesuffix(".0")
+    if isinstance(value, list) and all(isinstance(token, str) for token in value):
+        return " ".join(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).removesuffix(" 00:00:00")
+
+
+def read_workbook(path: str, hints: Hints, *, sheet: str | None, header: bool | None) -> Table:
+    """By default, the first visible sheet that has cells. A sheet is held in memory whole."""
+    import python_calamine as calamine
+
+    try:
+        with open(path, "rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
+            names = book.sheet_names
+            if sheet is None:
+                shown = calamine.SheetVisibleEnum.Visible
+                names = [found.name for found in book.sheets_metadata if found.visible == shown]
+            else:
+                names = [_find_sheet(names, sheet, path)]
+            filled = [page for page in map(book.get_sheet_by_name, names) if page.height]
+    except OSError as error:
+        raise DataError(f"Can't read {path}: {error.strerror or error}.") from error
+    except calamine.CalamineError as error:
+        raise DataError(
+            f"Can't read {path} as a workbook ({error}). If it is text, use --format csv."
+        ) from error
+    if len(filled) > 1:
+        warn(f"Reading the sheet {filled[0].name!r} of {path}. --sheet chooses another.")
+    values = filled[0].to_python() if filled else []
+    top = (filled[0].start or (0,))[0] if filled else 0
+    rows = (Row(top + n, list(map(cell_text, row))) for n, row in enumerate(values, start=1))
+    sample = list(islice(rows, SAMPLE_LINES))
+    head = find_head(sample, path, hints, header)
+    body = (row for row in chain(sample, rows) if row.line >= head.first_line and not row.is_empty)
+    return Table(name=path, columns=head.columns, width=head.width, rows=body, decimal=".")
+
+
+def _find_sheet(names: list[str], sheet: str, path: str) -> str:
+    for name in names:
+        if name.casefold() == sheet.casefold():
+            return name
+    if INDEX.fullmatch(sheet) and -len(names) <= int(sheet) < len(names):
+        return names[int(sheet)]
+    raise DataError(f"{path} has no sheet {sheet!r}, only {', '.join(map(repr, names))}.")
+
+
+def read_parquet(path: str) -> Table:
+    columns = parquet_batches(path)
+    names = next(columns)
+
+    def rows() -> Iterator[Row]:
+        cells = (row for batch in columns for row in zip(*map(_texts, batch), strict=True))
+        return (Row(number, list(row)) for number, row in enumerate(cells, start=1))
+
+    return Table(name=path, columns=names, width=len(names), rows=rows(), decimal=".")
+
+
+def parquet_batches(path: str) -> Iterator[Any]:
+    """The names of the columns, and then their arrays, some rows at a time."""
+    arrow = import_extra("pyarrow", extra="parquet", purpose="Reading Parquet")
+    parquet = import_extra("pyarrow.parquet", extra="parquet", purpose="Reading Parquet")
+    try:
+        with open(path, "rb") as stream, parquet.ParquetFile(stream, pre_buffer=False) as file:
+            yield (names := file.schema_arrow.names)
+            for batch in file.iter_batches(min(_PARQUET_VALUES // max(len(names), 1) + 1, 4096)):
+                yield batch.columns
+    except (OSError, arrow.ArrowException) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"Can't read {path} as Parquet: {reason}") from error
+
+
+def _texts(column: Any) -> list[str]:
+    if column.type == "float":  # its shortest digits, not those of the nearest float64
+        column = column.cast("string").cast("double")
+    return list(map(cell_text, column.to_pylist()))
+
+
+def read_json_table(lines: Iterable[str], name: str) -> Table:
+    """The columns are the keys in the first lines. A key that a line lacks is a missing cell."""
+    records = _objects(lines, name)
+    sample = list(islice(records, SAMPLE_LINES))
+    keys = list(dict.fromkeys(key for _, record in sample for key in record))
+
+    def rows() -> Iterator[Row]:
+        known = set(keys)
+        for line, record in chain(sample, records):
+            if new := record.keys() - known:
+                warn(f"{name}:{line}: leaving out {min(new)!r}, which no earlier line has.")
+                known.update(new)
+            yield Row(line, [cell_text(record.get(key)) for key in keys])
+
+    columns = [key.strip() for key in keys]
+    return Table(name=name, columns=columns, width=len(keys), rows=rows(), decimal=".")
+
+
+def _objects(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line, record in read_values(lines, name):
+        if not isinstance(record, dict):
+            raise DataError(
+                f"{name}:{line}: a table in JSON Lines has one object on each line, and this is "
+                "something else. `jq -c '.[]'` converts an array of objects."
+            )
+        yield line, record

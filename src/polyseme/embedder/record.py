@@ -1,0 +1,84 @@
+"""The record of which biLM something was built on."""
+
+import os
+from dataclasses import dataclass, replace
+
+from polyseme.checkpoint import open_checkpoint
+from polyseme.checkpoint.fingerprint import fingerprint
+from polyseme.embedder.embedder import Embedder, check_running, start_back_end
+from polyseme.errors import ModelError
+from polyseme.files import StrPath
+from polyseme.progress import OnProgress, ignore_progress
+from polyseme.text import Tokenizer
+
+WarmUp = str | list[str | list[str]] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    """How a model is run, which changes its vectors by no more than rounding."""
+
+    precision: str = "float32"
+    device: str = "cpu"
+    threads: int | None = None
+    progress: OnProgress = ignore_progress
+
+    def __post_init__(self) -> None:
+        check_running(self.precision, self.device)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BilmRecord:
+    """All that decides a text's vectors. Its fields are plain JSON."""
+
+    model: str | None  # a name, an address or an absolute path; None for the bundled one
+    options: str | None = None
+    fingerprint: str = ""  # empty until the model has been opened
+    tokenizer: str | None = None
+    warm_up: WarmUp = None
+    layers: str | int | list[int] = "all"
+    pool: str | None = None
+
+    def load(self, running: Running) -> tuple[Embedder, "BilmRecord"]:
+        """The model, if it is the recorded one, and the record with nothing left open."""
+        with open_checkpoint(self.model, options=self.options, progress=running.progress) as found:
+            digest = fingerprint(found)
+            if self.fingerprint not in ("", digest):
+                raise ModelError(
+                    f"{self.model or 'mini'} is not the biLM that this was trained with: its hash "
+                    f"is {digest[:12]}, not {self.fingerprint[:12]}. Name that one with --model."
+                )
+            engine = start_back_end(
+                found, device=running.device, precision=running.precision, threads=running.threads
+            )
+        tokenizer = self.tokenizer or found.tokenizer
+        elmo = Embedder(
+            engine, found.tokenizer, tokenizer=Tokenizer(tokenizer), warm_up=self.warm_up
+        )
+        return elmo, replace(
+            self,
+            model=_anchored(self.model),
+            options=_anchored(self.options),
+            fingerprint=digest,
+            tokenizer=tokenizer,
+        )
+
+    def moved_to(self, model: StrPath | None, options: StrPath | None = None) -> "BilmRecord":
+        """The same biLM in another place. With no `model`, it is where it was."""
+        if model is None:
+            if self.model and os.path.isabs(self.model) and not os.path.exists(self.model):
+                raise ModelError(
+                    f"This was trained with the biLM at {self.model}, which isn't there now. "
+                    "Name its new place with --model."
+                )
+            return replace(self, options=os.fspath(options)) if options else self
+        return replace(self, model=os.fspath(model), options=as_place(options))
+
+
+def as_place(path: StrPath | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _anchored(place: str | None) -> str | None:
+    is_local = place and os.path.exists(os.path.expanduser(place))
+    return os.path.abspath(os.path.expanduser(place)) if place and is_local else place

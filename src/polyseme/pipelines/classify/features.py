@@ -1,0 +1,134 @@
+"""From a chunk of cells to what the estimators read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from polyseme.checkpoint import Floats
+from polyseme.classify.arrays import Array, Indices
+from polyseme.data.table.chunks import Chunk
+from polyseme.data.vectors import VectorFile
+from polyseme.errors import DataError, warn
+from polyseme.pipelines.classify.methods import METHODS
+from polyseme.pipelines.classify.schema import Column, Places, Schema
+from polyseme.pipelines.classify.words import WordCounts
+
+Encode = Callable[[list[str]], Floats]
+
+
+@dataclass(frozen=True)
+class Features:
+    columns: list[Array]  # the numbers and the categories, as `Schema.tabular` lists them
+    vectors: Floats  # (n_rows, any width from 0)
+    words: WordCounts
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def select(self, rows: Indices) -> "Features":
+        columns = [column[rows] for column in self.columns]
+        return Features(columns, self.vectors[rows], self.words.select(rows))
+
+    def n_bytes(self) -> int:
+        words = 16 * self.words.counts.nnz + 64 * len(self.words.terms)
+        return int(self.vectors.nbytes + 16 * len(self) * len(self.columns) + words)
+
+
+class Join:
+    """Finds each row's vector by its id, and keeps count of those that have none."""
+
+    def __init__(self, file: VectorFile) -> None:
+        self.file = file
+        self._n_rows = self._n_unmatched = 0
+        self._examples: list[str] = []
+
+    def rows(self, chunk: Chunk, id_column: int | None) -> Indices:
+        """Into the file; -1 for none."""
+        numbers = range(self._n_rows, self._n_rows + len(chunk))
+        ids = list(map(str, numbers)) if id_column is None else chunk.texts(id_column)
+        rows = self.file.find(ids)
+        unmatched = np.flatnonzero(rows < 0)
+        self._n_rows += len(chunk)
+        self._n_unmatched += len(unmatched)
+        self._examples += [ids[at] for at in unmatched[: 6 - len(self._examples)]]
+        return rows
+
+    def skip(self, n_rows: int) -> None:
+        self._n_rows += n_rows
+
+    def report(self, name: str, fate: str, *, by_number: bool) -> None:
+        unused = self.file.unused()
+        if self._n_unmatched == self._n_rows > 0:
+            raise DataError(
+                f"No id in {name} ({_some(self._examples)}) is in {self.file.name} "
+                f"({_some(unused)}). Give embed and classify the same --id."
+            )
+        if by_number and (self._n_unmatched or unused):
+            raise DataError(
+                f"{name} has {self._n_rows:,} rows and {self.file.name} has {len(self.file):,} "
+                "vectors, so they can't be paired in order. Give embed and classify the same --id."
+            )
+        if self._n_unmatched:
+            warn(
+                f"{self._n_unmatched:,} of the rows in {name} have no vector in {self.file.name}, "
+                f"and {fate}: {_some(self._examples)}."
+            )
+        if unused:
+            warn(
+                f"{len(unused):,} of the ids in {self.file.name} are not in {name}: "
+                f"{_some(unused)}."
+            )
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(map(repr, ids[:5])) + (", ..." if ids[5:] else "")
+
+
+@dataclass(frozen=True)
+class Featuriser:
+    schema: Schema
+    method: str
+    places: Places
+    encode: Encode | None = None  # without it, texts become words
+    join: Join | None = None
+
+    def __call__(self, chunk: Chunk) -> tuple[Features, Indices]:
+        """The features, and which of the chunk's rows they are of: those that have a vector."""
+        kept = np.arange(len(chunk))
+        vectors = [np.empty((len(chunk), 0), dtype=np.float32)]
+        if self.join:
+            rows = self.join.rows(chunk, self.places.id)
+            kept = np.flatnonzero(rows >= 0)
+            chunk, vectors = chunk.select(kept.tolist()), [self.join.file.read(rows[kept])]
+        columns = [self._read(chunk, column) for column in self.schema.tabular]
+        texts = [chunk.texts(self.places.columns[column.name]) for column in self.schema.texts]
+        if self.encode:
+            vectors, texts = [*vectors, *map(self.encode, texts)], []
+        return Features(columns, np.hstack(vectors), WordCounts.of(texts, len(chunk))), kept
+
+    def _read(self, chunk: Chunk, column: Column) -> Array:
+        at, method = self.places.columns[column.name], METHODS[self.method]
+        values = chunk.values(at)
+
+        def refuse(is_wrong: Array, fault: str) -> None:
+            if is_wrong.any():
+                cell = chunk.texts(at)[row := int(is_wrong.argmax())]
+                raise DataError(f"{chunk.where(row)}: column {column.name!r} {fault.format(cell)}")
+
+        if column.kind == "number" and values.texts is not None:
+            refuse(
+                pd.notna(values.texts),
+                "has {!r:.60} where a number is needed. An empty cell, ? or NA is a missing value.",
+            )
+        cells = values.categories()
+        if method.is_discriminant:
+            refuse(
+                pd.isna(cells),
+                f"has a missing value, which {self.method} can't use. Fill it in, or fit with "
+                "--method mixed-nb, which skips it.",
+            )
+        if method.needs_counts and column.kind == "number":
+            refuse(cells < 0, f"has {{}}, and {self.method} needs counts. Try --method lda.")
+        return cells
