@@ -28,6 +28,7 @@ bench: .venv/.test
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 	$(BIN)/python benchmarks/limits.py $(filter-out --resume,$(ARGS))
 	$(BIN)/python benchmarks/training.py $(filter-out --resume,$(ARGS))
+	$(BIN)/python benchmarks/estimators.py
 
 clean:
 	rm -rf .venv build

@@ -1,4 +1,4 @@
-"""The `embed` command on large inputs: whether its memory and rate stay level. Needs Linux."""
+"""Commands on large inputs: whether their memory and rates stay level. Needs Linux."""
 
 import itertools
 import os
@@ -39,8 +39,23 @@ def embed(label: str, size: str, lines: Iterable[str], n_tokens: int, *flags: st
     return [f"`{size}`, {label}", *(f"{value:,.0f}" for value in (rate, memory, written))]
 
 
+def classify(n_rows: int) -> list[str]:
+    """A table of twenty measurements and a column of categories."""
+    rng = random.Random(0)
+    with tempfile.TemporaryDirectory(dir=harness.WORK) as folder:
+        source = Path(folder, "table.csv")
+        with source.open("w", encoding="utf-8") as file:
+            print("label,place", *(f"x{n}" for n in range(20)), sep=",", file=file)
+            for row in range(n_rows):
+                numbers = (f"{rng.random() + row % 3 / 10:.4f}" for _ in range(20))
+                print(row % 3, f"p{rng.randrange(50)}", *numbers, sep=",", file=file)
+        seconds, memory = run("classify", "fit", source, "--target", 0, "-o", Path(folder, "model"))
+        size = source.stat().st_size / 1e6
+    return [f"{value:,.0f}" for value in (n_rows, size, n_rows / seconds, memory)]
+
+
 def main() -> None:
-    args = harness.argument_parser("Measure the embed command on large inputs.").parse_args()
+    args = harness.argument_parser("Measure commands on large inputs.").parse_args()
     harness.WORK.mkdir(parents=True, exist_ok=True)
     rows = []
     for n_tokens in (10_000, 100_000):
@@ -60,6 +75,8 @@ def main() -> None:
     print(f"{harness.describe_machine()}\n")
     header = ["From file to .h5, all layers", "Tokens a second", "Peak memory, MB", "Output, MB"]
     harness.print_table(header, rows)
+    header = ["Rows for `classify fit`", "File, MB", "Rows a second", "Peak memory, MB"]
+    harness.print_table(header, map(classify, (200_000, 2_000_000)))
     print(f"`polyseme --help`: {min(run('--help')[0] for _ in range(5)):.2f} s")
 
 

@@ -24,22 +24,6 @@ def plants(n_rows=90):
 def notes(n_rows=60):
     """Complaints say "broken", and praise says "lovely"."""
     rng = np.random.default_rng(0)
-        "the",
-        "parcel",
-        "came",
-        "on",
-        "monday",
-        "and",
-        "it",
-        "was",
-        "what",
-        "we",
-        "had",
-        "ordered",
-        "for",
-        "our",
-        "shop",
-    ]
     kinds = np.resize(["complaint", "praise"], n_rows)
     texts = [
         " ".join([*rng.choice(FILLER.split(), 5), "broken" if kind == "complaint" else "lovely"])

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals, dense, log, pick, ratio
+from polyseme.classify.arrays import Array, Indices, Matrix, Reals, dense, pick, ratio
 from polyseme.classify.base import Clue
 from polyseme.classify.bayes import (
     L,
@@ -54,23 +54,25 @@ class Sums:
 def _class_sums(X: Matrix, labels: Labels, convert: Callable[[Matrix], Flags]) -> Sums:
     """One addition for each cell, where a product with one-hot labels takes one for each class."""
 
-    def add_up(rows: Indices) -> Reals:
-        totals = np.zeros((2, X.shape[1]))
-        step = max(X.shape[0] * _BLOCK_VALUES // max(X.size, 1), 1)
-        for block in np.split(rows, range(step, len(rows), step)):
-            # Whole numbers are summed as they are, which spares converting them.
-            ones = np.ones(
-                len(block),
-                dtype=np.int64 if sparse.issparse(X) and X.dtype == np.int64 else np.float64,
-            )
-            weights = ones if labels.weights is None else labels.weights[block]
-            for total, part in zip(totals, convert(X[block]), strict=True):
-                if part is not None:
-                    total += weights @ part
-        return totals
+    sums, missing = (np.zeros((len(labels.classes), X.shape[1])) for _ in range(2))
+    step = max(X.shape[0] * _BLOCK_VALUES // max(X.size, 1), 1)
+    # Whole numbers are summed as they are, which spares converting them.
+    dtype = np.int64 if sparse.issparse(X) and X.dtype == np.int64 else np.float64
 
-    sums, missing = np.stack(by_class(add_up, X, labels), axis=1)
-    return Sums(sums.copy(), missing.copy() if missing.any() else None)
+    def add_up(rows: Indices) -> bool:
+        code, has_missing = labels.codes[rows[0]], False
+        for block in np.split(rows, range(step, len(rows), step)):
+            weights = (
+                np.ones(len(block), dtype) if labels.weights is None else labels.weights[block]
+            )
+            counted, gaps = convert(X[block])
+            sums[code] += weights @ counted
+            if gaps is not None:
+                missing[code] += weights @ gaps
+                has_missing = True
+        return has_missing
+
+    return Sums(sums, missing if any(by_class(add_up, X, labels)) else None)
 
 
 def _values(X: Matrix) -> Array:
@@ -126,10 +128,11 @@ class Multinomials:
 class Coins:
     def __init__(self, ones: Reals, zeros: Reals, alpha: float, threshold: float | None) -> None:
         self._ones, self._zeros, self._threshold = ones, zeros, threshold
-        shares = np.stack([zeros, ones]) + alpha
-        shares[:, ~shares.any(axis=0)] = 1  # with nothing to go on, both are alike
-        shares /= shares.sum(axis=0)
-        self.absent, self.weights = logs = log(shares)
+        logs = np.stack([zeros, ones])
+        logs += alpha or (zeros + ones == 0)  # with nothing to go on, both are alike
+        logs /= logs[0] + logs[1]
+        with np.errstate(divide="ignore"):
+            self.absent, self.weights = np.log(logs, out=logs)
         # A row starts as all absent, so that only its stored cells need be visited.
         self._tables = [
             (absent.T, np.subtract(present.T, absent.T, order="C"), absent.sum(axis=1))
@@ -272,6 +275,6 @@ class BernoulliNB(_CountModel[Coins], SmoothedNB[Sums, Coins]):
     def _likelihood(self) -> Coins:
         ones, missing = self._statistics.sums, self._statistics.missing
         totals = self.class_count_[:, None]
-        zeros = totals - ones - (0 if missing is None else missing)
+        zeros = (totals if missing is None else totals - missing) - ones
         zeros[zeros < 1e-12 * totals] = 0  # all that fractional weights leave of "never absent"
         return Coins(ones, zeros, self.alpha, self.binarize)

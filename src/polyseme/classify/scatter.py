@@ -77,13 +77,14 @@ def _scatter(X: Matrix, rows: Indices, labels: Labels, means: Reals) -> Reals:
     width = X.shape[1]
 
     def add_up(part: Indices) -> Reals:
-        total, product = np.zeros((2, width, width))
-        buffer = np.empty((min(len(part), _BLOCK_ROWS), width))
+        # Rows that lie a power of two apart compete for the same lines of the cache.
+        total, product = np.zeros((width, width)), np.empty((width, width + 8))[:, :width]
+        buffer = np.empty((min(len(part), _BLOCK_ROWS), width + 8))[:, :width]
         for block in np.split(part, range(_BLOCK_ROWS, len(part), _BLOCK_ROWS)):
             deviations = buffer[: len(block)]
             for few in row_blocks(*deviations.shape):
-                means.take(labels.codes[block[few]], axis=0, out=deviations[few], mode="clip")
-                deviations[few] -= dense(X[block[few]])
+                centred = means.take(labels.codes[block[few]], axis=0)
+                np.subtract(centred, dense(X[block[few]]), out=deviations[few])
             if labels.weights is not None:
                 deviations *= np.sqrt(labels.weights[block, None])
             total += np.matmul(deviations.T, deviations, out=product)  # which forms one triangle
