@@ -376,3 +376,44 @@ def test_public_tables_with_test_files(command):
             command("classify", "evaluate", "m", shared(f"data/{test}"), "--json").stdout
         )
         assert found["accuracy"] == pytest.approx(expected, abs=0.001)
+
+
+@pytest.mark.parametrize("table", [notes(8), pd.concat([notes(40)] * 6)])
+def test_sentences_are_text_even_when_they_are_few_or_recur(fit, table):
+    fit(table)
+    assert load_classifier("saved").predict(["so broken", "so lovely"]).tolist() == [
+        *("complaint", "praise")
+    ]
+
+
+def test_a_measurement_is_kept_when_the_rows_are_sorted_by_it(fit):
+    rising = np.sort(np.random.default_rng(0).choice(300, 60, replace=False))
+    table = pd.DataFrame({"no": rising, "weight": rising, "kind": rising > 150})
+    columns = json.loads(fit(table, "--json").stdout)["columns"]
+    assert (columns["no"], columns["weight"]) == ("left out", "number")
+
+
+def test_texts_with_a_comma_each_are_not_taken_for_labels_and_texts(command):
+    notes().to_csv("bare.csv", index=False, header=False)
+    command("classify", "fit", "bare.csv", "--target", 0, "--no-header", "-o", "bare")
+    assert command("classify", "predict", "bare", "bare.csv").status == 0
+    for name in "new.csv", "new.txt":
+        Path(name).write_text("it came broken, thanks\nit was lovely, thanks\n")
+    command("classify", "predict", "bare", "new.csv").assert_error("new.csv:1", ".txt")
+    lines = command("classify", "predict", "bare", "new.txt").stdout.splitlines()
+    assert [line.rpartition(",")[2] for line in lines[1:]] == ["complaint", "praise"]
+
+
+def test_explain_sees_a_class_that_differs_only_in_its_spread(fit, command):
+    noise, kinds = np.random.default_rng(0).normal(size=(2, 2000)), np.arange(2000) % 2
+    table = {"weak": noise[0] + 0.3 * kinds, "spread": noise[1] * (1 + 19 * kinds), "kind": kinds}
+    fit(pd.DataFrame(table), "--method", "gaussian-nb")
+    told = command("classify", "explain", "saved", "--top", 1).stdout
+    assert told.index("spread has a narrow range") < told.index("spread has a wide range")
+    assert "weak" not in told
+
+
+def test_the_vectorizer_can_give_a_dataframe(tiny):
+    found = ElmoVectorizer(tiny).set_output(transform="pandas").fit_transform(["a b"])
+    np.testing.assert_array_equal(found, ElmoVectorizer(tiny).transform(["a b"]))
+    assert found.columns[0] == "elmo0"

@@ -209,3 +209,24 @@ def test_a_log_probability_is_exact_where_the_probability_rounds_to_zero():
 def test_log_probabilities_stay_finite_far_from_the_data(estimator):
     found = fitted(estimator, IRIS, SPECIES).predict_log_proba(IRIS[:1] * [1, 1, 1000, 1000])
     assert -np.inf < found.min() < -1000
+
+
+@pytest.mark.parametrize("estimator", [GaussianNB(priors=[1 / 3] * 3), LDA(priors=[1 / 3] * 3)])
+def test_a_class_with_no_rows_yet_is_never_predicted(estimator):
+    model = clone(estimator).partial_fit(IRIS[:100], SPECIES[:100], classes=[0, 1, 2])
+    assert set(model.predict(IRIS)) == {0, 1}
+
+
+@pytest.mark.parametrize("estimator", [GaussianNB(), MultinomialNB(), BernoulliNB()])
+def test_pandas_missing_value_is_missing_in_arrays_and_lists_too(estimator):
+    expected = clone(estimator).fit(np.where(IRIS > 7, np.nan, IRIS), SPECIES).predict_proba(IRIS)
+    boxed = np.where(IRIS > 7, pd.NA, IRIS.astype(object))
+    for X in boxed, boxed.tolist():
+        assert_array_equal(clone(estimator).fit(X, SPECIES).predict_proba(IRIS), expected)
+
+
+def test_a_refused_first_batch_leaves_no_trace():
+    model = GaussianNB()
+    with pytest.raises(UsageError, match="150 rows"):
+        model.partial_fit(IRIS, SPECIES[:5])
+    assert vars(model) == vars(GaussianNB())

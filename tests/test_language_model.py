@@ -54,7 +54,8 @@ def test_scores_are_the_full_softmax_in_the_order_of_reading(model, device):
 def test_neither_direction_sees_the_word_that_it_predicts(trained):
     elmo = polyseme.load(trained)
     words = ["the", "old", "king", "reads", "books", "at", "night", "."]
-    before, after = elmo.score([words, [*words[:3], "sings", *words[4:]]])
+    # One call each, since BLAS may round a row by its place in the batch.
+    (before,), (after,) = elmo.score([words]), elmo.score([[*words[:3], "sings", *words[4:]]])
     for row, n_unchanged in enumerate([3, 4]):
         np.testing.assert_array_equal(before[row, :n_unchanged], after[row, :n_unchanged])
         assert (before[row, n_unchanged:] != after[row, n_unchanged:])[:2].all()

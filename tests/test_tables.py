@@ -193,3 +193,50 @@ def test_mistakes_in_predicting(fit, command, content, phrases):
     outcome = command("classify", "predict", "saved", "new.csv")
     outcome.assert_error(*phrases)
     assert not outcome.stdout
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize(
+    "title",
+    ["Plants, 1936", "Plants,,,", "Plant survey,,,\nMade by,the parish,,", "Plants of 1936"],
+)
+def test_a_title_is_skipped_where_no_column_is_named(command, title, header):
+    body = TABLE.to_csv(index=False, header=header)
+    outcomes = []
+    for content in body, f"{title}\n{body}":
+        Path("in.csv").write_text(content, "utf-8")
+        outcomes.append(command("classify", "fit", "in.csv", "--target", -1, "-o", "m", "--json"))
+    assert outcomes[1].status == 0, outcomes[1].stderr
+    assert outcomes[1].stdout == outcomes[0].stdout
+    assert "skipping what is above" in outcomes[1].stderr
+
+
+def test_a_classifier_remembers_its_decimal_commas(fit, command):
+    table = pd.DataFrame({"x": [f"{n},137" for n in range(1, 61)], "kind": ["a"] * 30 + ["b"] * 30})
+    fit(table, "--decimal", ",")
+    assert "Accuracy 100.0%" in command("classify", "evaluate", "saved", "train.csv").stdout
+    classifier = load_classifier("saved")
+    for same in table, table.assign(x=table.x.str.replace(",", ".")):
+        assert classifier.predict(same).tolist() == table.kind.tolist()
+    Path("one.csv").write_text("x;kind\n1,137;a\n")
+    assert "Accuracy 100.0%" in command("classify", "evaluate", "saved", "one.csv").stdout
+
+
+def test_long_codes_stay_distinct_and_doubtful_spellings_are_named(fit):
+    codes = ["90071992547409921", "90071992547409922"]
+    table = pd.DataFrame({"code": codes * 10, "kind": ["a", "b"] * 10})
+    fit(table)
+    for same in table, table.astype({"code": "int64"}):
+        assert load_classifier("saved").predict(same).tolist() == table.kind.tolist()
+    table = table.assign(
+        code=["007", "7", "8", "8.0"] * 5, colour=["grün", "gru\u0308n", "red", "Red"] * 5
+    )
+    said = fit(table).stderr
+    assert "'007' and '7' are one category" in said
+    assert "'red' and 'Red' are different categories" in said
+    assert "3 values" in said
+
+
+def test_text_among_many_numbers_is_an_error_however_often_it_recurs(fit):
+    table = pd.DataFrame({"x": [*range(100, 130), *["none"] * 60], "kind": ["a", "b"] * 45})
+    fit(table, fails=True).assert_error("train.csv:32", "'none'", "--categorical")

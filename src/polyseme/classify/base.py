@@ -44,6 +44,7 @@ class Clue(NamedTuple):
     column: int
     sign: Any  # "high", "low", "present", "absent", or a category
     strength: float  # what it adds to the log-odds of the class, on average over the class's rows
+    spread: str = ""  # "narrow" or "wide", where that tells more than the sign does
 
 
 class Model(Protocol):
@@ -76,8 +77,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         if not fitted.__sklearn_is_fitted__():
             raise UsageError("Every sample weight is zero, which leaves no rows to learn from.")
         _ = fitted._model
-        for name in self._learnt():
-            delattr(self, name)
+        self._forget()
         self.__dict__.update({name: vars(fitted)[name] for name in fitted._learnt()})
         return self
 
@@ -86,10 +86,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
 
         A new class is added when it is met. Those in `classes` are listed even before then.
         """
-        with as_our_errors(self):
-            self._check_parameters()
-            X = self._read(X, reset=not self.__sklearn_is_fitted__())
-            self._learn(X, y, classes, sample_weight)
+        try:
+            with as_our_errors(self):
+                self._check_parameters()
+                X = self._read(X, reset=not self.__sklearn_is_fitted__())
+                self._learn(X, y, classes, sample_weight)
+        finally:
+            if not self.__sklearn_is_fitted__():
+                self._forget()  # the columns of a first batch that came to nothing
         return self
 
     def merge(self, other: Self) -> Self:
@@ -179,6 +183,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     def _learnt(self) -> list[str]:
         hidden = ("_statistics", "_model")
         return [name for name in vars(self) if name.endswith("_") or name in hidden]
+
+    def _forget(self) -> None:
+        for name in self._learnt():
+            delattr(self, name)
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -69,11 +69,16 @@ class Normals:
         return self._log_densities(dense(row), slice(None), slice(None))
 
     def clues(self, code: int) -> Sequence[Clue]:
+        """The divergence of the class's normal from that of all rows, which has two parts."""
         gaps = self.means[code] - self._centre
-        strengths = ratio(gaps**2 / 2, self._spread)
+        widths = ratio(self.variances[code], self._spread, 1)
+        by_mean, by_width = ratio(gaps**2 / 2, self._spread), (widths - 1 - np.log(widths)) / 2
+        strengths = (by_mean + by_width) * (self._precisions[code] > 0)
+        # A class that lies to one side is narrower than all rows together for that alone.
+        spreads = np.where(by_width > 10 * by_mean, np.where(widths < 1, "narrow", "wide"), "")
         return [
-            Clue(column, "high" if gaps[column] > 0 else "low", strengths[column])
-            for column in np.flatnonzero(strengths).tolist()
+            Clue(at, "high" if gaps[at] > 0 else "low", strengths[at], str(spreads[at]))
+            for at in np.flatnonzero(strengths).tolist()
         ]
 
     def _expanded(self, block: Matrix) -> Reals:
@@ -138,4 +143,6 @@ class GaussianNB(NaiveBayes[Moments, Normals]):
     def _log_priors(self) -> Reals:
         if self.priors is None:
             return log(self.class_count_ / self.class_count_.sum())
-        return log(check_priors("priors", self.priors, len(self.classes_)))
+        # A class with no rows yet has no distribution, whatever its prior.
+        priors = check_priors("priors", self.priors, len(self.classes_))
+        return log(priors * (self.class_count_ > 0))

@@ -75,6 +75,8 @@ def read_numbers(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """Missing cells become NaN. Statistics find those as they go, which saves a pass."""
     if isinstance(X, pd.DataFrame):
         X = _numeric_frame(X)
+    elif isinstance(X, list | tuple | np.ndarray) and (cells := np.asarray(X)).dtype == object:
+        X = np.where(pd.isna(cells), np.nan, cells)  # float() refuses pandas' NA
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=_NUMBER_TYPES, ensure_all_finite=False
     )

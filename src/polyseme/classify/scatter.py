@@ -1,5 +1,6 @@
 """Scatter matrices about the class means: all that a discriminant needs."""
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 from typing import Self
@@ -18,8 +19,13 @@ _BLOCK_ROWS = 4096
 _PARTS_BYTES = 512 << 20  # for the threads' own sums
 
 
+def most_columns(n_matrices: int) -> int:
+    return math.isqrt(MOST_BYTES // (8 * max(n_matrices, 1)))
+
+
 def check_width(n_columns: int, n_matrices: int) -> None:
-    if (size := 8 * n_matrices * n_columns**2) > MOST_BYTES:
+    if n_columns > most_columns(n_matrices):
+        size = 8 * n_matrices * n_columns**2
         raise UsageError(
             f"{n_columns:,} columns are too many for a discriminant: their scatter would take "
             f"{size / 2**30:,.1f} GiB, and the limit is {MOST_BYTES >> 30}. Use naive Bayes, "

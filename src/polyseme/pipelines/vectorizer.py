@@ -50,7 +50,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.threads = threads
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        self.transform([])
+        self._encode([])
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -61,10 +61,11 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             X = np.asarray(X)[:, 0]
         if isinstance(X, Iterable) and not isinstance(X, str | dict):
             X = ("" if pd.api.types.is_scalar(text) and pd.isna(text) else text for text in X)
-        return self._embedder().encode(X, layers=self.layers, pool=self.pool)
+        return self._encode(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        return np.array([f"elmo{at}" for at in range(self.transform([]).shape[1])], dtype=object)
+        width = self._encode([]).shape[1]
+        return np.array([f"elmo{at}" for at in range(width)], dtype=object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -76,6 +77,9 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_loaded"}
+
+    def _encode(self, texts: Iterable[Sentence]) -> Floats:
+        return self._embedder().encode(texts, layers=self.layers, pool=self.pool)
 
     def _embedder(self) -> Embedder:
         settings = self.get_params(deep=False)

@@ -1,5 +1,6 @@
 """A table some rows at a time, by column, with its cells read as numbers or as text."""
 
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,12 +22,6 @@ _MOST_CHARACTERS = 2 << 20
 class Values(NamedTuple):
     numbers: NDArray[np.float64]  # NaN where a cell is missing or is text
     texts: NDArray[np.object_] | None = None  # None where it isn't text; None if none is
-
-    def categories(self) -> NDArray[Any]:
-        """Numbers count by their value, so that `1` and `1.0` are one category."""
-        if self.texts is None:
-            return self.numbers
-        return np.where(pd.isna(self.texts), self.numbers, self.texts)
 
 
 @dataclass(frozen=True)
@@ -76,17 +71,28 @@ class Chunk:
                 numbers[at] = found.get(mark or ".", next(iter(found.values())))
             elif cell not in MISSING:
                 # Each program has its own spelling of true and false.
-                texts[at] = cell.lower() if cell.lower() in ("true", "false") else cell
+                is_truth = cell.lower() in ("true", "false")
+                texts[at] = cell.lower() if is_truth else unicodedata.normalize("NFC", cell)
         return Values(numbers[codes], None if pd.isna(texts).all() else texts[codes])
 
+    def categories(self, column: int, values: Values) -> NDArray[Any]:
+        """Numbers count by their value, so that `1` and `1.0` are one, unless that loses digits."""
+        numbers, texts = values
+        cells = numbers if texts is None else np.where(pd.isna(texts), numbers, texts)
+        if (is_long := np.abs(numbers) >= 2**53).any():
+            cells = np.where(is_long, np.array(self.texts(column), dtype=object), cells)
+        return cells
 
-def read_chunks(table: Table, *, decimal: str | None, is_slow: bool = False) -> Iterator[Chunk]:
+
+def read_chunks(
+    table: Table, *, decimal: str | None, had_commas: Collection[int] = (), is_slow: bool = False
+) -> Iterator[Chunk]:
     """`is_slow` makes small chunks, so that slow work on them can show its progress."""
     marks: list[str | None] = [decimal] * table.width
     for number, rows in enumerate(_batches(table, _MOST_CHARACTERS // (8 if is_slow else 1))):
         columns = list(zip(*(row.cells for row in rows), strict=False))[: table.width]
         if not decimal and (not number or None in marks):
-            found = guess_marks([cells[:2000] for cells in columns], table.decimal)
+            found = guess_marks([cells[:2000] for cells in columns], table.decimal, had_commas)
             marks = [old or new for old, new in zip(marks, found, strict=True)]
         yield Chunk(table.name, [row.line for row in rows], columns, marks)
 
@@ -112,7 +118,9 @@ def _batches(table: Table, most_characters: int) -> Iterator[list[Row]]:
         yield rows
 
 
-def frame_chunks(frame: pd.DataFrame, name: str, used: Collection[int | None]) -> Iterator[Chunk]:
+def frame_chunks(
+    frame: pd.DataFrame, name: str, used: Collection[int | None], had_commas: Collection[int]
+) -> Iterator[Chunk]:
     """The cells that a file of this DataFrame would have. Its rows count from 0."""
     step = max(min(_MOST_ROWS, _MOST_CHARACTERS // max(len(used), 1)), 1)
     for start in range(0, len(frame), step):
@@ -122,7 +130,8 @@ def frame_chunks(frame: pd.DataFrame, name: str, used: Collection[int | None]) -
             for at, (_, column) in enumerate(part.items())
         ]
         texts = [() if isinstance(cells, np.ndarray) else cells for cells in columns]
-        yield Chunk(name, range(start, start + len(part)), columns, guess_marks(texts, "."))
+        marks = guess_marks(texts, ".", had_commas)
+        yield Chunk(name, range(start, start + len(part)), columns, marks)
 
 
 def _frame_cells(column: "pd.Series[Any]") -> Any:

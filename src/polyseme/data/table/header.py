@@ -1,8 +1,9 @@
 """Where a table starts, and whether it has a header."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
-from statistics import multimode
+from statistics import median, multimode
 from typing import NamedTuple
 
 from polyseme.data.table.table import INDEX, MISSING, Row, fold
@@ -42,17 +43,34 @@ def find_head(sample: Iterable[Row], name: str, hints: Hints, header: bool | Non
         return Head([], 0, 1)
     width = max(multimode(len(row.cells) for row in rows))
     top = None if header is False else _find_named(rows, hints, width)
+    n_titles = _count_titles(rows, width)
     if top is None and header is not False:
-        top = _guess(rows, name, width, hints, is_certain=bool(header))
+        top = _guess(rows[n_titles:], name, width, hints, is_certain=bool(header))
     if top is not None:
         if top != rows[0]:
             warn(f"{name}: skipping what is above the header, which is on line {top.line}.")
         return Head([cell.strip() for cell in top.cells], len(top.cells), top.line + 1)
-    first = next(row for row in rows if len(row.cells) > 1 or width < 3)
+    first = next(row for row in rows[n_titles:] if len(row.cells) > 1 or width < 3)
     if first == rows[0]:
         return Head([], width, 1)
     warn(f"{name}: skipping what is above the table, which starts on line {first.line}.")
     return Head([], width, first.line)
+
+
+def _count_titles(rows: list[Row], width: int) -> int:
+    """Rows at the top with a few words at the left, whether or not a spreadsheet padded them."""
+    fullness = median(row.n_filled for row in rows)
+    firsts = Counter(row.cells[0] for row in rows)
+    for at, row in enumerate(rows[:LONGEST_PREAMBLE]):
+        # A padded row may be data with cells missing, so it needs to be emptier.
+        is_padded = len(row.cells) >= width
+        beyond = row.cells[1 if is_padded and not at else 2 :]
+        is_sparse = row.n_filled < fullness - is_padded and not any(map(str.strip, beyond))
+        first, last = row.cells[0].strip(), rows[-1].cells[0]
+        stands_out = at or " " in first or _NUMBER.fullmatch(last)
+        if not (is_sparse and stands_out) or _NUMBER.fullmatch(first) or firsts[row.cells[0]] > 1:
+            return at
+    return 0
 
 
 def _find_named(rows: list[Row], hints: Hints, width: int) -> Row | None:

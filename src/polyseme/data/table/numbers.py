@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 _UNIT = r"[$€£¥₹]?\s*"
 _DRESSED = re.compile(rf"([-+\u2212]?){_UNIT}([-+\u2212]?)([0-9.,][-+0-9.,eE'\s]*?)\s*(%?){_UNIT}")
@@ -33,11 +33,20 @@ def readings(cell: str) -> dict[str, float]:
     return found
 
 
-def guess_marks(columns: Sequence[Iterable[str]], default: str | None) -> list[str | None]:
-    """Each column's decimal mark: by its own cells, the format's default, or the other columns."""
+def guess_marks(
+    columns: Sequence[Collection[str]], default: str | None, had_commas: Collection[int] = ()
+) -> list[str | None]:
+    """Each column's decimal mark: by its own cells, the format's default, or the other columns.
+
+    `had_commas` are columns that had decimal commas in an earlier table. They are taken to have
+    them again, unless they have no comma and something else shows the mark.
+    """
     own = [_evident_mark(cells) for cells in columns]
     shown = set(filter(None, own))
     usual = default or (shown.pop() if len(shown) == 1 else None)
+    for at in had_commas:
+        if own[at] is None and (usual is None or any("," in cell for cell in columns[at])):
+            own[at] = ","
     return [mark or usual for mark in own]
 
 

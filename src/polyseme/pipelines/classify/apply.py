@@ -73,9 +73,32 @@ def open_rows(
             table, needs_target=needs_target, target=target, id_column=data.id_column
         )
         elmo = fitted.open_bilm(data.settings, data.progress)
-        chunks = read_chunks(table, decimal=data.options.decimal, is_slow=bool(elmo))
+        chunks = read_chunks(
+            table,
+            decimal=data.options.decimal,
+            had_commas=schema.with_commas(places),
+            is_slow=bool(elmo),
+        )
+        if is_plain and not table.columns and table.width == len(schema.names) == 2:
+            chunks = _with_labels(chunks, fitted)
         featurise = fitted.featuriser(places, elmo, join)
         yield Opened(table, counted(chunks, "Predicting", data.progress), featurise, elmo)
+
+
+def _with_labels(chunks: Iterator[Chunk], fitted: Fitted) -> Iterator[Chunk]:
+    """Texts that have a comma each look like labels beside texts, and half would go unread."""
+    at, classes = fitted.schema.names.index(fitted.schema.target), fitted.learner.classes
+    for chunk in islice(chunks, 1):
+        cells = chunk.texts(at)[:100]
+        if any(" " in cell for cell in cells) and not any(
+            respell(cell, classes) in classes for cell in cells
+        ):
+            raise DataError(
+                f"{chunk.where(0)}: {cells[0]!r:.60} is where training had a label, and isn't one. "
+                "If each line is one text, end the file's name in .txt; or give it a header."
+            )
+        yield chunk
+    yield from chunks
 
 
 def predict_file(fitted: Fitted, data: Data, output: Path | None, *, with_proba: bool) -> int:

@@ -90,7 +90,8 @@ class TableClassifier:
         places = schema.locate(table)
         join = None if is_array else fitted.open_vectors(vectors)
         featurise = fitted.featuriser(places, self._elmo, join)
-        for chunk in frame_chunks(frame, _NAME, {*places.columns.values(), places.id}):
+        used = {*places.columns.values(), places.id}
+        for chunk in frame_chunks(frame, _NAME, used, schema.with_commas(places)):
             features, kept = featurise(chunk)
             if len(kept) < len(chunk):
                 row = min(set(range(len(chunk))).difference(kept.tolist()))

@@ -69,7 +69,7 @@ def telling_features(fitted: Fitted, top: int) -> dict[str, list[Reason]]:
     learner, names = fitted.learner, _Names(fitted)
     features = learner.features()
 
-    def describe(feature: Feature, sign: Any) -> str:
+    def describe(feature: Feature, sign: Any, spread: str) -> str:
         if feature.source == "vector":  # whose values mean nothing one by one
             return names.vector(feature)
         if feature.source == "word":
@@ -77,6 +77,8 @@ def telling_features(fitted: Fitted, top: int) -> dict[str, list[Reason]]:
         if feature.category is not None:
             relation = "is not" if sign == "low" else "is"
             return f"{names.column(feature)} {relation} {cell_text(feature.category)}"
+        if spread:
+            return f"{names.column(feature)} has a {spread} range"
         return f"{names.column(feature)} is {cell_text(sign)}"
 
     found = {}
@@ -84,7 +86,9 @@ def telling_features(fitted: Fitted, top: int) -> dict[str, list[Reason]]:
         weights: defaultdict[str, float] = defaultdict(float)
         for clue in learner.clues(code):
             if len(weights) <= top or features[clue.column].source == "vector":
-                weights[describe(features[clue.column], clue.sign)] += float(clue.strength)
+                weights[describe(features[clue.column], clue.sign, clue.spread)] += float(
+                    clue.strength
+                )
         found[label] = _ranked(weights)[:top]
     return {label: found[label] for label in sorted(found, key=natural_order)}
 

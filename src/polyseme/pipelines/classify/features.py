@@ -122,7 +122,7 @@ class Featuriser:
                 pd.notna(values.texts),
                 "has {!r:.60} where a number is needed. An empty cell, ? or NA is a missing value.",
             )
-        cells = values.categories()
+        cells = values.numbers if column.kind == "number" else chunk.categories(at, values)
         if method.is_discriminant:
             refuse(
                 pd.isna(cells),

@@ -19,12 +19,12 @@ import numpy as np
 
 from polyseme.classify import direct
 from polyseme.classify.arrays import Array
-from polyseme.classify.scatter import check_width
+from polyseme.classify.scatter import most_columns
 from polyseme.data.table import TableOptions, open_table
 from polyseme.data.table.chunks import Chunk, read_chunks
 from polyseme.data.vectors import VectorFile
 from polyseme.embedder.record import BilmRecord, Running
-from polyseme.errors import DataError, PolysemeWarning
+from polyseme.errors import DataError, PolysemeWarning, UsageError
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
 from polyseme.pipelines.classify.features import Featuriser, Join
@@ -191,6 +191,11 @@ class _Folds:
         learner = self._plan.learner
         if METHODS[self._plan.method].is_discriminant:
             n_matrices = 1 if self._plan.method == "lda" else len(learner.classes)
-            check_width(width, N_FOLDS * n_matrices)
+            if width > (most := most_columns(N_FOLDS * n_matrices)):
+                raise UsageError(
+                    f"{width:,} columns are too many for {self._plan.method}, which takes up to "
+                    f"{most:,} here, so that the five folds' scatter fits in memory. Use naive "
+                    "Bayes, which has no such limit (--method mixed-nb), or fewer columns."
+                )
         for estimator in learner.estimators:
             direct.check(estimator, np.array(learner.classes), width)

@@ -1,7 +1,8 @@
 """The target column. Labels are text, and stay as they were typed."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from polyseme.data.table.chunks import Chunk
 from polyseme.data.table.numbers import readings
@@ -56,23 +57,28 @@ def check_classes(counts: Counter[str], name: str, target: str) -> None:
         )
 
 
+def find_twins(texts: Iterable[str], key: Callable[[str], object]) -> tuple[str, str] | None:
+    """The first two texts with the same key."""
+    seen: dict[object, str] = {}
+    pairs = ((seen.setdefault(key(text), text), text) for text in texts)
+    return next((pair for pair in pairs if pair[0] != pair[1]), None)
+
+
+def plain(text: str) -> str:
+    """Without what is likely to be a slip: case, the width of letters, a full stop or `.0`."""
+    text = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+    return text.rstrip("0").rstrip(".") if "." in text and readings(text) else text
+
+
 def warn_of_twins(classes: Collection[str], name: str) -> None:
-    seen: dict[str, str] = {}
-    for label in classes:
-        if (twin := seen.setdefault(label.casefold().rstrip("."), label)) != label:
-            warn(
-                f"{name}: {twin!r} and {label!r} are different classes. To join them, use "
-                f"--label-map '{label}={twin}'."
-            )
-            return
+    if twins := find_twins(classes, plain):
+        warn(
+            f"{name}: {twins[0]!r} and {twins[1]!r} are different classes. To join them, use "
+            f"--label-map '{twins[1]}={twins[0]}'."
+        )
 
 
 def respell(label: str, classes: Collection[str]) -> str:
     """The one class that differs from an unknown label only in case, a full stop or `.0`."""
-
-    def plain(text: str) -> str:
-        text = text.casefold().rstrip(".")
-        return text.rstrip("0").rstrip(".") if "." in text and readings(text) else text
-
     alike = [name for name in classes if plain(name) == plain(label)]
     return alike[0] if label not in classes and len(alike) == 1 else label

@@ -56,7 +56,7 @@ def make_plan(found: Survey, name: str, roles: Roles, wishes: Wishes, *, has_fil
 
     one_hot = not METHODS[method].takes_categories
     columns = [
-        Column(r.name, r.role, list(r.categories) if one_hot else [])
+        Column(r.name, r.role, list(r.categories) if one_hot else [], r.name in found.with_commas)
         for r in readings
         if r.role in ("number", "category", "text")
     ]

@@ -18,6 +18,7 @@ class Column:
     name: str
     kind: Kind
     categories: list[str | float] = field(default_factory=list)  # if each is to be a 0/1 column
+    has_decimal_comma: bool = False
 
 
 class Places(NamedTuple):
@@ -60,6 +61,10 @@ class Schema:
     @property
     def texts(self) -> list[Column]:
         return [column for column in self.columns if column.kind == "text"]
+
+    def with_commas(self, places: Places) -> list[int]:
+        """Where the columns are that had decimal commas in training."""
+        return [places.columns[found.name] for found in self.columns if found.has_decimal_comma]
 
     def hints(self, *named: str | None) -> Hints:
         usual = [name for name in self.names if self.has_header and not name.isdigit()]

@@ -10,15 +10,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from polyseme.classify.arrays import Array
 from polyseme.classify.mixed import MOST_CATEGORIES
 from polyseme.data.passage import ID_COLUMN
 from polyseme.data.table import Hints, Table
 from polyseme.data.table.chunks import Chunk
-from polyseme.errors import DataError, UsageError
+from polyseme.errors import DataError, UsageError, warn
 from polyseme.pipelines.classify.labels import (
     MOST_CLASSES,
     LabelReader,
     check_classes,
+    find_twins,
+    plain,
     warn_of_twins,
 )
 from polyseme.pipelines.classify.schema import column_names
@@ -27,6 +30,9 @@ from polyseme.pipelines.classify.words import count_words
 Role = Literal["target", "number", "category", "text", "left out"]
 
 _MOST_VALUES = 20_000  # that a column of text is followed for
+_MOST_PHRASES = 30  # that are taken for categories, however often they recur
+_CODE = re.compile(r"[0-9]+(\.[0-9]*[1-9][0-9]*)?")
+_NUMBER_NAME = re.compile(r"(?i)^([0-9]+|#|n)$|(^|[\W_])(no|nr|num|number|row|serial)\.?$")
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key|row.?names?|unnamed: 0)$)|[a-z]I[dD]$"
 )
@@ -72,6 +78,7 @@ class Survey(NamedTuple):
     has_header: bool
     classes: Counter[str]
     id: str | None
+    with_commas: list[str]  # the columns that have decimal commas
 
     def names(self, *roles: Role) -> list[str]:
         return [reading.name for reading in self.readings if reading.role in roles]
@@ -113,7 +120,8 @@ def survey(table: Table, chunks: Iterable[Chunk], roles: Roles, *, has_vectors: 
         for at, name in enumerate(names)
     ]
     id_name = next((names[at] for at, flag in flags.items() if flag == "id"), None)
-    return Survey(readings, bool(table.columns), classes, id_name)
+    with_commas = [names[at] for at, profile in profiles.items() if profile.mark == ","]
+    return Survey(readings, bool(table.columns), classes, id_name, with_commas)
 
 
 def _find_flagged(table: Table, roles: Roles) -> dict[int, str]:
@@ -138,9 +146,11 @@ class _Profile:
         self._n_followed = 0  # the filled cells that `_values` is of
         self._stray = ""  # where the first text is
         self._is_serial = self._is_prose = self._is_unique = False
+        self._spellings: dict[str, str | float] = {}  # some cells as typed, and their categories
+        self.mark: str | None = None
 
     def add(self, chunk: Chunk, at: int) -> None:
-        values = chunk.values(at)
+        values, self.mark = chunk.values(at), chunk.marks[at]
         numbers = values.numbers[~np.isnan(values.numbers)]
         cells = np.empty(0, dtype=object) if values.texts is None else values.texts
         texts = cells[rows := np.flatnonzero(pd.notna(cells))].tolist()
@@ -154,15 +164,35 @@ class _Profile:
             if not self._n_numbers and len(distinct) > MOST_CATEGORIES:
                 is_whole = bool((distinct % 1 == 0).all())
                 self._is_unique = is_whole and len(distinct) > 0.5 * len(numbers)
-                is_dense = float(np.ptp(distinct)) < 1.25 * len(distinct) or _counts_up(numbers)
+                is_dense = float(np.ptp(distinct)) < 1.25 * len(distinct)
+                is_dense |= bool(_NUMBER_NAME.search(self._name)) and _counts_up(numbers)
                 self._is_serial = is_whole and len(distinct) == len(numbers) and is_dense
             self._n_followed += len(numbers) + len(texts)
             is_open = self._flag == "categorical" or self._n_texts
-            kept = distinct if is_open else distinct[: MOST_CATEGORIES + 1]
-            self._values.update(dict.fromkeys([*kept.tolist(), *texts]))
+            if is_open or len(distinct) <= MOST_CATEGORIES:
+                self._follow(chunk.texts(at), chunk.categories(at, values))
+            else:
+                self._values.update(dict.fromkeys(distinct[: MOST_CATEGORIES + 1].tolist()))
             most = _MOST_VALUES if self._n_texts else MOST_CATEGORIES
             self._is_complete = self._flag == "categorical" or len(self._values) <= most
         self._n_numbers += len(numbers)
+
+    def _follow(self, cells: list[str], categories: Array) -> None:
+        found = dict(zip(cells, categories.tolist(), strict=True))
+        found = {cell: value for cell, value in found.items() if not pd.isna(value)}
+        self._values.update(dict.fromkeys(found.values()))
+        if len(self._spellings) < _MOST_VALUES:
+            self._spellings.update(found)
+
+    def _warn_of_spellings(self) -> None:
+        texts = (value for value in self._values if isinstance(value, str))
+        codes = (cell for cell in self._spellings if _CODE.fullmatch(cell))
+        for twins, fate in (
+            (find_twins(texts, plain), "are different categories"),
+            (find_twins(codes, self._spellings.get), "are one category, as they are one number"),
+        ):
+            if twins:
+                warn(f"In column {self._name!r}, {twins[0]!r} and {twins[1]!r} {fate}.")
 
     def reading(self, has_vectors: bool) -> Reading:
         n_filled, n_values = self._n_numbers + self._n_texts, len(self._values)
@@ -175,7 +205,10 @@ class _Profile:
             return Reading(self._name, "left out", "empty")
         if is_named_id and (self._is_unique or n_values > max(0.9 * self._n_followed, 2)):
             return as_id
-        is_mostly_numbers = self._n_numbers > self._n_texts and not is_few
+        n_words = sum(isinstance(value, str) for value in self._values)
+        is_mostly_numbers = (self._n_numbers > self._n_texts and not is_few) or (
+            n_values - n_words > max(MOST_CATEGORIES, n_words)
+        )
         if self._flag == "numeric" or (self._flag is None and is_mostly_numbers):
             if self._n_texts:
                 raise DataError(
@@ -185,18 +218,20 @@ class _Profile:
             if self._is_serial and self._flag is None:
                 return as_id._replace(note="looks like an id (--numeric keeps it)")
             return Reading(self._name, "number", missing, n_missing=n_missing)
-        if self._flag is None and not is_few:
-            share = n_values / self._n_followed
-            if self._is_prose and (share > 0.2 or not self._is_complete):
-                if has_vectors:
-                    return Reading(self._name, "left out", "text (--text adds its words)")
-                return Reading(self._name, "text", "")
-            if share > 0.9 or not self._is_complete:
-                return as_id._replace(note="looks like an id (--categorical or --text keeps it)")
+        share = n_values / self._n_followed
+        is_prose = self._is_prose and self._flag is None
+        if is_prose and (n_values > _MOST_PHRASES or share > (0.9 if is_few else 0.2)):
+            if has_vectors:
+                return Reading(self._name, "left out", "text (--text adds its words)")
+            return Reading(self._name, "text", "")
+        if self._flag is None and not is_few and (share > 0.9 or not self._is_complete):
+            return as_id._replace(note="looks like an id (--categorical or --text keeps it)")
+        self._warn_of_spellings()
+        note = f"{n_values:,} value{'s' * (n_values > 1)}" + (missing and f", {missing}")
         return Reading(
             self._name,
             "category",
-            f"{n_values:,} value{'s' * (n_values > 1)}" + (missing and f", {missing}"),
+            note + " (--text reads their words)" * is_prose,
             sorted(self._values, key=lambda value: (isinstance(value, str), value)),
             could_be_number=not self._n_texts and self._flag is None,
             n_missing=n_missing,
