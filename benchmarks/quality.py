@@ -11,10 +11,10 @@ from pathlib import Path
 
 import harness
 import numpy as np
-import tag_probe
 import trigram
 
 import polyseme
+from polyseme.analysis import probe_tags
 from polyseme.checkpoint import open_checkpoint
 from polyseme.engine import choose_isa, instruction_sets
 from polyseme.pretrain import pretrain
@@ -53,12 +53,10 @@ def print_perplexities(model: str) -> None:
 
 
 def print_probe(model: str, split: str, precisions: Sequence[str]) -> None:
-    train, test = (
-        tag_probe.read_tagged(EWT / f"en_ewt-ud-{s}.conllu.gz") for s in ("train", split)
-    )
+    train, test = (EWT / f"en_ewt-ud-{name}.conllu.gz" for name in ("train", split))
     rows = []
     for precision in precisions:
-        found = tag_probe.accuracies(polyseme.load(model, precision=precision), train, test)
+        found = probe_tags(train, test, model=polyseme.load(model, precision=precision)).layers
         rows.append([precision, *(f"{100 * accuracy:.2f}" for accuracy in found)])
     layers = [f"Layer {index}" for index in range(len(found))]
     harness.print_table([f"UPOS accuracy on EWT {split}", *layers], rows)

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from polyseme import __version__
-from polyseme.cli import classify
+from polyseme.cli import classify, probe
 from polyseme.cli.embed import embed
+from polyseme.cli.explore import explore
 from polyseme.cli.language_model import perplexity, suggest
 from polyseme.cli.models import convert, info, models
 from polyseme.cli.pretrain import pretrain
@@ -19,9 +20,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # importing Rich would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (embed, models, info, convert, pretrain, perplexity, suggest):
+for command in (embed, models, info, convert, pretrain, perplexity, suggest, explore):
     app.command()(command)
 app.add_typer(classify.app, name="classify")
+app.add_typer(probe.app, name="probe")
 
 
 def _show_version(wanted: bool) -> None:

@@ -13,8 +13,9 @@ import typer
 from polyseme.cli import options as shared
 from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option, switch
-from polyseme.cli.terminal import aligned, printable, progress_bars, say
+from polyseme.cli.terminal import progress_bars, say
 from polyseme.errors import UsageError, check_number
+from polyseme.report.plain import aligned, printable
 
 if TYPE_CHECKING:
     from polyseme.data.table import TableOptions

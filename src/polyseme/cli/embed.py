@@ -7,14 +7,16 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from polyseme.cli import options as shared
 from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option
-from polyseme.cli.terminal import printable, progress_bars, say
+from polyseme.cli.terminal import progress_bars, say
+from polyseme.errors import UsageError
+from polyseme.report.plain import counted, printable
 
 if TYPE_CHECKING:
     from polyseme.data.outputs import Embedded
@@ -52,6 +54,11 @@ def embed(
         ),
     ] = None,
     pool: Annotated[str | None, option("mean|max", "One vector for each sentence.")] = None,
+    targets: Annotated[
+        Path | None,
+        option("FILE", "Words, one on each line: write only their uses' vectors, to an .npz file."),
+    ] = None,
+    match_case: shared.MatchCase = False,
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
     id_column: Annotated[str | None, option("COLUMN", "The ids' column or field.", "--id")] = None,
@@ -67,9 +74,22 @@ def embed(
     from polyseme.data.source import Source
     from polyseme.pipelines.embed import CorpusRun
 
+    reading = replace(reading, id_column=id_column, id_field=id_field)
+    split_language = (language or "en") if split_sentences else None
+    if targets is not None:
+        if pool:
+            raise UsageError("--targets gives a vector for each use, so leave out --pool.")
+        _embed_targets(
+            *(path, targets, output, settings, reading),
+            layers=shared.parse_layers("all" if layers is None else layers),
+            match_case=match_case,
+            split_language=split_language,
+        )
+        return
+    if match_case:
+        raise UsageError("--match-case goes with --targets.")
     to_file = output is not None and str(output) != "-"
     write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
-    reading = replace(reading, id_column=id_column, id_field=id_field)
     if output and write:
         settings.protect_from(output)
     is_preview = output is None and sys.stdout.isatty()
@@ -81,7 +101,7 @@ def embed(
             elmo,
             layers=shared.parse_layers(layers),
             pool=pool,
-            split_language=(language or "en") if split_sentences else None,
+            split_language=split_language,
             limit=_PREVIEW_SENTENCES if is_preview else None,
             progress=progress,
         )
@@ -97,15 +117,36 @@ def embed(
     elif write:
         rate = run.n_tokens / (time.perf_counter() - started)
         say(
-            f"Wrote {_count(run.n_sentences, 'sentence')} ({_count(run.n_tokens, 'token')}, "
+            f"Wrote {counted(run.n_sentences, 'sentence')} ({counted(run.n_tokens, 'token')}, "
             f"{rate:,.0f} a second) to {output}."
         )
     if not run.n_sentences:
         say(f"warning: {source.name} has no sentences.")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _embed_targets(
+    path: str,
+    targets: Path,
+    output: Path | None,
+    settings: "ModelSettings",
+    reading: "ReadOptions",
+    **search: Any,
+) -> None:
+    from polyseme.analysis.uses import collect_uses
+    from polyseme.data.source import Source
+    from polyseme.data.word_list import read_word_list
+    from polyseme.files import check_outputs
+
+    if output is None or output.suffix.lower() != ".npz":
+        raise UsageError("--targets writes an .npz file. Add -o uses.npz.")
+    check_outputs([output], inputs=[path, targets, settings.model])
+    words = read_word_list(targets)
+    with closing(Source(path, reading)) as source, progress_bars() as progress:
+        elmo = settings.load_for(source, progress)
+        uses = collect_uses(words, source, model=elmo, progress=progress, **search)
+    uses.save(output)
+    n_uses = sum(uses.counts.values())
+    say(f"Wrote {counted(n_uses, 'use')} of {counted(len(uses), 'word')} to {output}.")
 
 
 def _preview(sentences: Iterable["Embedded"]) -> str:

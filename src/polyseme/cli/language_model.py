@@ -10,7 +10,8 @@ import typer
 from polyseme.cli import options as shared
 from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option
-from polyseme.cli.terminal import printable, progress_bars
+from polyseme.cli.terminal import progress_bars
+from polyseme.report.plain import printable
 
 if TYPE_CHECKING:
     from polyseme.data.source import ReadOptions

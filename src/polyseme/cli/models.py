@@ -9,7 +9,8 @@ import typer
 from polyseme import __version__
 from polyseme.cli import options as shared
 from polyseme.cli.options import MODEL_HELP, option
-from polyseme.cli.terminal import aligned, progress_bars, say
+from polyseme.cli.terminal import progress_bars, say
+from polyseme.report.plain import aligned
 
 if TYPE_CHECKING:
     from polyseme.checkpoint import Checkpoint

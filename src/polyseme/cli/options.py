@@ -62,6 +62,7 @@ SplitSentences = Annotated[
 Language = Annotated[
     str | None, option("CODE", "Whose rules to split by. By default en.", callback=_check_language)
 ]
+MatchCase = Annotated[bool, switch("--match-case", "Tell Bank from bank.")]
 Pretokenized = Annotated[bool, switch("--pretokenized", "The text has spaces between its tokens.")]
 Column = Annotated[
     str | None, option("COLUMN", "The text's column or field: a name, or an index from 0.")

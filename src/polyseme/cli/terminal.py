@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -14,21 +14,6 @@ from polyseme.progress import OnProgress, Progress, ignore_progress
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Users' text, with nothing in it that would steer a terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-def aligned(table: Sequence[Sequence[str]], *, n_left: int = 1) -> str:
-    """The first `n_left` columns are set to the left, and the rest to the right."""
-    rows = [list(map(printable, row)) for row in table]
-    for at, column in enumerate(zip(*rows, strict=True)):
-        width, pad = max(map(len, column)), str.ljust if at < n_left else str.rjust
-        for row in rows:
-            row[at] = pad(row[at], width)
-    return "\n".join("  ".join(row).rstrip() for row in rows)
 
 
 @contextmanager

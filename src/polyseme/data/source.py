@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from polyseme.data.conllu import read_conllu
+from polyseme.data import conllu, jsonl
 from polyseme.data.fasta import read_fasta
-from polyseme.data.jsonl import OPENING, read_jsonl
 from polyseme.data.passage import TEXT_COLUMNS, Passage
 from polyseme.data.table import Hints
 from polyseme.data.table.delimited import read_delimited
@@ -33,8 +32,8 @@ _SUFFIXES = {
 # How a file begins, for stdin and for names that don't tell.
 _OPENINGS = {
     "fasta": re.compile(r"\s*>.*\n\s*(?:[A-Z*-]{2,}|[A-Za-z*-]{20,})\s*$", re.MULTILINE),
-    "conllu": re.compile(r"\s*(?:#.*\n)*1(?:-\d+)?(?:\t[^\t\n]+){9}$", re.MULTILINE),
-    "jsonl": OPENING,
+    "conllu": conllu.OPENING,
+    "jsonl": jsonl.OPENING,
 }
 _OPENING_LINES = 20
 
@@ -99,9 +98,9 @@ class Source:
             case "text":
                 return (Passage(line.rstrip("\n"), n) for n, line in enumerate(lines, start=1))
             case "jsonl":
-                return read_jsonl(lines, self.name, column=column, id_column=id_column)
+                return jsonl.read_jsonl(lines, self.name, column=column, id_column=id_column)
             case "conllu":
-                return read_conllu(lines, self.name, column=column)
+                return conllu.read_conllu(lines, self.name, column=column)
             case "fasta":
                 return read_fasta(lines, self.name, id_field=options.id_field)
         table = read_delimited(

@@ -3,11 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Literal, overload
 
 import numpy as np
 
 from polyseme.checkpoint import Checkpoint, Floats, open_checkpoint
+from polyseme.checkpoint.initial import initial_tensors
 from polyseme.embedder import warm_up as automatic
 from polyseme.embedder.batching import Batcher, Words, ignore_count
 from polyseme.embedder.layers import LayerChoice, Layers
@@ -50,9 +53,13 @@ def load(
     """
     check_running(precision, device := str(device))
     chosen = None if tokenizer is None else Tokenizer(tokenizer)
+    start = partial(start_back_end, device=device, precision=precision, threads=threads)
     with open_checkpoint(model, options=options, progress=progress) as checkpoint:
-        engine = start_back_end(checkpoint, device=device, precision=precision, threads=threads)
-    return Embedder(engine, checkpoint.tokenizer, tokenizer=chosen, warm_up=warm_up)
+        return Embedder(checkpoint, start, tokenizer=chosen, warm_up=warm_up)
+
+
+def as_embedder(model: "Embedder | StrPath | None") -> "Embedder":
+    return model if isinstance(model, Embedder) else load(model)
 
 
 def check_running(precision: str, device: str) -> None:
@@ -84,16 +91,17 @@ class Embedder:
 
     def __init__(
         self,
-        engine: BackEnd,
-        model_tokenizer: str,
+        checkpoint: Checkpoint,
+        start: Callable[[Checkpoint], BackEnd],
         *,
         tokenizer: Tokenizer | None = None,
         warm_up: str | Iterable[Sentence] | None = None,
     ) -> None:
-        self._engine = engine
-        self.model_tokenizer = model_tokenizer  # the one it comes with, whichever is in use
-        self._tokenizer = tokenizer or Tokenizer(model_tokenizer)
-        self._batcher = Batcher(engine, self._warm_up_sentences(warm_up))
+        self._engine, self._start = start(checkpoint), start
+        self._outline = replace(checkpoint, tensors={}, vocabulary=())
+        self.model_tokenizer = checkpoint.tokenizer  # the one it comes with, whichever is in use
+        self._tokenizer = tokenizer or Tokenizer(checkpoint.tokenizer)
+        self._batcher = Batcher(self._engine, self._warm_up_sentences(warm_up))
 
     @property
     def dim(self) -> int:
@@ -107,6 +115,12 @@ class Embedder:
 
     def __repr__(self) -> str:
         return f"<Embedder: {self.n_layers} layers of {self.dim}, {self._engine}>"
+
+    def untrained(self, seed: int = 0) -> "Embedder":
+        """The same model with the random weights that training starts from, as a control."""
+        check_number("seed", seed, least=0, whole=True)
+        checkpoint = replace(self._outline, tensors=initial_tensors(self._outline, seed))
+        return Embedder(checkpoint, self._start, tokenizer=self._tokenizer)
 
     def tokenize(self, text: str) -> list[Token]:
         """The tokens that `embed` would read, with their offsets in `text`."""

@@ -21,10 +21,10 @@ class LayerChoice:
         if self._name in _NAMES:
             self._indices = [n_layers] if self._name == "top" else list(range(n_layers + 1))
         elif self._name is None and isinstance(layers, Iterable):
-            self._indices = [_check_index(index, n_layers) for index in layers]
+            self._indices = [check_index(index, n_layers) for index in layers]
             self._keeps_axis = True
         else:
-            self._indices = [_check_index(layers, n_layers)]
+            self._indices = [check_index(layers, n_layers)]
         if not self._indices:
             raise UsageError("layers is empty. Give at least one index.")
         self._takes_all = self._indices == list(range(n_layers + 1))
@@ -49,7 +49,7 @@ class LayerChoice:
         return result, result.reshape(*outer, self.n_outputs, dim).swapaxes(0, -2)
 
 
-def _check_index(index: object, n_layers: int) -> int:
+def check_index(index: object, n_layers: int) -> int:
     if isinstance(index, bool) or not isinstance(index, Integral):
         raise UsageError(
             f"layers must be {', '.join(_NAMES)}, an index or a list of indices; got {index!r}."

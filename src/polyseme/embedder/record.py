@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 
 from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.fingerprint import fingerprint
@@ -41,6 +42,12 @@ class BilmRecord:
 
     def load(self, running: Running) -> tuple[Embedder, "BilmRecord"]:
         """The model, if it is the recorded one, and the record with nothing left open."""
+        start = partial(
+            start_back_end,
+            device=running.device,
+            precision=running.precision,
+            threads=running.threads,
+        )
         with open_checkpoint(self.model, options=self.options, progress=running.progress) as found:
             digest = fingerprint(found)
             if self.fingerprint not in ("", digest):
@@ -48,13 +55,8 @@ class BilmRecord:
                     f"{self.model or 'mini'} is not the biLM that this was trained with: its hash "
                     f"is {digest[:12]}, not {self.fingerprint[:12]}. Name that one with --model."
                 )
-            engine = start_back_end(
-                found, device=running.device, precision=running.precision, threads=running.threads
-            )
-        tokenizer = self.tokenizer or found.tokenizer
-        elmo = Embedder(
-            engine, found.tokenizer, tokenizer=Tokenizer(tokenizer), warm_up=self.warm_up
-        )
+            tokenizer = self.tokenizer or found.tokenizer
+            elmo = Embedder(found, start, tokenizer=Tokenizer(tokenizer), warm_up=self.warm_up)
         return elmo, replace(
             self,
             model=_anchored(self.model),

@@ -49,29 +49,33 @@ class CorpusRun:
         return map(Embedded, self._sentences, self._vectors)
 
     def _read(self) -> Iterator[Sentence]:
+        is_protein = self._source.format == "fasta"
         for passage in self._source:
-            for sentence in self._divide(passage):
+            for sentence in divide(passage, self._elmo, self._split_language, is_protein):
                 self.n_sentences += 1
                 self._n_tokens_read += len(sentence.tokens)
                 yield sentence
-
-    def _divide(self, passage: Passage) -> Iterator[Sentence]:
-        content, line, passage_id = passage
-        if not isinstance(content, str):
-            yield Sentence(content, None, line, passage_id)
-            return
-        is_protein = self._source.format == "fasta"
-        sentences = [self._elmo.tokenize(content)]
-        if self._split_language and not is_protein:
-            sentences = split_sentences(content, sentences[0], language=self._split_language)
-            if passage_id is not None:
-                sentences = sentences or [[]]  # an empty text still keeps its id
-        for tokens in sentences:
-            words, offsets = [token.text for token in tokens], [token[1:] for token in tokens]
-            yield Sentence(words, offsets, line, passage_id, named_by_id=is_protein)
 
     def _advance(self, n_tokens: int) -> None:
         self.n_tokens += n_tokens
         fraction = self._source.fraction_read()
         total = round(self._n_tokens_read / fraction) if fraction else None
         self._progress(Progress("Embedding", self.n_tokens, total, "tokens"))
+
+
+def divide(
+    passage: Passage, elmo: Embedder, split_language: str | None, is_protein: bool
+) -> Iterator[Sentence]:
+    """A passage's one sentence, or with `split_language` all of them."""
+    content, line, passage_id = passage
+    if not isinstance(content, str):
+        yield Sentence(content, None, line, passage_id)
+        return
+    sentences = [elmo.tokenize(content)]
+    if split_language and not is_protein:
+        sentences = split_sentences(content, sentences[0], language=split_language)
+        if passage_id is not None:
+            sentences = sentences or [[]]  # an empty text still keeps its id
+    for tokens in sentences:
+        words, offsets = [token.text for token in tokens], [token[1:] for token in tokens]
+        yield Sentence(words, offsets, line, passage_id, named_by_id=is_protein)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,12 +108,10 @@ class PretrainingJob:
         if not self._heldout:
             return {}
         device, _, n_threads = self._hardware
-        engine = start_back_end(self._exported, device=str(device), threads=n_threads)
+        start = partial(start_back_end, device=str(device), threads=n_threads)
         # The paper's recipe never starts from zeros, so its models are read from a warm state.
         warm_up = self._probe[:4] if self._plan.recipe.is_paper else None
-        found = Embedder(engine, self._exported.tokenizer, warm_up=warm_up).perplexity(
-            self._heldout
-        )
+        found = Embedder(self._exported, start, warm_up=warm_up).perplexity(self._heldout)
         return {
             "perplexity": found.perplexity,
             "forward_perplexity": found.forward,

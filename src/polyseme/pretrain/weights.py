@@ -1,12 +1,12 @@
 """The weights that a run starts from, and the ones that it publishes."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from polyseme.checkpoint import DIRECTIONS, Checkpoint, Config, Floats
+from polyseme.checkpoint.initial import initial_tensors
 from polyseme.engine import Engine
 from polyseme.pretrain.corpus import Words
 from polyseme.pretrain.recipes import Recipe
@@ -26,33 +26,10 @@ def new_model(
         words=words if config.word_dim else (),
         vocabulary=words,
     )
-    rng = np.random.default_rng([seed, 2])
-    tensors = {name: _initial(name, shape, config, rng) for name, shape in outline.shapes().items()}
+    tensors = initial_tensors(outline, seed)
     tensors["softmax.prior"] = vocabulary.log_frequencies()
     model = replace(outline, tensors=tensors)
     return model if recipe.is_paper else with_new_softmax(model, vocabulary)
-
-
-def _initial(name: str, shape: tuple[int, ...], config: Config, rng: np.random.Generator) -> Floats:
-    def uniform(limit: float) -> Floats:
-        return (2 * rng.random(shape, dtype=np.float32) - 1) * limit
-
-    def normal(n_inputs: int) -> Floats:
-        return rng.standard_normal(shape, dtype=np.float32) / math.sqrt(n_inputs)
-
-    if len(shape) == 1:
-        return np.full(shape, -2 if name.endswith("gate.bias") else 0, dtype=np.float32)
-    match name.partition(".")[0]:
-        case "characters":
-            return uniform(1)
-        case "filters":
-            uses_tanh = config.cnn is not None and config.cnn.activation == "tanh"
-            return normal(shape[0] * shape[1]) if uses_tanh else uniform(0.05)
-        case "highway" | "projection":
-            return normal(shape[0])
-        case "softmax":
-            return normal(shape[1])
-    return uniform(math.sqrt(6 / sum(shape)))  # Glorot's
 
 
 def with_new_softmax(model: Checkpoint, vocabulary: Vocabulary) -> Checkpoint:

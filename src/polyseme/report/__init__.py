@@ -1,1 +1,1 @@
-"""HTML pages: each is one file that needs no network."""
+"""Results for people to read: plain tables, and HTML pages that need no network."""

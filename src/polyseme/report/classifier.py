@@ -9,7 +9,7 @@ from plotly.graph_objects import Figure
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
 from polyseme.report.distributions import Distribution, draw_distribution
-from polyseme.report.page import Section, write_page
+from polyseme.report.page import Section, render_page, save_page
 from polyseme.report.projection import Projection, draw_projection
 from polyseme.report.style import PALETTE, chart, colours, short
 
@@ -52,7 +52,8 @@ def write_classifier_report(
             len(figures) == _MOST_FEATURES
         )
         sections.append(Section("Features by class", note, figures, key=few))
-    write_page(path, title=title, facts=facts, sections=sections)
+    page = render_page(title=title, facts=facts, sections=sections)
+    save_page(path, page)
 
 
 def _draw_confusion(confusion: Confusion, labels: list[str]) -> Figure:

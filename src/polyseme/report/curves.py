@@ -7,7 +7,7 @@ from typing import Any
 from plotly.graph_objects import Scatter
 
 from polyseme.files import StrPath
-from polyseme.report.page import Section, write_page
+from polyseme.report.page import Section, render_page, save_page
 from polyseme.report.style import chart
 
 Records = Sequence[Mapping[str, Any]]
@@ -37,7 +37,8 @@ def write_learning_curve(path: StrPath, records: Records, *, title: str) -> None
     if heldout:
         facts["Held-out perplexity"] = f"{heldout[max(heldout)]:,.1f}"
     sections = [Section(figures=[figure]) for figure in (perplexity, rate)]
-    write_page(path, title=f"Learning curve of {title}", facts=facts, sections=sections)
+    page = render_page(title=f"Learning curve of {title}", facts=facts, sections=sections)
+    save_page(path, page)
 
 
 def _series(records: Records, key: str) -> dict[int, float]:

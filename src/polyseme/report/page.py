@@ -27,18 +27,21 @@ class Section:
     key: Mapping[str, str] = field(default_factory=dict)  # names and colours, for all the figures
 
 
-def write_page(
-    path: StrPath,
+def render_page(
     *,
     title: str,
     facts: Mapping[str, str],
     sections: Sequence[Section] = (),
     template: str = "page.html",
     **content: Any,
-) -> None:
+) -> str:
     """`template` may extend page.html, and gets `content`."""
-    page = _TEMPLATES.get_template(template).render(
-        title=title, facts=facts, sections=sections, plotly=get_plotlyjs(), **content
+    plotly = get_plotlyjs() if any(section.figures for section in sections) else ""
+    return _TEMPLATES.get_template(template).render(
+        title=title, facts=facts, sections=sections, plotly=plotly, **content
     )
+
+
+def save_page(path: StrPath, page: str) -> None:
     with atomic_output(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")

@@ -26,7 +26,9 @@ class Projection:
     texts: Sequence[str] = ()  # what each row is, for hovering
 
 
-def draw_projection(found: Projection, palette: Mapping[str, str], *, height: int = 520) -> Figure:
+def draw_projection(
+    found: Projection, palette: Mapping[str, str], *, height: int = 520, names_means: bool = True
+) -> Figure:
     x, *y = (f"Discriminant {at + 1} ({share:.0%})" for at, share in enumerate(found.shares))
     figure = chart(height=height if y else 340, x=x, y=y[0] if y else "Rows")
     both = np.vstack([found.points, found.means])
@@ -36,6 +38,8 @@ def draw_projection(found: Projection, palette: Mapping[str, str], *, height: in
     labels = np.array(found.labels, dtype=object)
     groups = {name: np.flatnonzero(labels == name) for name in palette if name in found.labels}
     (_draw_plane if y else _draw_line)(figure, found, groups, palette, axes)
+    if not names_means:
+        figure.update_traces(mode="markers", selector={"mode": "markers+text"})
     return figure
 
 

@@ -11,18 +11,25 @@ Sentence = str | Iterable[str] | Iterable[Token]
 
 def as_words(sentences: Iterable[Sentence], tokenizer: Tokenizer) -> Iterator[list[str]]:
     """A string is tokenised, and a list of tokens is taken as it is."""
+    return (
+        tokenizer.words(sentence) if isinstance(sentence, str) else sentence
+        for sentence in checked(sentences)
+    )
+
+
+def checked(sentences: Iterable[Sentence]) -> Iterator[str | list[str]]:
     if isinstance(sentences, str):
         shown = repr(sentences if len(sentences) < 40 else f"{sentences[:37]}...")
         raise UsageError(f"Expected a list of sentences, got one string. Write [{shown}].")
     is_keyed = isinstance(sentences, Mapping) or hasattr(sentences, "columns")
     if is_keyed or not isinstance(sentences, Iterable):
         raise UsageError(f"Expected a list or column of sentences, got {type(sentences).__name__}.")
-    return (_words(sentence, index, tokenizer) for index, sentence in enumerate(sentences))
+    return (_check(sentence, index) for index, sentence in enumerate(sentences))
 
 
-def _words(sentence: Sentence, index: int, tokenizer: Tokenizer) -> list[str]:
+def _check(sentence: Sentence, index: int) -> str | list[str]:
     if isinstance(sentence, str):
-        return tokenizer.words(sentence)
+        return sentence
     if isinstance(sentence, list) and set(map(type, sentence)) <= {str}:
         return sentence.copy()
     if isinstance(sentence, Iterable) and not isinstance(sentence, bytes | Mapping | Set):

@@ -25,11 +25,11 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
             taken.add(name)
             ids.append(sentence.id or "")
             names_give_ids &= sentence.id in (None, name)
-            _add(archive, name, vectors)
+            add_array(archive, name, vectors)
         if not names_give_ids:
-            _add(archive, _IDS, np.array(ids))
+            add_array(archive, _IDS, np.array(ids))
 
 
-def _add(archive: zipfile.ZipFile, name: str, values: NDArray[Any]) -> None:
+def add_array(archive: zipfile.ZipFile, name: str, values: NDArray[Any]) -> None:
     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
         np.lib.format.write_array(member, values, allow_pickle=False)

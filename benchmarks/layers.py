@@ -1,0 +1,117 @@
+"""What a model's layers know: both probes, and the explorer's groups against SemCor's senses."""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+import zlib
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import harness
+import numpy as np
+from limits import COMMAND
+from sklearn.metrics import adjusted_rand_score
+
+import polyseme
+from polyseme.analysis.groups import Span, describe, embed_uses, find_groups
+from polyseme.data.senses import read_senses
+from polyseme.report.plain import percent
+
+DATA = harness.SHARED / "data"
+SEMCOR = DATA / "wsd" / "semcor" / "semcor.data.xml.gz"
+MOST_USES = 300
+
+
+def timed(*arguments: object) -> tuple[dict, str]:
+    """A whole command's JSON, and its seconds."""
+    started = time.perf_counter()
+    output = subprocess.check_output([COMMAND, *map(str, arguments), "--json"])
+    return json.loads(output), f"{time.perf_counter() - started:.0f}"
+
+
+def print_probes(model: str, split: str) -> None:
+    files = [DATA / "ud_english_ewt" / f"en_ewt-ud-{name}.conllu.gz" for name in ("train", split)]
+    rows = []
+    for method in "logistic", "lda":
+        found, seconds = timed("probe", "tags", *files, "--model", model, "--method", method)
+        rows.append([method, *map(percent, [*found["layers"], found["baseline"]]), seconds])
+        for kind in ("unseen", "ambiguous") if method == "logistic" else ():
+            scores = [*found[kind], found["baseline_by_words"][kind]]
+            rows.append([f"{method}, {kind} words", *map(percent, scores), ""])
+    found, _ = timed("probe", "tags", *files, "--model", model, "--random-weights")
+    rows.append(["logistic, random weights", *map(percent, found["random_weights"]), "", ""])
+    layers = [f"Layer {index}" for index in range(len(found["layers"]))]
+    harness.print_table([f"UPOS on EWT {split}", *layers, "Most frequent tag", "Seconds"], rows)
+
+    test = "ALL/ALL.data.xml.gz" if split == "test" else "semeval2007/semeval2007.data.xml"
+    index = DATA / "wsd" / "wordnet" / "index.sense.gz"
+    found, seconds = timed(
+        "probe", "senses", SEMCOR, DATA / "wsd" / test, "--sense-index", index, "--model", model
+    )
+    harness.print_table(
+        [f"Sense F1, in {seconds} s", *layers, "First sense"],
+        (
+            [name, *map(percent, [*scores["layers"], scores["first_sense"]])]
+            for name, scores in {**found["sets"], "all": found}.items()
+        ),
+    )
+
+
+def ambiguous_lemmas(split: str) -> list[list[tuple[Span, str]]]:
+    """The uninflected uses of lemmas that have 40 of them, with ten in each of two senses."""
+    uses = defaultdict(list)
+    for words, instances, _ in read_senses(SEMCOR):
+        for (lemma, _), senses, start, stop in instances:
+            if len(senses) == 1 and [word.lower() for word in words[start:stop]] == [lemma]:
+                uses[lemma].append((Span(words, start, stop), senses[0]))
+    chosen = []
+    for lemma, found in sorted(uses.items()):
+        counts = sorted(Counter(sense for _, sense in found).values())
+        is_in_split = zlib.crc32(lemma.encode()) % 2 == (split == "test")
+        if is_in_split and len(found) >= 40 and len(counts) > 1 and counts[-2] >= 10:
+            order = np.random.default_rng(0).permutation(len(found))[:MOST_USES]
+            chosen.append([found[at] for at in order])
+    return chosen
+
+
+def print_grouping(model: str, split: str) -> None:
+    elmo, rng, scores = polyseme.load(model), np.random.default_rng(0), []
+    for uses in ambiguous_lemmas(split):
+        spans, senses = zip(*uses, strict=True)
+        embedded = embed_uses(elmo, spans)
+        groupings = [find_groups(describe(embedded, at)) for at in range(elmo.n_layers + 1)]
+        groupings.append(rng.permutation(groupings[-1]))
+        scores.append([adjusted_rand_score(senses, groups) for groups in groupings])
+    names = [*(f"Layer {at}" for at in range(elmo.n_layers + 1)), "Chance"]
+    errors = np.std(scores, axis=0, ddof=1) / np.sqrt(len(scores))
+    cells = [f"{a:.3f} ± {b:.3f}" for a, b in zip(np.mean(scores, axis=0), errors, strict=True)]
+    harness.print_table(
+        [f"{len(scores)} {split} lemmas", *names], [["Adjusted Rand index", *cells]]
+    )
+
+
+def print_exploring(model: str) -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for word in "bank", "play", "the":
+            corpus, report = DATA / "corpus" / "train-00.txt.xz", Path(folder, "report.html")
+            found, seconds = timed("explore", word, corpus, "-o", report, "--model", model)
+            rows.append([word, f"{found['n_uses']:,}", seconds])
+    harness.print_table(["Exploring two million tokens", "Uses", "Seconds"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="mini")
+    parser.add_argument("--split", choices=("dev", "test"), default="dev")
+    args = parser.parse_args()
+    print(f"{harness.describe_machine()}\n")
+    print_probes(args.model, args.split)
+    print_grouping(args.model, args.split)
+    print_exploring(args.model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""Finding the uses of some words in a corpus, in one pass."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from difflib import get_close_matches
+from itertools import count
+from typing import NamedTuple
+
+from polyseme.data.outputs import Sentence
+from polyseme.data.passage import Passage
+from polyseme.data.source import ReadOptions, Source
+from polyseme.embedder import Embedder
+from polyseme.errors import UsageError
+from polyseme.files import StrPath
+from polyseme.pipelines.embed import divide
+from polyseme.progress import OnProgress, Progress, ignore_progress
+from polyseme.text import reading
+
+Corpus = StrPath | Source | Iterable[reading.Sentence]
+
+_FEW_WORDS = 100  # that are quicker to look for one by one than a text is to tokenise
+_MOST_SPELLINGS = 500_000
+
+
+class Match(NamedTuple):
+    word: str  # as it was asked for
+    start: int  # its tokens in the sentence: "New York" has two
+    stop: int
+
+
+class Found(NamedTuple):
+    """A sentence that has some of the words."""
+
+    sentence: Sentence
+    text: str | None  # what its offsets point into
+    n_before: int  # tokens of the same line or cell that come before it
+    matches: list[Match]
+
+
+@contextmanager
+def open_corpus(corpus: Corpus) -> Iterator[Source | Iterable[Passage]]:
+    """A string is a file's name. Sentences that are given count as lines."""
+    if isinstance(corpus, Source):
+        yield corpus
+    elif isinstance(corpus, str | os.PathLike):
+        with closing(Source(corpus, ReadOptions())) as source:
+            yield source
+    else:
+        yield map(Passage, reading.checked(corpus), count(1))
+
+
+class Search:
+    """Matches whole tokens, and a phrase as the tokens that the model's tokeniser makes of it.
+
+    Args:
+        split_language: split passages into sentences, by this language's rules.
+    """
+
+    def __init__(
+        self, words: Sequence[str], elmo: Embedder, *, match_case: bool, split_language: str | None
+    ) -> None:
+        self._elmo, self._split_language = elmo, split_language
+        self._fold = str if match_case else str.casefold
+        # Tokens that a file gives ready-made may leave whole what our tokeniser would split.
+        self._phrases: defaultdict[str, list[tuple[str, list[str]]]] = defaultdict(list)
+        for word in words:
+            if not isinstance(word, str) or not (tokens := elmo.tokenize(word)):
+                raise UsageError(f"Expected a word to look for, got {word!r}.")
+            for form in dict.fromkeys([tuple(token.text for token in tokens), (*word.split(),)]):
+                phrase = list(map(self._fold, form))
+                self._phrases[phrase[0]].append((word, phrase))
+        self._name = "the corpus"
+        self._unmet = set(words)
+        self._spellings: Counter[str] = Counter()  # gathered only while a word is unmet
+
+    def over(
+        self, passages: Source | Iterable[Passage], progress: OnProgress = ignore_progress
+    ) -> Iterator[Found]:
+        source = passages if isinstance(passages, Source) else None
+        is_protein = source is not None and source.format == "fasta"
+        self._name = source.name if source else self._name
+        for number, passage in enumerate(passages):
+            if not number % 256:
+                share = source and source.fraction_read()
+                total = round(number / share) if share else None
+                progress(Progress("Searching", number, total, "rows"))
+            if self._may_match(passage.content):
+                yield from self.within(passage, is_protein=is_protein)
+
+    def within(self, passage: Passage, *, is_protein: bool = False) -> Iterator[Found]:
+        text, n_before = passage.content if isinstance(passage.content, str) else None, 0
+        for sentence in divide(passage, self._elmo, self._split_language, is_protein):
+            if matches := self._match(sentence.tokens):
+                yield Found(sentence, text, n_before, matches)
+            n_before += len(sentence.tokens)
+
+    def describe_missing(self, word: str) -> str:
+        """For a word that wasn't found: a message with the corpus's words that are most like it."""
+        folded = {found.casefold(): found for found, _ in self._spellings.most_common()[::-1]}
+        near = [repr(folded[key]) for key in get_close_matches(word.casefold(), folded, 5, 0.7)]
+        advice = f" Near spellings: {', '.join(near)}." if near else ""
+        return f"{word!r} doesn't occur in {self._name}.{advice}"
+
+    def _may_match(self, content: str | list[str]) -> bool:
+        """Outside ASCII, a tokeniser may respell what it reads."""
+        if self._unmet or len(self._phrases) > _FEW_WORDS or not isinstance(content, str):
+            return True
+        folded = self._fold(content)
+        return not content.isascii() or any(first in folded for first in self._phrases)
+
+    def _match(self, tokens: list[str]) -> list[Match]:
+        if self._unmet and len(self._spellings) < _MOST_SPELLINGS:
+            self._spellings.update(tokens)
+        folded = list(map(self._fold, tokens))
+        if self._phrases.keys().isdisjoint(folded):
+            return []
+        matches = [
+            Match(word, start, start + len(phrase))
+            for start, token in enumerate(folded)
+            for word, phrase in self._phrases.get(token, ())
+            if folded[start : start + len(phrase)] == phrase
+        ]
+        self._unmet.difference_update(match.word for match in matches)
+        return list(dict.fromkeys(matches))

@@ -1,0 +1,112 @@
+"""`polyseme probe tags` and `senses`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from polyseme.cli import options as shared
+from polyseme.cli.groups import with_groups
+from polyseme.cli.options import option, switch
+from polyseme.cli.terminal import progress_bars, say
+
+if TYPE_CHECKING:
+    from polyseme.analysis.senses import SenseProbe
+    from polyseme.analysis.tags import TagProbe
+    from polyseme.pipelines.settings import ModelSettings
+
+app = typer.Typer(no_args_is_help=True, help="Measure what each layer knows of tags or senses.")
+
+
+@app.command()
+@with_groups
+def tags(
+    train: Annotated[str, typer.Argument(help="CoNLL-U or CoNLL columns, to learn from.")],
+    test: Annotated[str, typer.Argument(help="The same, to score on.")],
+    method: Annotated[
+        str, option("logistic|lda", "logistic (the default) scores higher, and lda is quicker.")
+    ] = "logistic",
+    column: Annotated[
+        str | None,
+        option(
+            "COLUMN",
+            "The tags: a CoNLL-U name, or an index (-1 is the last). By default upos, or in CoNLL "
+            "columns the one after the words.",
+        ),
+    ] = None,
+    word_column: Annotated[str | None, option("COLUMN", "The words, if they aren't found.")] = None,
+    random_weights: Annotated[
+        bool, switch("--random-weights", "Also probe the same model untrained.")
+    ] = False,
+    max_tokens: Annotated[
+        int | None,
+        option("N", "Learn from a sample of this size. By default 250,000, or all for lda."),
+    ] = None,
+    format: Annotated[str | None, option("NAME", "conllu or conll.")] = None,
+    encoding: shared.Encoding = None,
+    report: shared.Report = None,
+    as_json: shared.AsJson = False,
+    *,
+    settings: "ModelSettings",
+) -> None:
+    """Fit a linear classifier of tags to each layer, and score it."""
+    from polyseme.analysis.tags import probe_tags
+    from polyseme.files import check_outputs
+
+    check_outputs([report], inputs=[train, test, settings.model])
+    with progress_bars() as progress:
+        found = probe_tags(
+            train,
+            test,
+            model=settings.load(progress),
+            method=method,
+            column=column,
+            word_column=word_column,
+            random_weights=random_weights,
+            max_tokens=max_tokens,
+            format=format,
+            encoding=encoding,
+            progress=progress,
+        )
+    _show(found, report, as_json=as_json)
+
+
+@app.command()
+@with_groups
+def senses(
+    train: Annotated[str, typer.Argument(help="X.data.xml[.gz], with X.gold.key.txt beside it.")],
+    test: Annotated[str, typer.Argument(help="The same, to score on.")],
+    sense_index: Annotated[
+        Path | None, option("FILE", "WordNet's index.sense, for the baseline and unseen lemmas.")
+    ] = None,
+    encoding: shared.Encoding = None,
+    report: shared.Report = None,
+    as_json: shared.AsJson = False,
+    *,
+    settings: "ModelSettings",
+) -> None:
+    """Give each word the nearest sense in each layer, and score that."""
+    from polyseme.analysis.senses import probe_senses
+    from polyseme.data.senses import find_keys
+    from polyseme.files import check_outputs
+
+    keys = map(find_keys, (train, test))
+    check_outputs([report], inputs=[train, test, *keys, sense_index, settings.model])
+    with progress_bars() as progress:
+        found = probe_senses(
+            train,
+            test,
+            model=settings.load(progress),
+            sense_index=sense_index,
+            encoding=encoding,
+            progress=progress,
+        )
+    _show(found, report, as_json=as_json)
+
+
+def _show(found: "TagProbe | SenseProbe", report: Path | None, *, as_json: bool) -> None:
+    typer.echo(json.dumps(found.summary(), indent=2) if as_json else found)
+    if report:
+        found.save_report(report)
+        say(f"Wrote {report}.")

@@ -1,0 +1,106 @@
+"""What the explorer found, as a page and as text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyseme.report.page import render_page
+from polyseme.report.plain import counted, printable
+from polyseme.report.style import PALETTE
+
+_N_TYPICAL = 3
+_REACH = 44  # characters on each side of the word, in a terminal
+
+
+class Use(NamedTuple):
+    """A sentence in three parts, as the corpus spelt it."""
+
+    before: str
+    word: str
+    after: str
+    line: int  # from 1
+    position: int  # among the tokens of the line or cell, from 0
+
+    @property
+    def text(self) -> str:
+        return self.before + self.word + self.after
+
+
+class Group(NamedTuple):
+    keywords: list[str]  # words that tell its sentences from the other groups'
+    uses: list[Use]  # the most typical first
+
+    def typical(self) -> list[Use]:
+        """The shortest few of the most typical, with no sentence twice."""
+        firsts = {use.text: use for use in reversed(self.uses)}
+        best = [use for use in self.uses if firsts[use.text] is use]
+        best = best[: min(max(len(best) // 4, _N_TYPICAL), 3 * _N_TYPICAL)]
+        return sorted(best, key=lambda use: len(use.text))[:_N_TYPICAL]
+
+
+class Neighbours(NamedTuple):
+    query: Use
+    uses: list[Use]  # the nearest first
+    cosines: list[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    word: str
+    corpus: str  # its file's name, if it has one
+    n_uses: int  # in the whole corpus
+    uses: list[Use]  # all of them or a sample, in the corpus's order
+    groups: list[Group]  # the largest first
+    nearest: list[Neighbours]
+    layer: int  # which decided the groups
+
+    def _sampling(self) -> str:
+        if len(self.uses) == self.n_uses:
+            return ""
+        return f"This is a random sample of {len(self.uses):,} of the {self.n_uses:,} uses."
+
+
+def as_page(found: Findings, maps: Sequence[NDArray[np.float64]]) -> str:
+    facts = {"Uses": f"{found.n_uses:,}"}
+    facts |= {"Sampled": f"{len(found.uses):,}"} if found._sampling() else {}
+    facts |= (
+        {"Groups": f"{len(found.groups)}", "Grouped by": f"layer {found.layer}"} if maps else {}
+    )
+    return render_page(
+        title=f"“{found.word}”" + (f" in {found.corpus}" if found.corpus else ""),
+        facts=facts,
+        template="explorer.html",
+        found=found,
+        sampling=found._sampling(),
+        numbers={use: number for number, use in enumerate(found.uses)},
+        colours=PALETTE,
+        maps=[points.round(3).tolist() for points in maps],
+        radius=float(np.clip(0.3 / np.sqrt(len(found.uses)), 0.009, 0.028)),
+    )
+
+
+def as_text(found: Findings) -> str:
+    where = f" in {found.corpus}" if found.corpus else ""
+    lines = [f"{counted(found.n_uses, 'use')} of “{found.word}”{where}. {found._sampling()}"]
+    for number, group in enumerate(found.groups, start=1):
+        if len(group.uses) == len(found.uses) <= 2 * _N_TYPICAL:
+            lines += ["", *map(_line, found.uses)]
+        else:
+            about = f"{counted(len(group.uses), 'use')}: {', '.join(group.keywords)}".rstrip(": ")
+            lines += ["", f"Group {number}, {about}", *map(_line, group.typical())]
+    for query, uses, cosines in found.nearest:
+        lines += ["", f"Nearest to: {query.before}[{query.word}]{query.after}"]
+        lines += [f"{cosine:6.2f}{_line(use)}" for use, cosine in zip(uses, cosines, strict=True)]
+    return "\n".join(printable(line).rstrip() for line in lines)
+
+
+def _line(use: Use) -> str:
+    """With the word in the same column as in the lines around it."""
+    before, after = (re.sub(r"\s+", " ", part) for part in (use.before, use.after))
+    before = f"…{before[1 - _REACH :]}" if len(before) > _REACH else before
+    after = f"{after[: _REACH - 1]}…" if len(after) > _REACH else after
+    return f"{use.line:>8}  {before:>{_REACH}}[{use.word}]{after}"
