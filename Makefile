@@ -29,6 +29,7 @@ bench: .venv/.test
 	$(BIN)/python benchmarks/limits.py $(filter-out --resume,$(ARGS))
 	$(BIN)/python benchmarks/training.py $(filter-out --resume,$(ARGS))
 	$(BIN)/python benchmarks/estimators.py
+	$(BIN)/python benchmarks/layers.py --split test
 
 clean:
 	rm -rf .venv build

@@ -24,7 +24,7 @@ from polyseme.progress import OnProgress, ignore_progress
 from polyseme.report.explorer import Findings, Group, Neighbours, Use, as_page, as_text
 from polyseme.report.page import save_page
 
-MAX_USES = 2000
+MAX_USES = 1000
 _FEWEST_USES = 6  # for groups and a map
 _REACH = 100  # tokens that are read on each side, where a sentence runs on
 

@@ -23,7 +23,9 @@ MOST_GROUPS = 5  # unless more are asked for
 _CONTEXT_WEIGHT = 0.7
 _COMMON = 3e-3  # the share of the tokens at which a word counts half as context
 _LEAST_SHARE = 0.05  # of the uses, for a group
-_FAIR_SHARE = 2 / 3  # of the best silhouette, for more groups to be preferred
+# The best silhouette decides how many groups there are, if it is clear. In real text it seldom is,
+# and then favours two groups, nouns and verbs; so more are taken if they have a fair share of it.
+_CLEAR, _FAIR_SHARE = 0.35, 2 / 3
 _MOST_CUTS = 60
 _N_BACKGROUND = 20_000
 
@@ -112,7 +114,8 @@ def find_groups(features: Reals, n_groups: int | None = None) -> Codes:
             count: silhouette_score(distances, codes, metric="precomputed")
             for count, codes in by_count.items()
         }
-        bar = _FAIR_SHARE * max(scores.values())
+        best = max(scores.values())
+        bar = best if best >= _CLEAR else _FAIR_SHARE * best
         by_count = {count: by_count[count] for count, score in scores.items() if score >= bar}
     return by_count[max(by_count)] if by_count else single
 

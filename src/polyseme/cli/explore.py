@@ -34,7 +34,7 @@ def explore(
     top: Annotated[int, option("N", "How many to list for --like. By default 10.")] = 10,
     layer: Annotated[int, option("N", "Which decides the groups. By default the top one.")] = -1,
     groups: Annotated[int | None, option("N", "How many to make. By default up to 5.")] = None,
-    max_uses: Annotated[int, option("N", "Sample this many uses. By default 2,000.")] = 2000,
+    max_uses: Annotated[int, option("N", "Sample this many uses. By default 1,000.")] = 1000,
     match_case: shared.MatchCase = False,
     split_sentences: Annotated[
         bool, switch("--split-sentences/--no-split-sentences", "By default lines are split.")

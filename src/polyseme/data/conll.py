@@ -10,6 +10,7 @@ from polyseme.errors import DataError
 # `#` is also a word and starts hashtags, so only these lines are remarks.
 _REMARK = re.compile(r"-DOCSTART-|#\s*(?:begin|end) document|# +(?:[\w.:-]+(?: id)? = |id \S{8})")
 _SPACES = re.compile(" +")  # a no-break space may be part of a word
+_WIDEST_FIXED = 7  # wider files may have a column for each of a sentence's predicates
 
 
 class Row(NamedTuple):
@@ -19,9 +20,9 @@ class Row(NamedTuple):
 
 def read_sentences(lines: Iterable[str], name: str) -> Iterator[list[Row]]:
     """Cells lie between tabs where a line has them, and otherwise between spaces."""
-    width = 0
+    earlier: Counter[int] = Counter()
     for rows in _blocks(lines):
-        width = _check_widths(rows, name, width)
+        earlier[_check_widths(rows, name, earlier)] += len(rows)
         yield rows
 
 
@@ -54,10 +55,12 @@ def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:
         yield rows
 
 
-def _check_widths(rows: list[Row], name: str, earlier: int) -> int:
+def _check_widths(rows: list[Row], name: str, earlier: Counter[int]) -> int:
     """A sentence's rows are equally wide, but for empty cells at the end, which editors trim."""
     widths = Counter(len(row.cells) for row in rows)
-    width = max(widths, key=lambda found: (widths[found], found == earlier, found))
+    if len(rows) == 1 and len(earlier) == 1 and min(earlier) <= _WIDEST_FIXED:
+        widths = earlier  # a lone word has no neighbours to be compared with
+    width = max(widths, key=lambda found: (widths[found], earlier[found], found))
     is_trimmable = any(len(row.cells) == width and not row.cells[-1] for row in rows)
     for cells, line in rows:
         if any(cells[width:]) or len(cells) < width - is_trimmable:
