@@ -57,7 +57,7 @@ def print_probe(model: str, split: str, precisions: Sequence[str]) -> None:
     rows = []
     for precision in precisions:
         found = probe_tags(train, test, model=polyseme.load(model, precision=precision)).layers
-        rows.append([precision, *(f"{100 * accuracy:.2f}" for accuracy in found)])
+        rows.append([precision, *(f"{100 * accuracy:.1f}" for accuracy in found)])
     layers = [f"Layer {index}" for index in range(len(found))]
     harness.print_table([f"UPOS accuracy on EWT {split}", *layers], rows)
 

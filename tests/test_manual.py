@@ -18,7 +18,7 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["lda-and-naive-bayes.md", "estimators.md"])
+@pytest.mark.parametrize("page", ["lda-and-naive-bayes.md", "estimators.md", "how-elmo-works.md"])
 def test_the_python_on_a_page_runs_and_its_own_assertions_hold(page):
     exec("\n".join(blocks(page, "python")), {})
 

@@ -1,14 +1,17 @@
 """Draw the manual's pictures: `python docs/figures/draw.py [FOLDER]`."""
 
+import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
+import polyseme
 from polyseme.classify import FisherDiscriminant
-from polyseme.report.style import INK, MUTED, PALETTE
+from polyseme.report.style import GRID, INK, MUTED, PALETTE
 
 rcParams.update({"font.size": 11, "svg.fonttype": "none", "svg.hashsalt": "", "text.color": INK})
 rcParams["font.family"] = "sans-serif"
@@ -51,8 +54,115 @@ def fisher() -> Figure:
     return figure
 
 
+def bilm() -> Figure:
+    """The network over one sentence, with one token's vectors picked out."""
+    words, chosen = ["She", "wrote", "a", "play", "."], 3
+    figure = Figure(figsize=(9, 4.4), layout="constrained")
+    axes = figure.add_subplot(xlim=(-1.3, 4.6), ylim=(-0.95, 3.1))
+    axes.set_axis_off()
+
+    def box(x: float, y: float, width: float, colour: str, is_chosen: bool) -> None:
+        axes.bar(x, 0.26, width, y - 0.13, color=colour, alpha=1 if is_chosen else 0.3)
+
+    def arrow(start: tuple[float, float], end: tuple[float, float], colour: str) -> None:
+        style = {"arrowstyle": "->", "color": colour, "shrinkA": 0, "shrinkB": 0}
+        axes.annotate("", end, start, arrowprops=style)
+
+    marked = ["<S>", *words, "</S>"]
+    for at, word in enumerate(words):
+        axes.text(at, -0.8, word, ha="center", size=13, weight="bold" if at == chosen else None)
+        arrow((at, -0.55), (at, -0.15), MUTED)
+        box(at, 0, 0.66, MUTED, at == chosen)
+        for way, colour in zip((1, -1), PALETTE, strict=False):
+            x, heights = at - 0.2 * way, [0, 1 + 0.17 * way, 2 + 0.17 * way, 2.9]
+            for low, high in pairwise(heights):
+                arrow((x, low + 0.13), (x, high - 0.15), colour)
+            for y in heights[1:3]:
+                box(x, y, 0.26, colour, at == chosen)
+                if 0 <= at + way < len(words):
+                    arrow((x + 0.13 * way, y), (x + 0.87 * way, y), colour)
+            axes.text(x, 2.83, marked[at + 1 + way], ha="center", size=10, color=colour)
+    names = {
+        0: "Layer 0:\ncharacters",
+        1: "Layer 1:\nLSTMs",
+        2: "Layer 2:\nLSTMs",
+        2.88: "Predicts",
+    }
+    for y, name in names.items():
+        axes.text(-1.25, y, name, va="center")
+    return figure
+
+
+PLAYS = {
+    "a drama": (
+        "The play opened on Broadway to good reviews.",
+        "She wrote a play about her childhood.",
+        "He acted in a play by Shakespeare.",
+        "His last play was never staged.",
+    ),
+    "take part in a sport": (
+        "The children play football after school.",
+        "They will play against Brazil in the final.",
+        "Both brothers play tennis every weekend.",
+        "He signed to play for the club next season.",
+    ),
+    "have a role": (
+        "Bees play a vital role in pollination.",
+        "Luck can play a large part in success.",
+        "These hormones play an important role in growth.",
+        "Trade continued to play a role in the economy.",
+    ),
+}
+
+
+def play() -> Figure:
+    """One word's uses, on each layer's principal components."""
+    elmo = polyseme.load()
+    sentences = [text for texts in PLAYS.values() for text in texts]
+    places = [[token.text for token in elmo.tokenize(text)].index("play") for text in sentences]
+    uses = np.stack([v[:, at] for v, at in zip(elmo.embed(sentences), places, strict=True)], axis=1)
+    uses /= np.linalg.norm(uses, axis=2, keepdims=True)
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    for layer, axes in enumerate(figure.subplots(1, len(uses))):
+        directions, lengths, _ = np.linalg.svd(uses[layer] - uses[layer].mean(axis=0))
+        points = directions[:, :2] * np.sign(directions[0, :2]) * lengths[:2]
+        groups = np.split(points, len(PLAYS))
+        for at, (name, group) in enumerate(zip(PLAYS, groups, strict=True)):
+            size = 45 if layer else 330 / 3**at  # as rings, where all coincide
+            axes.scatter(*group.T, s=size, color=PALETTE[at], label=name if layer == 1 else None)
+        axes.set(
+            title=f"Layer {layer}", xlim=(-0.75, 0.75), ylim=(-0.75, 0.75), xticks=[], yticks=[]
+        )
+        axes.spines[:].set_color(GRID)
+    figure.legend(loc="outside lower center", ncols=len(PLAYS), frameon=False)
+    return figure
+
+
+def probes() -> Figure:
+    """From the tables in probes.md."""
+    page = (Path(__file__).parents[1] / "probes.md").read_text(encoding="utf-8")
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    rows = {
+        ("Parts of speech, accuracy in %", "most frequent tag"): "`mini`",
+        ("Senses, F1 in %", "first sense"): "`mini`, all five sets",
+    }
+    for axes, ((title, rival), row) in zip(figure.subplots(1, 2), rows.items(), strict=True):
+        line = page.split(f"| {row} |")[1].partition("\n")[0]
+        *scores, baseline = map(float, re.findall(r"[0-9.]+", line))
+        axes.plot([f"Layer {at}" for at in range(len(scores))], scores, "o-", color=PALETTE[0])
+        axes.axhline(baseline, color=MUTED, linestyle="--", linewidth=1)
+        above = {"xytext": (0, 7), "textcoords": "offset points"}
+        axes.annotate(rival, (1, baseline), color=MUTED, ha="center", **above)
+        for at, score in enumerate(scores):
+            axes.annotate(score, (at, score), ha="center", **above)
+        axes.set_title(title)
+        axes.margins(0.15)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
 def main(folder: Path) -> None:
-    for draw in (fisher,):
+    for draw in (fisher, bilm, play, probes):
         draw().savefig(folder / f"{draw.__name__}.svg", metadata={"Date": None, "Creator": None})
 
 
