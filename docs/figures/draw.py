@@ -154,7 +154,7 @@ def probes() -> Figure:
         above = {"xytext": (0, 7), "textcoords": "offset points"}
         axes.annotate(rival, (1, baseline), color=MUTED, ha="center", **above)
         for at, score in enumerate(scores):
-            axes.annotate(score, (at, score), ha="center", **above)
+            axes.annotate(score, (at, score), ha="center" if at else "right", **above)
         axes.set_title(title)
         axes.margins(0.15)
         axes.spines[["top", "right"]].set_visible(False)
