@@ -58,6 +58,19 @@ def test_like_lists_the_nearest_uses_by_cosine(command, mini):
     command("explore", "bank", "in.txt", "--like", "A loan.").assert_error("--like", "'A loan.'")
 
 
+def test_like_searches_the_uses_that_the_sample_lacks(elmo):
+    texts = [f"Item {n} of the bank is open." for n in range(1200)]
+    texts[700] = like = "She sat on the muddy bank with a rod."
+    (nearest,) = explore("bank", texts, model=elmo, like=like, max_uses=5).nearest
+    assert (nearest.uses[0].line, len(nearest.uses)) == (701, 10)
+    assert nearest.cosines[0] == pytest.approx(1)
+
+
+def test_a_form_that_never_occurs_is_named(elmo):
+    with pytest.warns(polyseme.PolysemeWarning, match="'bnak' .* spellings: 'bank', 'beak'"):
+        explore(["a", "bnak"], ["a Benaki beak beak bank"], model=elmo)
+
+
 def test_only_sentences_with_the_word_are_embedded(elmo, monkeypatch):
     seen, stream = [], elmo.stream
 
@@ -80,7 +93,7 @@ def test_only_sentences_with_the_word_are_embedded(elmo, monkeypatch):
     [
         ("Bank", ["--match-case"], ["Bank"]),
         ("banks", ["--also", "nothing"], ["banks", "Nothing"]),
-        ("new york", [], ["New York"]),
+        ("new york", ["--also", "York"], ["New York"]),
         ("I'm", [], ["I’m"]),
     ],
 )

@@ -90,6 +90,7 @@ LAYOUTS = {
         {},
     ),
     "remarks": (as_columns(ODD, end="\n# sent_id = 7\n"), {}),
+    "lemmas": (as_columns(ODD, "{at}7\t{word}\t{word}\t_\t{tag}"), {}),
     "tag first": (as_columns(ODD, "{tag} {word}"), {"column": 0, "word_column": 1}),
 }
 
@@ -110,6 +111,9 @@ def test_every_layout_gives_the_same_sentences(layout, encoding):
         ("a X\nb\nc Y\n", [], ["bad:2", "1 column where"]),
         ("a X\nb Y\n\nc\n", [], ["bad:4", "1 column where"]),
         ("a\nb\n", [], ["bad:1", "a word and a tag"]),
+        ("a X O\nb Y O\n\nX O\nY O\n", [], ["bad:4", "2 columns"]),
+        (as_conllu(TEST).replace("DET", "", 1), [], ["bad:4", "UPOS is empty"]),
+        ("a X\nb Y\n", ["--warm-up", "warm", "--report", "warm"], ["would replace an input"]),
         ("a X O\nb Y O\n\nNew York Y O\nc X O\n", [], ["bad:4", "4 columns"]),
         ("a X O\nb Y O\n\nc O\n", ["--column", -1], ["bad:4", "2 columns"]),
         ("a\tX\n\tY\nb\tY\n", [], ["bad:2"]),
@@ -123,7 +127,7 @@ def test_every_layout_gives_the_same_sentences(layout, encoding):
         ("a X\nb Y\n", ["--method", "svm"], ["logistic, lda"]),
         ("a X\nb Y\n", ["--report", "bad"], ["would replace an input"]),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_a_mistake_is_named(command, tiny, text, flags, phrases):
     Path("bad").write_text(text)
@@ -197,6 +201,7 @@ def test_compressed_sense_files_are_found_beside_each_other(elmo, senses):
         ("test.data.xml", ' pos="NOUN"', "", ["test.data.xml:10", "no pos"]),
         ("test.data.xml", "</corpus>", "", ["test.data.xml:", "isn't XML"]),
         ("test.gold.key.txt", "s0 ", "s7 ", ["test.data.xml:10", "one.d000.s0", "gold.key"]),
+        ("test.data.xml", "s1", "s0", ["test.data.xml:22", "earlier instance"]),
         ("test.gold.key.txt", "s1 ", "s1", ["test.gold.key.txt:2"]),
         ("index.sense", " 2 1 25", "", ["index.sense:2"]),
     ],

@@ -35,9 +35,12 @@ __all__ = [
 
 # Imported on first use, so that `polyseme --help` doesn't wait for NumPy.
 _HOMES = {"Embedder": "embedder", "Token": "text", "convert": "checkpoint", "load": "embedder"}
+_PACKAGES = ("analysis", "classify", "nn", "pipelines", "pretrain", "tasks")
 
 
 def __getattr__(name: str) -> object:
+    if name in _PACKAGES:
+        return import_module(f"polyseme.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'polyseme' has no attribute {name!r}")
     return getattr(import_module(f"polyseme.{_HOMES[name]}"), name)

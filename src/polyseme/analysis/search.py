@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from difflib import get_close_matches
 from itertools import count
@@ -21,6 +21,7 @@ from polyseme.text import reading
 Corpus = StrPath | Source | Iterable[reading.Sentence]
 
 _FEW_WORDS = 100  # that are quicker to look for one by one than a text is to tokenise
+_MOST_NAMED = 10
 _MOST_SPELLINGS = 500_000
 
 
@@ -68,11 +69,13 @@ class Search:
         for word in words:
             if not isinstance(word, str) or not (tokens := elmo.tokenize(word)):
                 raise UsageError(f"Expected a word to look for, got {word!r}.")
-            for form in dict.fromkeys([tuple(token.text for token in tokens), (*word.split(),)]):
+            for form in dict.fromkeys(
+                [tuple(token.text for token in tokens), (*word.split(),), (word,)]
+            ):
                 phrase = list(map(self._fold, form))
                 self._phrases[phrase[0]].append((word, phrase))
         self._name = "the corpus"
-        self._unmet = set(words)
+        self._unmet = dict.fromkeys(words)
         self._spellings: Counter[str] = Counter()  # gathered only while a word is unmet
 
     def over(
@@ -96,12 +99,17 @@ class Search:
                 yield Found(sentence, text, n_before, matches)
             n_before += len(sentence.tokens)
 
-    def describe_missing(self, word: str) -> str:
-        """For a word that wasn't found: a message with the corpus's words that are most like it."""
+    def describe_missing(self) -> str:
+        """The words that weren't found, with their near spellings; empty if all were."""
         folded = {found.casefold(): found for found, _ in self._spellings.most_common()[::-1]}
-        near = [repr(folded[key]) for key in get_close_matches(word.casefold(), folded, 5, 0.7)]
-        advice = f" Near spellings: {', '.join(near)}." if near else ""
-        return f"{word!r} doesn't occur in {self._name}.{advice}"
+        messages = []
+        for word in list(self._unmet)[:_MOST_NAMED]:
+            near = ", ".join(repr(folded[key]) for key in _near_spellings(word.casefold(), folded))
+            messages.append(f"{word!r} doesn't occur in {self._name}.")
+            messages += [f"Near spellings: {near}."] * bool(near)
+        if len(self._unmet) > _MOST_NAMED:
+            messages.append(f"And so on, for {len(self._unmet):,} words.")
+        return " ".join(messages)
 
     def _may_match(self, content: str | list[str]) -> bool:
         """Outside ASCII, a tokeniser may respell what it reads."""
@@ -122,5 +130,19 @@ class Search:
             for word, phrase in self._phrases.get(token, ())
             if folded[start : start + len(phrase)] == phrase
         ]
-        self._unmet.difference_update(match.word for match in matches)
+        for match in matches:
+            self._unmet.pop(match.word, None)
         return list(dict.fromkeys(matches))
+
+
+def _near_spellings(word: str, words: Collection[str]) -> list[str]:
+    """`words` has the commonest last. One slip of the hand comes before a general likeness."""
+
+    def shortened(text: str) -> set[str]:
+        return {text, *(text[:at] + text[at + 1 :] for at in range(len(text)))} - {""}
+
+    own = shortened(word)
+    slips = [near for near in words if abs(len(near) - len(word)) < 2 and own & shortened(near)]
+    slips.reverse()
+    slips.sort(key=lambda near: sorted(near) != sorted(word))
+    return list(dict.fromkeys([*slips, *get_close_matches(word, words, 5, 0.75)]))[:5]

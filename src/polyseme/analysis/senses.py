@@ -75,7 +75,7 @@ class SenseProbe(Tabular):
         return {**first, "Most frequent sense": self.most_frequent_sense}
 
     def _caption(self) -> str:
-        fate = "get WordNet's first sense" if self.first_sense else "get no answer"
+        fate = "get WordNet's first sense, if any" if self.first_sense else "get no answer"
         unseen = f" The {self.n_unseen:,} with an unseen lemma {fate}." if self.n_unseen else ""
         return f"F1 in % on {counted(self.n_test, 'instance')}, by the nearest sense.{unseen}"
 

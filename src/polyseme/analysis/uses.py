@@ -23,7 +23,6 @@ from polyseme.progress import OnProgress, ignore_progress
 from polyseme.report.plain import Tabular, counted
 
 _PLACES = ("lines", "positions", "offsets", "ids")
-_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -135,8 +134,6 @@ def collect_uses(
         for found, vectors in zip(sentences, stream, strict=True):
             for match in found.matches:
                 uses._add(found, match, vectors[..., match.start : match.stop, :].mean(axis=-2))
-    if missing := [word for word, count in uses.counts.items() if not count]:
-        named = [search.describe_missing(word) for word in missing[:_MOST_NAMED]]
-        more = f" And so on, for {len(missing):,} words." if missing[_MOST_NAMED:] else ""
-        warn(f"{' '.join(named)}{more}")
+    if missing := search.describe_missing():
+        warn(missing)
     return uses

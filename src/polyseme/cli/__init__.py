@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from polyseme import __version__
-from polyseme.cli import classify, probe
+from polyseme.cli import classify, probe, task
 from polyseme.cli.embed import embed
 from polyseme.cli.explore import explore
 from polyseme.cli.language_model import perplexity, suggest
@@ -24,6 +24,7 @@ for command in (embed, models, info, convert, pretrain, perplexity, suggest, exp
     app.command()(command)
 app.add_typer(classify.app, name="classify")
 app.add_typer(probe.app, name="probe")
+app.add_typer(task.app, name="task")
 
 
 def _show_version(wanted: bool) -> None:

@@ -80,7 +80,7 @@ def fit(
     from polyseme.pipelines.classify.plan import Wishes
     from polyseme.pipelines.classify.survey import Roles
 
-    check_outputs([output, report], inputs=[path, vectors, settings.model])
+    check_outputs([output, report], inputs=[path, vectors, *settings.files])
     if features != "elmo" and (settings.model or settings.tokenizer or layers or pool):
         raise UsageError("--model, --tokenizer, --layers and --pool go with --features elmo.")
     roles = Roles(

@@ -139,7 +139,7 @@ def _embed_targets(
 
     if output is None or output.suffix.lower() != ".npz":
         raise UsageError("--targets writes an .npz file. Add -o uses.npz.")
-    check_outputs([output], inputs=[path, targets, settings.model])
+    check_outputs([output], inputs=[path, targets, *settings.files])
     words = read_word_list(targets)
     with closing(Source(path, reading)) as source, progress_bars() as progress:
         elmo = settings.load_for(source, progress)

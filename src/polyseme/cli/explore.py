@@ -50,7 +50,7 @@ def explore(
     from polyseme.data.source import Source
     from polyseme.files import check_outputs
 
-    check_outputs([output], inputs=[corpus, settings.model])
+    check_outputs([output], inputs=[corpus, *settings.files])
     with closing(Source(corpus, reading)) as source, progress_bars() as progress:
         found = explorer.explore(
             [word, *(also or ())],

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from polyseme.cli import options as shared
 from polyseme.cli.options import option
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from polyseme.data.source import ReadOptions
     from polyseme.data.table import TableOptions
     from polyseme.pipelines.settings import ModelSettings
+    from polyseme.tasks.datasets import Reading
+
+    ElmoSettings = ModelSettings
 
 
 def _model_settings(
@@ -33,6 +36,38 @@ def _model_settings(
     return ModelSettings(model, options, tokenizer, precision, device, threads, warm_up)
 
 
+def _elmo_settings(
+    elmo: Annotated[
+        str | None, option("MODEL", f"{shared.MODEL_HELP} By default mini; none for no biLM.")
+    ] = None,
+    options: shared.Options = None,
+    tokenizer: shared.Tokenizer = None,
+    pretokenized: shared.Pretokenized = False,
+    warm_up: shared.WarmUp = None,
+    precision: shared.Precision = "float32",
+    device: shared.Device = "cpu",
+    threads: shared.Threads = None,
+) -> "ElmoSettings":
+    return _model_settings(*locals().values())
+
+
+def _task_reading(
+    text: Annotated[
+        list[str] | None, option("COLUMN", "The text's column or field; twice for entailment.")
+    ] = None,
+    label: Annotated[str | None, option("COLUMN", "The labels' column or field.")] = None,
+    format: Annotated[
+        str | None, option("NAME", "conll, trees, jsonl, csv, tsv, xlsx, parquet or text.")
+    ] = None,
+    sheet: shared.Sheet = None,
+    encoding: shared.Encoding = None,
+    delimiter: shared.Delimiter = None,
+    header: shared.Header = None,
+    quoting: shared.Quoting = None,
+) -> "Reading":
+    return cast("Reading", dict(locals()))
+
+
 def _read_options(
     column: shared.Column = None,
     format: shared.Format = None,
@@ -49,9 +84,7 @@ def _read_options(
 
 def _table_options(
     format: Annotated[str | None, option("NAME", "csv, tsv, xlsx, parquet or jsonl.")] = None,
-    sheet: Annotated[
-        str | None, option("NAME", "A workbook's sheet. By default the first.")
-    ] = None,
+    sheet: shared.Sheet = None,
     decimal: Annotated[str | None, option(".|,", "The decimal mark.")] = None,
     encoding: shared.Encoding = None,
     delimiter: shared.Delimiter = None,
@@ -66,7 +99,7 @@ def _table_options(
 
 _GROUPS: dict[str, Callable[..., Any]] = {
     build.__annotations__["return"]: build
-    for build in (_model_settings, _read_options, _table_options)
+    for build in (_model_settings, _elmo_settings, _task_reading, _read_options, _table_options)
 }
 
 

@@ -74,5 +74,6 @@ Encoding = Annotated[str | None, option("NAME", "The input's encoding, such as c
 Delimiter = Annotated[
     str | None, option("CHAR", "What separates cells: ; or tab, say.", callback=_read_delimiter)
 ]
+Sheet = Annotated[str | None, option("NAME", "A workbook's sheet. By default the first.")]
 Header = Annotated[bool | None, switch("--header/--no-header", "Whether a table has a header.")]
 Quoting = Annotated[bool | None, switch("--quoting/--no-quoting", 'Whether " encloses cells.')]

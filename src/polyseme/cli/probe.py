@@ -54,7 +54,7 @@ def tags(
     from polyseme.analysis.tags import probe_tags
     from polyseme.files import check_outputs
 
-    check_outputs([report], inputs=[train, test, settings.model])
+    check_outputs([report], inputs=[train, test, *settings.files])
     with progress_bars() as progress:
         found = probe_tags(
             train,
@@ -92,7 +92,7 @@ def senses(
     from polyseme.files import check_outputs
 
     keys = map(find_keys, (train, test))
-    check_outputs([report], inputs=[train, test, *keys, sense_index, settings.model])
+    check_outputs([report], inputs=[train, test, *keys, sense_index, *settings.files])
     with progress_bars() as progress:
         found = probe_senses(
             train,

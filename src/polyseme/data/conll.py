@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from polyseme.errors import DataError
@@ -30,15 +31,23 @@ def word_column(sentences: Sequence[Sequence[Row]]) -> int:
     """The column after the one that numbers the words, as in CoNLL-2012, or else the first."""
     width = min((len(row.cells) for rows in sentences for row in rows), default=0)
 
-    def counts_words(at: int, first: int) -> bool:
-        return all(
-            row.cells[at] == str(number)
-            for rows in sentences
-            for number, row in enumerate(rows, start=first)
-        )
+    def counts_words(at: int) -> bool:
+        """Mostly, since a line may have been lost."""
+        pairs = [(a.cells[at], b.cells[at]) for rows in sentences for a, b in pairwise(rows)]
+        n_rises = sum(a.isdecimal() and b.isdecimal() and int(a) < int(b) for a, b in pairs)
+        return n_rises > 0.8 * len(pairs)
 
-    counters = [at for at in range(min(width - 2, 3)) if counts_words(at, 0) or counts_words(at, 1)]
-    return counters[-1] + 1 if counters else 0
+    return max(filter(counts_words, range(min(width - 2, 3))), default=-1) + 1
+
+
+def tag_column(sentences: Sequence[Sequence[Row]], word: int) -> int:
+    """The first column after the words that holds neither their lemmas nor only placeholders."""
+    rows = [row.cells for sentence in sentences for row in sentence]
+    for at in range(word + 1, min(map(len, rows), default=0)) if word >= 0 else ():
+        n_lemmas = sum(cells[at].lower() == cells[word].lower() for cells in rows)
+        if 2 * n_lemmas < len(rows) and {cells[at] for cells in rows} - {"_", "-"}:
+            return at
+    return word + 1
 
 
 def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:
@@ -47,7 +56,10 @@ def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:
         line = raw.strip(" \n")
         if line.strip() and not _REMARK.match(line):
             cells = line.split("\t") if "\t" in line.strip("\t") else _SPACES.split(line)
-            rows.append(Row([cell.strip(" \t") for cell in cells], number))
+            cells = [cell.strip(" \t") for cell in cells]
+            while len(cells) <= _WIDEST_FIXED and not cells[-1]:
+                cells.pop()
+            rows.append(Row(cells, number))
         elif rows:
             yield rows
             rows = []
@@ -58,9 +70,9 @@ def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:
 def _check_widths(rows: list[Row], name: str, earlier: Counter[int]) -> int:
     """A sentence's rows are equally wide, but for empty cells at the end, which editors trim."""
     widths = Counter(len(row.cells) for row in rows)
-    if len(rows) == 1 and len(earlier) == 1 and min(earlier) <= _WIDEST_FIXED:
-        widths = earlier  # a lone word has no neighbours to be compared with
-    width = max(widths, key=lambda found: (widths[found], earlier[found], found))
+    if len(earlier) == 1 and min(earlier) <= _WIDEST_FIXED:
+        widths = earlier
+    width = max(widths, key=lambda found: (widths[found], earlier[found], found > 1))
     is_trimmable = any(len(row.cells) == width and not row.cells[-1] for row in rows)
     for cells, line in rows:
         if any(cells[width:]) or len(cells) < width - is_trimmable:

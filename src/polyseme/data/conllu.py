@@ -40,6 +40,9 @@ def read_sentences(
         if line.startswith("#"):
             sentence_id = match[1] if (match := _SENTENCE_ID.match(line)) else sentence_id
         elif len(cells) == len(COLUMNS) and _WORD_ID.fullmatch(cells[0]):
+            if "" in cells[:4]:
+                column = COLUMNS[cells.index("")].upper()
+                raise DataError(f"{name}:{number}: {column} is empty. CoNLL-U writes _ for none.")
             rows.append(cells)
         elif not _OTHER_ID.fullmatch(cells[0]):
             raise DataError(

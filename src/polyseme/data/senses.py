@@ -13,6 +13,7 @@ Lemma = tuple[str, str]  # and its part of speech
 _DATA_SUFFIX = re.compile(r"(\.data)?\.xml(\.(gz|xz|bz2))?$", re.IGNORECASE)
 _INDEX_LINE = re.compile(r"((\S+)%([1-5]):\S+)\s+[0-9]+\s+([0-9]+)(\s+[0-9]+)?")
 _PARTS_OF_SPEECH = dict(zip("12345", ("NOUN", "VERB", "ADJ", "ADV", "ADJ"), strict=True))
+_SHORT_FORMS = {"N": "NOUN", "V": "VERB", "A": "ADJ", "J": "ADJ", "S": "ADJ", "R": "ADV"}
 # The treebanks' escapes, which a biLM has read as plain signs.
 _PLAIN = {"``": '"', "''": '"', "`": "'", "-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}"}
 
@@ -96,7 +97,7 @@ class _Reader:
         self.sentences: list[SenseSentence] = []
         self._name, self._stem, self._senses, self._keys = name, stem, senses, keys
         self._sentence: SenseSentence | None = None
-        self._part = stem
+        self._part, self._ids = stem, set[str]()
         self._attributes: dict[str, str] = {}
         self._text: list[str] = []
         self._parser = parser = expat.ParserCreate()
@@ -142,7 +143,11 @@ class _Reader:
             raise self._fault("this <instance> has no word in it")
         if found["id"] not in self._senses:
             raise self._fault(f"the instance {found['id']} has no line in {self._keys}")
-        lemma = found["lemma"].lower().replace(" ", "_"), found["pos"]
+        if found["id"] in self._ids:
+            raise self._fault(f"an earlier instance has the id {found['id']} too")
+        self._ids.add(found["id"])
+        pos = _SHORT_FORMS.get(found["pos"].upper(), found["pos"].upper())
+        lemma = found["lemma"].lower().replace(" ", "_"), pos
         return Instance(lemma, self._senses[found["id"]], start, stop)
 
     def _fault(self, what: str) -> DataError:

@@ -11,7 +11,7 @@ from polyseme.data import conll, conllu
 from polyseme.errors import DataError, UsageError, check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 
-_OPENING_LINES = 50
+_OPENING_LINES = 1000
 _OPENING_SENTENCES = 20
 
 
@@ -72,8 +72,9 @@ class TaggedFile:
         sentences = conll.read_sentences(lines, self.name)
         opening = list(islice(sentences, _OPENING_SENTENCES))
         word = self._index(options.word_column, conll.word_column(opening))
-        tag = self._index(options.column, word + 1)
+        tag = self._index(options.column, conll.tag_column(opening, word))
         self.column = "the last column" if tag == -1 else f"column {tag}"
+        self.column += f" (words from column {word})" * bool(word)
         for rows in chain(opening, sentences):
             words, tags = ([self._cell(row, at) for row in rows] for at in (word, tag))
             if word % len(rows[0].cells) == tag % len(rows[0].cells):

@@ -40,7 +40,7 @@ class BilmRecord:
     layers: str | int | list[int] = "all"
     pool: str | None = None
 
-    def load(self, running: Running) -> tuple[Embedder, "BilmRecord"]:
+    def load(self, running: Running, *, flag: str = "--model") -> tuple[Embedder, "BilmRecord"]:
         """The model, if it is the recorded one, and the record with nothing left open."""
         start = partial(
             start_back_end,
@@ -53,7 +53,7 @@ class BilmRecord:
             if self.fingerprint not in ("", digest):
                 raise ModelError(
                     f"{self.model or 'mini'} is not the biLM that this was trained with: its hash "
-                    f"is {digest[:12]}, not {self.fingerprint[:12]}. Name that one with --model."
+                    f"is {digest[:12]}, not {self.fingerprint[:12]}. Name that one with {flag}."
                 )
             tokenizer = self.tokenizer or found.tokenizer
             elmo = Embedder(found, start, tokenizer=Tokenizer(tokenizer), warm_up=self.warm_up)
@@ -65,13 +65,15 @@ class BilmRecord:
             tokenizer=tokenizer,
         )
 
-    def moved_to(self, model: StrPath | None, options: StrPath | None = None) -> "BilmRecord":
+    def moved_to(
+        self, model: StrPath | None, options: StrPath | None = None, *, flag: str = "--model"
+    ) -> "BilmRecord":
         """The same biLM in another place. With no `model`, it is where it was."""
         if model is None:
             if self.model and os.path.isabs(self.model) and not os.path.exists(self.model):
                 raise ModelError(
                     f"This was trained with the biLM at {self.model}, which isn't there now. "
-                    "Name its new place with --model."
+                    f"Name its new place with {flag}."
                 )
             return replace(self, options=os.fspath(options)) if options else self
         return replace(self, model=os.fspath(model), options=as_place(options))

@@ -39,6 +39,8 @@ def check_outputs(outputs: Iterable[StrPath | None], *, inputs: Iterable[StrPath
     """Before a long job, refuse outputs that would replace an input or each other."""
     taken = {Path(os.path.realpath(path)): "an input" for path in inputs if path}
     for path in filter(None, outputs):
+        if str(path) == "-":
+            raise UsageError("This output can't go to stdout. Give a file name in place of -.")
         if (target := _target(path)) in taken:
             raise UsageError(f"Writing {path} would replace {taken[target]}. Choose another name.")
         taken[target] = "another output"

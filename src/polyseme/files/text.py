@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 import sys
 import zlib
@@ -48,7 +49,7 @@ class TextFile:
     """The lines of a file, or of stdin if `path` is `-`. Every kind of line end becomes `\\n`."""
 
     def __init__(self, path: StrPath, *, encoding: str | None = None) -> None:
-        self._path = None if path == "-" else Path(path)
+        self._path = None if os.fspath(path) == "-" else Path(path)
         self._encoding = encoding
         self._sample: _Replay | None = None
         self._disk: tuple[IO[bytes], int] | None = None  # the open file and its size

@@ -25,6 +25,11 @@ class ModelSettings:
     threads: int | None = None
     warm_up: str | None = None
 
+    @property
+    def files(self) -> list[StrPath | None]:
+        """What no output may replace."""
+        return [self.model, self.options, self.warm_up]
+
     def protect_from(self, output: Path) -> None:
         """Refuse an output that would replace the model's weights."""
         places = (output.resolve(), *output.resolve().parents)

@@ -30,6 +30,7 @@ from polyseme.training import (
 )
 
 _CACHE = "corpus.cache"
+_ADVICE = "To train a model further, name it with --from."
 _OVERFITTING = 1.05  # the last held-out perplexity over the best
 
 
@@ -88,7 +89,7 @@ def pretrain(
     with (
         using_hardware(device, precision, threads) as hardware,
         joining_team(hardware.device) as team,
-        folder.claimed(resume=resume) if team.leads else nullcontext(),
+        folder.claimed(resume=resume, advice=_ADVICE) if team.leads else nullcontext(),
     ):
         setup, text, earlier_budget = _set_up(request, folder, team)
         job = PretrainingJob(
@@ -112,6 +113,7 @@ def pretrain(
             seed=setup.plan.seed,
             started=started,
             save_every=save_every,
+            memory_fix="A lower --batch-size, --unroll or --negatives needs less.",
             progress=progress,
             on_record=on_record,
         )

@@ -25,9 +25,9 @@ function showLayer(chosen) {
   all("article").forEach((group, at) => {
     const label = all(".label")[at];
     const [x, y] = densest(maps[layer].filter((_, use) => uses[use].group === group));
-    label.hidden = layer === 0;
+    label.hidden = layer === 0 || at >= 6; // more would cover each other
     label.style.left = `clamp(4rem, ${50 + 47 * x}%, 100% - 4rem)`;
-    label.style.top = `${50 + 47 * y}%`;
+    label.style.top = `max(2rem, ${50 + 47 * y}%)`;
   });
 }
 

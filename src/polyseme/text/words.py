@@ -7,6 +7,9 @@ import regex
 
 from polyseme.text.token import Token
 
+# Scripts that put no spaces between words.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
 _ABBREVIATIONS = """
     Mr Mrs Ms Messrs Mme Mlle Dr Prof Rev Fr Hon Jr Sr Esq St Ste Mt Ft Gov Sen Rep Pres Gen Adm
     Col Maj Capt Cmdr Lt Sgt Cpl Pvt Inc Ltd Co Corp Bros Dept Univ Ave Blvd Rd Ph.D Calif Fla

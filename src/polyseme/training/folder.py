@@ -29,8 +29,11 @@ class RunFolder:
         self.curve = self.path / _CURVE
 
     @contextmanager
-    def claimed(self, *, resume: bool) -> Iterator[None]:
-        """Keep other runs out, and refuse a folder whose files this run would replace."""
+    def claimed(self, *, resume: bool, advice: str, overwrite: bool = False) -> Iterator[None]:
+        """Keep other runs out, and refuse a folder whose files this run would replace.
+
+        `advice` ends that refusal.
+        """
         is_new, lock = not self.path.exists(), FileLock(self.path / ".lock")
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
@@ -41,7 +44,8 @@ class RunFolder:
                     f"Another run is training in {self.path} now. Choose another folder."
                 ) from None
         try:
-            self._check_vacant(resume)
+            if not overwrite:
+                self._check_vacant(resume, advice)
             for draft in self.path.glob(".*.part"):  # of a run that was killed while it wrote
                 draft.unlink()
             yield
@@ -52,18 +56,24 @@ class RunFolder:
                 if is_new:
                     self.path.rmdir()  # if nothing came of the run
 
-    def _check_vacant(self, resume: bool) -> None:
+    def _check_vacant(self, resume: bool, advice: str) -> None:
         if self.checkpoint.exists():
             if not resume:
                 raise UsageError(
                     f"{self.path} already holds a run. Add --resume to go on with it, or choose "
-                    "another folder."
+                    f"another folder. {advice}"
                 )
         elif found := [path.name for sign in _SIGNS_OF_USE for path in self.path.glob(sign)]:
             raise UsageError(
                 f"{self.path} already holds {found[0]}, and no {TRAINING_FILE} to resume from. "
-                "Choose another folder. To train a model further, name it with --from."
+                f"Choose another folder. {advice}"
             )
+
+    def forget_run(self) -> None:
+        """The model stays until a new one takes its place."""
+        with self._writing():
+            for path in self.checkpoint, self.log:
+                path.unlink(missing_ok=True)
 
     def snapshot(self) -> Snapshot | None:
         return Snapshot.read(self.checkpoint) if self.checkpoint.exists() else None

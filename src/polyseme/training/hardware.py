@@ -44,11 +44,16 @@ def using_hardware(device: str, precision: str, threads: int | None) -> Iterator
         torch.cuda.set_device(place)
     else:
         _keep_freed_memory()
+    with using_threads(n_threads), torch.random.fork_rng([place] if place.type == "cuda" else []):
+        yield Hardware(place, "bfloat16" if narrows else "float32", n_threads)
+
+
+@contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
     callers_threads = torch.get_num_threads()
-    torch.set_num_threads(n_threads)
+    torch.set_num_threads(choose_threads(threads))
     try:
-        with torch.random.fork_rng([place] if place.type == "cuda" else []):
-            yield Hardware(place, "bfloat16" if narrows else "float32", n_threads)
+        yield
     finally:
         torch.set_num_threads(callers_threads)
 

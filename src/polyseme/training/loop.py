@@ -73,6 +73,9 @@ class Loop:
     Args:
         started: `time.monotonic()` when the user asked, since a limit in minutes counts from then.
         save_every: steps between checkpoints, beside those that are evaluated.
+        evaluate_every: steps between evaluations, in place of a share of the time. A job that
+            picks its best model needs this, so that the pick doesn't depend on the machine.
+        has_stalled: asked after each evaluation whether to end the run.
     """
 
     job: Job
@@ -83,6 +86,9 @@ class Loop:
     seed: int
     started: float
     save_every: int | None = None
+    evaluate_every: int | None = None
+    has_stalled: Callable[[], bool] = lambda: False
+    memory_fix: str = "A lower --batch-size needs less."
     progress: OnProgress = ignore_progress
     on_record: OnRecord | None = None
 
@@ -96,7 +102,7 @@ class Loop:
             (fraction,) = self.team.leaders(self._fraction())
             self._unlogged = _Stretch(self._clock, fraction)
             self._unevaluated = _Stretch(self._clock, fraction)
-            while fraction < 1:
+            while fraction < 1 and not self.has_stalled():
                 self._unlogged.losses.append(self._step(fraction))
                 verdict = self._decide()
                 self._act_on(verdict)
@@ -118,7 +124,7 @@ class Loop:
             if self.team.leads:
                 self.folder.rewind_log(self._clock.step)
         # This also mends the model's file, if a kill came between it and the checkpoint.
-        self._save(evaluates=True)
+        self._save(evaluates=not self.evaluate_every or self._is_due() or self._is_spent())
         if self.team.leads and all(r["step"] < self._clock.step for r in self.folder.records()):
             self._log({**self._clock._asdict(), **self._figures})
         self._began = time.monotonic()
@@ -127,6 +133,14 @@ class Loop:
             warn(
                 f"Setting up took {minutes:.2g} of the --max-minutes, which leaves little to train."
             )
+
+    def _is_due(self) -> bool:
+        return self._clock.step % (self.evaluate_every or 1) == 0
+
+    def _is_spent(self) -> bool:
+        """Whether the limits leave a resumed run no step to take."""
+        self._began = time.monotonic()
+        return self._fraction() >= 1
 
     def _check_new_limits(self, snapshot: Snapshot) -> None:
         """Such limits were meant as an addition, and would end the run with its rate still high."""
@@ -148,7 +162,7 @@ class Loop:
         self._rate = job.set_rates(step, fraction)
         if step % _STEPS_PER_ALIGNMENT == 0:
             self.team.copy_leaders(self._parameters)
-        with explaining_memory("A lower --batch-size, --unroll or --negatives needs less."):
+        with explaining_memory(self.memory_fix):
             loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
         if not math.isfinite(loss + self._norm):
             raise self._diverged("loss" if not math.isfinite(loss) else "gradient", step + 1)
@@ -167,6 +181,8 @@ class Loop:
             clock.seconds - stretch.clock.seconds
         )
         evaluates = can_afford and stretch.has_lasted(clock, fraction, _EVALUATE_EVERY)
+        if self.evaluate_every:
+            evaluates = self._is_due()
         saves = clock.seconds - self._saved.seconds >= _EVALUATE_EVERY[1] or bool(
             self.save_every and clock.step % self.save_every == 0
         )

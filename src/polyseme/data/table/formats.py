@@ -57,25 +57,22 @@ def open_table(
     options: TableOptions,
     hints: Hints,
     *,
-    name: str | None = None,
     may_be_text: bool = False,
 ) -> Iterator[Table]:
     """`-` is stdin.
 
     Args:
-        name: what the user called the file, if `path` is a copy of it.
         may_be_text: if nothing shows that the file is a table, each of its lines is one cell.
     """
-    kind = options.format or _SUFFIXES.get(format_suffix(name or path))
+    kind = options.format or _SUFFIXES.get(format_suffix(path))
     if kind in ("xlsx", "parquet"):
-        _check_options(options, kind, name or path)
+        _check_options(options, kind, path)
         if kind == "xlsx":
             yield read_workbook(os.fspath(path), hints, sheet=options.sheet, header=options.header)
         else:
             yield read_parquet(os.fspath(path))
         return
     file = TextFile(path, encoding=options.encoding)
-    file.name = name or file.name
     with closing(file.__iter__()) as rest:
         opening = list(islice(rest, LONGEST_PREAMBLE))
         lines = chain(opening, rest)

@@ -4,15 +4,10 @@ Each row goes to one of five folds. Their statistics add up to the model, and an
 model that hasn't seen the fifth, so cross-validation costs no further pass.
 """
 
-import shutil
-import sys
-import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, nullcontext
 from functools import reduce
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +21,7 @@ from polyseme.data.vectors import VectorFile
 from polyseme.embedder.record import BilmRecord, Running
 from polyseme.errors import DataError, PolysemeWarning, UsageError
 from polyseme.files import StrPath
+from polyseme.files.pipes import rereadable
 from polyseme.metrics.classification import Confusion
 from polyseme.pipelines.classify.features import Featuriser, Join
 from polyseme.pipelines.classify.fitted import Fitted, encoder
@@ -63,10 +59,9 @@ def fit_classifier(
 ) -> Fit:
     """`bilm` is used only if the features are ELMo's."""
     join = None if vectors is None else Join(VectorFile(vectors))
-    with ExitStack() as stack:
-        name = "stdin" if path == "-" else str(path)
-        path = _rereadable(path, stack)
-        with open_table(path, options, roles.hints(), name=name) as table:
+    with rereadable(path) as path:
+        name = str(path)
+        with open_table(path, options, roles.hints()) as table:
             chunks = counted(
                 read_chunks(table, decimal=options.decimal), "Reading", running.progress
             )
@@ -84,7 +79,7 @@ def fit_classifier(
         places = Places(at, at[schema.target], None if schema.id is None else at[schema.id])
         featurise = Featuriser(schema, method, places, encode, join)
         read_labels = LabelReader(schema.label_map)
-        chunks = _read_again(path, name, options, roles, is_slow=bool(encode))
+        chunks = _read_again(path, options, roles, is_slow=bool(encode))
         for chunk in counted(chunks, "Fitting", running.progress, found.classes.total()):
             features, kept = featurise(chunk)
             labels = np.array(read_labels(chunk, at[schema.target]), dtype=object)[kept]
@@ -113,26 +108,13 @@ def counted(
         n_rows += len(chunk)
 
 
-def _rereadable(path: StrPath, stack: ExitStack) -> StrPath:
-    """A pipe can be read only once, so it is copied."""
-    if path != "-" and not (Path(path).is_fifo() or Path(path).is_char_device()):
-        return path
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="polyseme-")), "table")
-    with (
-        nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as source,
-        copy.open("wb") as file,
-    ):
-        shutil.copyfileobj(source, file)
-    return copy
-
-
 def _read_again(
-    path: StrPath, name: str, options: TableOptions, roles: Roles, *, is_slow: bool
+    path: StrPath, options: TableOptions, roles: Roles, *, is_slow: bool
 ) -> Iterator[Chunk]:
     """Without the warnings that the first pass has given."""
 
     def chunks() -> Iterator[Chunk]:
-        with open_table(path, options, roles.hints(), name=name) as table:
+        with open_table(path, options, roles.hints()) as table:
             yield from read_chunks(table, decimal=options.decimal, is_slow=is_slow)
 
     rest = chunks()

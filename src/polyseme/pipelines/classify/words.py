@@ -9,10 +9,9 @@ import regex
 from scipy import sparse
 
 from polyseme.classify.arrays import Indices, Matrix
+from polyseme.text.words import UNSPACED
 
-# Scripts that put no spaces between words.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORDS = regex.compile(rf"(?V1)([{_UNSPACED}]+)|([\w--[{_UNSPACED}]]+|[\p{{Sc}}\p{{So}}!?])")
+_WORDS = regex.compile(rf"(?V1)([{UNSPACED}]+)|([\w--[{UNSPACED}]]+|[\p{{Sc}}\p{{So}}!?])")
 
 
 def terms_of(text: str) -> Iterator[str]:

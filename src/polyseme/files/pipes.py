@@ -1,0 +1,42 @@
+"""Input that has to be read more than once."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from polyseme.files.atomic import StrPath
+
+
+@dataclass(frozen=True)
+class _Copy(os.PathLike[str]):
+    """Opens as the copy, and goes by the original's name in messages."""
+
+    path: Path
+    name: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@contextmanager
+def rereadable(path: StrPath) -> Iterator[StrPath]:
+    """A pipe, or stdin if `path` is `-`, is copied to a temporary file."""
+    if path != "-" and not (Path(path).is_fifo() or Path(path).is_char_device()):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="polyseme-") as folder:
+        copy = Path(folder, "stdin" if path == "-" else Path(path).name)
+        with (
+            nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as source,
+            copy.open("wb") as file,
+        ):
+            shutil.copyfileobj(source, file)
+        yield _Copy(copy, "stdin" if path == "-" else str(path))

@@ -1,0 +1,66 @@
+"""An example, tokenised."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import regex
+
+from polyseme.data.entities import token_offsets
+from polyseme.data.records import Content, Record
+from polyseme.text import TOKENIZERS, Token
+from polyseme.text.words import UNSPACED
+
+_HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_LETTERS_OR_RUNS = regex.compile(rf"(?=[{UNSPACED}])\X|[^{UNSPACED}]+")
+
+
+class Text(NamedTuple):
+    words: tuple[str, ...]
+    offsets: list[tuple[int, int]]  # into `source`
+    source: str  # for tokens that were given, those joined by spaces
+    came_as_tokens: bool
+
+    def cut(self, start: int, stop: int) -> "Text":
+        return self._replace(words=self.words[start:stop], offsets=self.offsets[start:stop])
+
+
+class Example(NamedTuple):
+    texts: tuple[Text, ...]
+    target: Any  # the task's own; None where it isn't known
+    where: str
+    id: str | None = None
+
+    @property
+    def n_tokens(self) -> int:
+        return sum(len(text.words) for text in self.texts)
+
+
+class Reader:
+    """Tokenises records. `words` would leave a Chinese or Thai clause whole, so here it is split
+    into characters."""
+
+    def __init__(self, tokenizer: str) -> None:
+        self._name, self._tokenize = tokenizer, TOKENIZERS[tokenizer]
+        self._last: tuple[Content, Text] | None = None  # a premise often comes several times
+
+    def __call__(self, record: Record) -> Example:
+        if not self._last or self._last[0] != record.texts[0]:
+            self._last = record.texts[0], self._read(record.texts[0])
+        texts = self._last[1], *map(self._read, record.texts[1:])
+        return Example(texts, record.target, record.where, record.id)
+
+    def _read(self, content: Content) -> Text:
+        if not isinstance(content, str):
+            return Text(tuple(content), token_offsets(content), " ".join(content), True)
+        tokens = self._tokenize(content)
+        if self._name == "words" and not content.isascii() and _HAS_UNSPACED.search(content):
+            tokens = [part for token in tokens for part in _split_unspaced(token, content)]
+        words, offsets = tuple(token.text for token in tokens), [token[1:] for token in tokens]
+        return Text(words, offsets, content, self._name == "whitespace")
+
+
+def _split_unspaced(token: Token, text: str) -> Iterable[Token]:
+    if not _HAS_UNSPACED.search(token.text):
+        return [token]
+    parts = _LETTERS_OR_RUNS.finditer(text, token.start, token.end)
+    return [Token(part[0], *part.span()) for part in parts]

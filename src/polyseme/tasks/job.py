@@ -1,0 +1,146 @@
+"""A task model as the training loop sees it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.optim import AdamW
+
+from polyseme.checkpoint.layout import MODEL_FILE
+from polyseme.nn import ScalarMix
+from polyseme.tasks.example import Example
+from polyseme.tasks.model import Model
+from polyseme.tasks.settings import Settings
+from polyseme.tasks.task import Size
+from polyseme.training import Loss, Schedule
+
+_SCHEDULE = Schedule(warm_up_steps=40, decay=0.7)
+_BETAS = (0.9, 0.99)
+_WEIGHT_DECAY = 0.05
+# Multiples of the rate: a word is seldom seen, and a mix is a few numbers that have far to go.
+_SPEEDS: dict[type, int] = {torch.nn.Embedding: 3, ScalarMix: 5}
+_SORTED_TOGETHER = 64  # batches
+_FEWEST_BATCHES, _FEWEST_ROWS = 20, 8  # in an epoch and in a batch, where the data is small
+_FEWEST_STEPS, _MOST_STEPS = 40, 500  # between dev scores
+
+
+class TaskJob:
+    max_gradient_norm = 5.0
+
+    def __init__(
+        self,
+        model: Model,
+        lessons: Sequence[Example],
+        dev: Sequence[Example],
+        settings: Settings,
+        size: Size,
+        *,
+        description: Mapping[str, Any],
+    ) -> None:
+        self.model, self.description = model, description
+        self._lessons, self._dev, self._settings = lessons, dev, settings
+        if settings.balance:
+            model.network.balance(lessons)
+        self._lengths = np.array([lesson.n_tokens for lesson in lessons])
+        # Each text is padded apart, so pairs are sorted by roughly one length and then the other.
+        firsts = np.array([len(lesson.texts[0].words) for lesson in lessons])
+        self._keys = np.log(firsts) // 0.2 * self._lengths.max() + self._lengths - firsts
+        small = max(len(lessons) // _FEWEST_BATCHES, _FEWEST_ROWS)
+        self._n_rows = settings.batch_size or min(size.batch_size, small)
+        self.steps_per_epoch = math.ceil(len(lessons) / self._n_rows)
+        self._rate = size.learning_rate
+        self.optimizers = [_optimizer(model, is_paper=settings.size == "paper")]
+        self._batches = lru_cache(maxsize=1)(self._deal)
+
+        # Dev is scored each epoch, but no sooner than five times its tokens have been learnt from.
+        dev_share = sum(example.n_tokens for example in dev) / self._lengths.sum()
+        fewest = max(math.ceil(5 * dev_share * self.steps_per_epoch), _FEWEST_STEPS)
+        self.evaluate_every = max(min(self.steps_per_epoch, _MOST_STEPS), fewest)
+        self._step, self._best, self._n_stale = 0, -1.0, 0
+
+    @property
+    def has_stalled(self) -> bool:
+        return self._n_stale >= self._settings.patience
+
+    def _deal(self, epoch: int) -> list[NDArray[np.intp]]:
+        """Shuffled batches, each of lessons that are about equally long."""
+        rng = np.random.default_rng([self._settings.seed, epoch])
+        order, n_sorted = rng.permutation(len(self._lessons)), self._n_rows * _SORTED_TOGETHER
+        for start in range(0, len(order), n_sorted):
+            part = order[start : start + n_sorted]
+            part[:] = part[self._keys[part].argsort(kind="stable")]
+        batches = np.split(order, range(self._n_rows, len(order), self._n_rows))
+        return [batches[at] for at in rng.permutation(len(batches))]
+
+    def set_rates(self, step: int, fraction: float) -> float:
+        rate = self._rate * _SCHEDULE.factor(step, fraction)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate * group.get("speed", 1)
+        return rate
+
+    def loss(self, step: int) -> Loss:
+        epoch, number = divmod(step, self.steps_per_epoch)
+        rows = self._batches(epoch)[number]
+        batch = [self._lessons[row] for row in rows.tolist()]
+        self._step = step + 1
+        self.model.train()
+        total = self.model.network.loss(self.model.encode(batch), batch)
+        objective = total / self._n_rows + self.model.inputs.penalty()
+        return Loss(objective, total / len(batch), int(self._lengths[rows].sum()))
+
+    def export(self, folder: Path) -> None:
+        """Only the best model is written, so that waits for `evaluate`."""
+        self._path = folder / MODEL_FILE
+
+    def evaluate(self) -> dict[str, float]:
+        """Of equal scores the later model is kept, but patience is counted from the first."""
+        score = None
+        if self._dev:
+            score = self.model.task.score(self._dev, self.model.answer(self._dev))["score"]
+        if self._step and (score is None or score >= self._best):
+            self.model.write(self._path, {"dev_score": score, "step": self._step})
+        if score is None or not self._step:
+            return {}
+        has_not_begun = max(score, self._best) == 0  # a tagger finds nothing for a while
+        self._n_stale = 0 if score > self._best or has_not_begun else self._n_stale + 1
+        self._best = max(score, self._best)
+        return {"dev_score": score, "best_dev_score": self._best}
+
+    def carried(self) -> dict[str, Tensor]:
+        figures = [self._step, self._best, self._n_stale]
+        return {"stopping": torch.tensor(figures, dtype=torch.float64)}
+
+    def restore(self, carried: Mapping[str, Tensor]) -> None:
+        step, self._best, n_stale = carried["stopping"].tolist()
+        self._step, self._n_stale = int(step), int(n_stale)
+
+
+def _optimizer(model: Model, *, is_paper: bool) -> AdamW:
+    """The paper's models have plain Adam."""
+    if is_paper:
+        return AdamW(model.parameters(), weight_decay=0, fused=True)
+    groups = []
+    for module in model.modules():
+        speed = _SPEEDS.get(type(module), 1)
+        for parameter in module.parameters(recurse=False):
+            decay = _WEIGHT_DECAY if speed == 1 and parameter.dim() > 1 else 0
+            groups.append(((speed, decay), parameter))
+    return AdamW(
+        [
+            {
+                "params": [p for own, p in groups if own == kind],
+                "speed": kind[0],
+                "weight_decay": kind[1],
+            }
+            for kind in dict(groups)
+        ],
+        betas=_BETAS,
+        fused=True,
+    )

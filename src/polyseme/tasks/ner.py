@@ -1,0 +1,181 @@
+"""Named entities: a character CNN, biLSTMs and a CRF over BIOUL tags (Peters et al. 2017)."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from polyseme.data.entities import read_entities
+from polyseme.data.records import Record, RecordOptions
+from polyseme.errors import DataError, warn
+from polyseme.files import StrPath
+from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
+from polyseme.report.plain import percent
+from polyseme.tasks.crf import Crf, follows_in_bioul
+from polyseme.tasks.example import Example, Text
+from polyseme.tasks.inputs import Encoded, InputShape
+from polyseme.tasks.layers import BiLstm, SequenceDropout, join
+from polyseme.tasks.task import Json, Network, Size, Task
+
+_LONGEST_PIECE = 150
+_SENTENCE_ENDS = frozenset(".!?\u3002\uff01\uff1f\u0964")
+
+
+class Tagger(Network):
+    def __init__(
+        self,
+        labels: Sequence[str],
+        input_dim: int,
+        output_dim: int,
+        dropout: float,
+        *,
+        hidden_dims: Sequence[int],
+    ) -> None:
+        super().__init__()
+        self._tags = ["O", *(f"{prefix}-{label}" for label in labels for prefix in "BILU")]
+        self._ids = {tag: number for number, tag in enumerate(self._tags)}
+        widths = [input_dim, *(2 * dim for dim in hidden_dims)]
+        self.lstms = nn.ModuleList(map(BiLstm, widths, hidden_dims))
+        self.dropout = SequenceDropout(dropout)
+        self.output = nn.Linear(widths[-1] + output_dim, len(self._tags))
+        self.crf = Crf(self._tags, follows_in_bioul)
+
+    def _emissions(self, text: Encoded) -> Tensor:
+        x = text.vectors
+        for lstm in self.lstms:
+            x = self.dropout(lstm(x, text.mask))
+        emissions: Tensor = self.output(join(x, text.at_output))
+        return emissions
+
+    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        (text,) = texts
+        rows = (tags_of(piece.target, text.mask.shape[1], bioul=True) for piece in pieces)
+        tags = torch.tensor([[self._ids[tag] for tag in row] for row in rows])
+        return self.crf.loss(self._emissions(text), tags.to(text.mask.device), text.mask).sum()
+
+    def predict(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> list[list[Span]]:
+        """In characters."""
+        paths = self.crf.best_paths(self._emissions(texts[0]), texts[0].mask)
+        return [
+            [
+                Span(piece.texts[0].offsets[start][0], piece.texts[0].offsets[stop - 1][1], label)
+                for start, stop, label in spans_of(self._tags[number] for number in path)
+            ]
+            for piece, path in zip(pieces, paths, strict=True)
+        ]
+
+
+class Ner(Task):
+    """An example's target is spans of characters, and a lesson's is spans of tokens."""
+
+    metric = "F1"
+    sizes: ClassVar[Mapping[str, Size]] = {
+        "default": Size(
+            inputs=InputShape(word_dim=64, character_dim=24, n_filters=96),
+            layers={"hidden_dims": [128, 96]},
+            **{"dropout": 0.3, "elmo_dropout": 0.3, "penalty": 0.001},
+            batch_size=48,
+            learning_rate=0.003,
+            epochs=15,
+        ),
+        "paper": Size(
+            inputs=InputShape(word_dim=50, character_dim=16, n_filters=128),
+            layers={"hidden_dims": [200, 200]},
+            **{"dropout": 0.5, "elmo_dropout": 0.5, "penalty": 0.1},
+            batch_size=64,
+            learning_rate=0.001,
+            epochs=75,
+        ),
+    }
+
+    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
+        return read_entities(path, options, needs_label=needs_label)
+
+    def labels(self, example: Example) -> Mapping[str, str]:
+        places = example.target.places
+        return {span.label: places.get(span.label, example.where) for span in example.target}
+
+    def check(self, examples: Sequence[Example], name: str) -> None:
+        if not any(example.target for example in examples):
+            raise DataError(f"{name} has no entities to learn from. Check --label.")
+        split = [
+            (example.where, example.texts[0].source[span.start : span.stop])
+            for example in examples
+            for span in example.target
+            if any(_is_inside_word(example.texts[0], at) for at in span[:2])
+        ]
+        if split:
+            warn(
+                f"{split[0][0]}: the entity {split[0][1]!r} starts or ends inside a token, so it "
+                f"can't be predicted exactly ({len(split):,} do). Check its offsets, or use "
+                "--tokenizer chars."
+            )
+
+    def pieces(self, example: Example) -> list[Example]:
+        (text,) = example.texts
+        return [example._replace(texts=(text.cut(a, b),)) for a, b in pairwise(_cuts(text.words))]
+
+    def lessons(self, examples: Sequence[Example]) -> Iterable[Example]:
+        for example in examples:
+            for piece in self.pieces(example):
+                yield piece._replace(target=_in_tokens(example.target, piece.texts[0]))
+
+    def network(
+        self, labels: Sequence[str], input_dim: int, output_dim: int, dropout: float, **layers: Any
+    ) -> Network:
+        return Tagger(labels, input_dim, output_dim, dropout, **layers)
+
+    def answer(self, example: Example, predictions: Sequence[Any], labels: Sequence[str]) -> Json:
+        (text,) = example.texts
+        spans = [span for found in predictions for span in found]
+        entities = [
+            {"start": start, "end": stop, "label": label, "text": text.source[start:stop]}
+            for start, stop, label in spans
+        ]
+        if not text.came_as_tokens:
+            return {"text": text.source, "entities": entities}
+        tags = tags_of(_in_tokens(spans, text), len(text.words))
+        return {"text": text.source, "entities": entities, "tokens": [*text.words], "tags": tags}
+
+    def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:
+        found = [[Span(e["start"], e["end"], e["label"]) for e in a["entities"]] for a in answers]
+        scores = span_scores([example.target for example in examples], found)
+        return {"score": scores["f1"], **scores}
+
+    def table(self, scores: Json) -> list[list[str]]:
+        return [["Type", "Precision", "Recall", "F1", "Entities"]] + [
+            [
+                name,
+                *(percent(row[key]) for key in ("precision", "recall", "f1")),
+                f"{row['n_spans']:,}",
+            ]
+            for name, row in (*scores["types"].items(), ("all", scores))
+        ]
+
+
+def _cuts(words: Sequence[str]) -> list[int]:
+    """Where a long text is divided: after the last sentence that fits, or else where it must."""
+    cuts = [0]
+    while (limit := cuts[-1] + _LONGEST_PIECE) < len(words):
+        ends = (at for at in range(limit, cuts[-1], -1) if words[at - 1] in _SENTENCE_ENDS)
+        cuts.append(next(ends, limit))
+    return [*cuts, len(words)] if words else cuts
+
+
+def _in_tokens(spans: Iterable[Span], text: Text) -> list[Span]:
+    """The tokens that each span of characters touches. One that two touch goes to the first."""
+    starts, ends = [start for start, _ in text.offsets], [end for _, end in text.offsets]
+    found: list[Span] = []
+    for start, stop, label in spans:
+        first = max(bisect_right(ends, start), found[-1].stop if found else 0)
+        if first < (last := bisect_left(starts, stop)):
+            found.append(Span(first, last, label))
+    return found
+
+
+def _is_inside_word(text: Text, offset: int) -> bool:
+    at = bisect_left(text.offsets, (offset, offset)) - 1
+    return at >= 0 and offset < text.offsets[at][1]

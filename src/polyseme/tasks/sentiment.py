@@ -1,0 +1,148 @@
+"""Any label of one text: the biattentive classification network (McCann et al. 2017)."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from polyseme.data import jsonl, trees
+from polyseme.data.labelled import usual_names
+from polyseme.data.records import Record, RecordOptions, opening_lines
+from polyseme.data.source import ReadOptions, Source
+from polyseme.data.table.header import has_name
+from polyseme.files import StrPath, TextFile, format_suffix
+from polyseme.metrics.spans import Span
+from polyseme.tasks.example import Example
+from polyseme.tasks.inputs import Encoded, InputShape
+from polyseme.tasks.labelling import Labeller, Labelling
+from polyseme.tasks.layers import (
+    BiLstm,
+    Maxout,
+    SequenceDropout,
+    attend,
+    compare,
+    join,
+    max_pool,
+    mean_pool,
+)
+from polyseme.tasks.task import Network, Size
+
+
+class Biattentive(Labeller):
+    def __init__(
+        self,
+        labels: Sequence[str],
+        input_dim: int,
+        output_dim: int,
+        dropout: float,
+        *,
+        hidden_dim: int,
+        maxout_dims: Sequence[int],
+        pool_size: int,
+    ) -> None:
+        super().__init__(labels)
+        self.project = nn.Sequential(
+            nn.Linear(input_dim, hidden_dim), nn.ReLU(), SequenceDropout(dropout / 2)
+        )
+        self.encoder = BiLstm(hidden_dim, hidden_dim)
+        self.integrator = BiLstm(6 * hidden_dim, hidden_dim)
+        width = 2 * hidden_dim + output_dim
+        self.salience = nn.Linear(width, 1)
+        self.output = nn.Sequential()
+        for dims in pairwise([4 * width, *maxout_dims, len(labels)]):
+            self.output.extend([nn.Dropout(dropout / 2), Maxout(*dims, pool_size)])
+
+    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        ((vectors, mask, at_output),) = texts
+        x = self.encoder(self.project(vectors), mask)
+        x = join(self.integrator(join(x, *compare(x, attend(x @ x.mT, x, mask))), mask), at_output)
+        salient = attend(self.salience(x).mT, x, mask)[:, 0]
+        pooled = join(max_pool(x, mask), -max_pool(-x, mask), mean_pool(x, mask), salient)
+        logits: Tensor = self.output(pooled)
+        return logits
+
+
+class _Rooted(str):
+    """A sentence's label, with those of its phrases."""
+
+    phrases: Sequence[Span]
+
+
+class Sentiment(Labelling):
+    sizes: ClassVar[Mapping[str, Size]] = {
+        "default": Size(
+            inputs=InputShape(word_dim=128),
+            layers={"hidden_dim": 96, "maxout_dims": [128], "pool_size": 2},
+            **{"dropout": 0.4, "elmo_dropout": 0.4, "penalty": 0.001},
+            batch_size=100,
+            learning_rate=0.002,
+            epochs=4,
+        ),
+        "paper": Size(
+            inputs=InputShape(word_dim=300),
+            layers={"hidden_dim": 300, "maxout_dims": [1200, 600], "pool_size": 4},
+            **{"dropout": 0.5, "elmo_dropout": 0.5, "penalty": 0.001},
+            batch_size=100,
+            learning_rate=0.001,
+            epochs=40,
+        ),
+    }
+
+    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
+        opening = opening_lines(path, options)
+        kind = options.format or _guess_format(path, opening, options, needs_label)
+        if kind == "trees":
+            for line, tree in trees.read_trees(
+                TextFile(path, encoding=options.encoding), str(path)
+            ):
+                label = _Rooted(tree.nodes[-1].label)
+                label.phrases = tree.nodes
+                yield Record((tree.words,), label, f"{path}:{line}")
+        elif kind in ("text", "jsonl") and not needs_label:
+            column = next(iter(options.text), None)
+            source = Source(
+                path, ReadOptions(format=kind, encoding=options.encoding, column=column)
+            )
+            for content, line, row_id in source:
+                yield Record((content,), None, f"{path}:{line}", row_id)
+        else:
+            yield from super().read(path, options, needs_label=needs_label)
+
+    def labels(self, example: Example) -> Mapping[str, str]:
+        phrases = getattr(example.target, "phrases", ())
+        return dict.fromkeys([str(example.target), *(p.label for p in phrases)], example.where)
+
+    def lessons(self, examples: Sequence[Example]) -> Iterable[Example]:
+        """A tree gives each of its phrases that no earlier tree has."""
+        seen = set()
+        for example in examples:
+            if not isinstance(example.target, _Rooted):
+                yield from self.pieces(example)
+                continue
+            for start, stop, label in example.target.phrases:
+                if (phrase := example.texts[0].cut(start, stop)).words not in seen:
+                    seen.add(phrase.words)
+                    yield from self.pieces(Example((phrase,), label, example.where))
+
+    def network(
+        self, labels: Sequence[str], input_dim: int, output_dim: int, dropout: float, **layers: Any
+    ) -> Network:
+        return Biattentive(labels, input_dim, output_dim, dropout, **layers)
+
+
+def _guess_format(
+    path: StrPath, opening: list[str], options: RecordOptions, needs_label: bool
+) -> str | None:
+    """None for a table. Without labels, a file is lines of text unless it shows otherwise."""
+    if opening and trees.OPENING.match(opening[0]):
+        return "trees"
+    if needs_label or not opening or format_suffix(path) in (".csv", ".tsv", ".tab"):
+        return None
+    if format_suffix(path) in (".jsonl", ".ndjson") or jsonl.OPENING.match(opening[0]):
+        return None if opening[0].lstrip().startswith("{") else "jsonl"
+    cells = re.split("[,;\t|]", opening[0].replace('"', ""))
+    has_header = len(cells) > 1 and has_name(cells, [*usual_names(1), *options.told_text])
+    is_told = options.text or options.delimiter or options.header is not None
+    return None if is_told or has_header or all("\t" in line for line in opening) else "text"

@@ -1,0 +1,148 @@
+"""A trained task model, as users load it."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Unpack
+
+from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
+from polyseme.data.records import Record
+from polyseme.embedder.record import Running
+from polyseme.errors import ModelError, UsageError, check_choice, warn
+from polyseme.files import StrPath
+from polyseme.nn.devices import choose_device
+from polyseme.progress import OnProgress, Progress, ignore_progress
+from polyseme.tasks.datasets import Reading, as_options, find_unknown, read_examples
+from polyseme.tasks.example import Example, Reader
+from polyseme.tasks.frozen import FrozenBilm
+from polyseme.tasks.model import Model
+from polyseme.tasks.task import Json
+from polyseme.text import TOKENIZERS
+from polyseme.text.reading import checked
+from polyseme.training.hardware import using_threads
+
+_WINDOW = 1024  # examples that are sorted by length together
+
+
+def load(
+    folder: StrPath,
+    *,
+    elmo: StrPath | None = None,
+    options: StrPath | None = None,
+    tokenizer: str | None = None,
+    precision: str = "float32",
+    device: str = "cpu",
+    threads: int | None = None,
+    progress: OnProgress = ignore_progress,
+) -> "TaskModel":
+    """Read the model that `train` left in a folder.
+
+    Args:
+        elmo, options: where its biLM is now, if that has moved. Another biLM is refused.
+        tokenizer: by default the one of training.
+        precision, device, threads: as for `polyseme.load`. The precision is the biLM's.
+    """
+    running = Running(precision=precision, device=device, threads=threads, progress=progress)
+    path = Path(folder, MODEL_FILE) if Path(folder).is_dir() else Path(folder)
+    if not path.is_file():
+        advice = " Its run stopped too early: --resume it." * (path.parent / TRAINING_FILE).exists()
+        raise ModelError(f"There is no task model at {folder}.{advice}")
+    model, header = Model.read(path)
+    if tokenizer is not None:
+        check_choice("tokenizer", tokenizer, TOKENIZERS)
+    if record := model.blueprint.bilm:
+        embedder, _ = record.moved_to(elmo, options, flag="--elmo").load(running, flag="--elmo")
+        model.bilm = FrozenBilm(embedder, top_only=record.layers == "top")
+    elif elmo not in (None, "none"):
+        raise UsageError("This model was trained without a biLM, so leave out --elmo.")
+    return TaskModel(model.to(choose_device(device)), header, running, tokenizer)
+
+
+class TaskModel:
+    """Make one with `train` or `load`. Keyword arguments say how to read a file, as in `train`."""
+
+    def __init__(
+        self, model: Model, header: Json, running: Running, tokenizer: str | None = None
+    ) -> None:
+        self._model, self._running = model, running
+        self._tokenizer = tokenizer or model.blueprint.tokenizer
+        self.task: str = model.blueprint.task
+        self.labels: list[str] = model.blueprint.labels
+        self.metric: str = model.task.metric
+        self.mix: Json = model.inputs.learnt_mixes()  # `weights` and `gamma`, by place
+        self.dev_score: float | None = header.get("dev_score")
+        self.n_steps: int = header.get("step", 0)  # that it had taken when it was saved
+
+    def __repr__(self) -> str:
+        return f"<TaskModel: {self.task}, {len(self.labels)} labels>"
+
+    def predict(
+        self, inputs: Iterable[Any] | os.PathLike[str], **reading: Unpack[Reading]
+    ) -> list[Json]:
+        """What `task predict` writes, for each input.
+
+        Args:
+            inputs: texts or lists of tokens; pairs of them for entailment; or a file's `Path`.
+        """
+        if isinstance(inputs, os.PathLike):
+            return list(self.predict_file(inputs, **reading))
+        examples = map(Reader(self._tokenizer), self._as_records(inputs))
+        return [answer for _, answer in self._answer(examples)]
+
+    def predict_file(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[Json]:
+        """The same for a file, lazily and in bounded memory. `-` is stdin."""
+        for example, answer in self._answer(self._read(path, reading, needs_label=False)):
+            yield answer if example.id is None else {"id": example.id, **answer}
+
+    def evaluate(self, path: StrPath, **reading: Unpack[Reading]) -> Json:
+        """The task's figures on a labelled file, with its headline as `score`, from 0 to 1."""
+        task, examples = self._model.task, list(self._read(path, reading, needs_label=True))
+        if unknown := find_unknown(task, examples, self.labels):
+            warn(f"{unknown} It counts as wrong.")
+        scores = task.score(examples, [answer for _, answer in self._answer(examples)])
+        return {
+            "score": scores["score"],
+            "metric": task.metric,
+            "n_examples": len(examples),
+        } | scores
+
+    def table(self, scores: Json) -> list[list[str]]:
+        """What `evaluate` returned, by label. The first row is the header."""
+        return self._model.task.table(scores)
+
+    def _read(self, path: StrPath, reading: Reading, *, needs_label: bool) -> Iterator[Example]:
+        told = self._model.blueprint.columns
+        options = replace(
+            as_options(reading), told_text=tuple(told["text"]), told_label=told["label"]
+        )
+        return read_examples(self._model.task, path, options, self._tokenizer, needs_label)
+
+    def _as_records(self, inputs: Iterable[Any]) -> Iterator[Record]:
+        rows: Iterable[list[str | list[str]]]
+        if self._model.task.n_texts == 1:
+            rows = ([text] for text in checked(inputs))
+        else:
+            is_listed = isinstance(inputs, Iterable) and not isinstance(inputs, str | Mapping)
+            rows = map(_as_pair, inputs if is_listed else [inputs])
+        for number, texts in enumerate(rows):
+            yield Record(tuple(texts), None, f"input {number}")
+
+    def _answer(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Json]]:
+        total, done, rest = len(examples) if isinstance(examples, list) else None, 0, iter(examples)
+        while window := list(islice(rest, _WINDOW)):
+            with using_threads(self._running.threads):
+                answers = self._model.answer(window)
+            self._running.progress(
+                Progress("Predicting", done := done + len(window), total, "rows")
+            )
+            yield from zip(window, answers, strict=True)
+
+
+def _as_pair(pair: Any) -> list[str | list[str]]:
+    if isinstance(pair, Mapping):
+        pair = [pair.get("premise"), pair.get("hypothesis")]
+    if isinstance(pair, str) or not isinstance(pair, Iterable) or len(pair := list(pair)) != 2:
+        raise UsageError(f"Expected a list of (premise, hypothesis) pairs, got {pair!r:.60} in it.")
+    return list(checked(pair))
