@@ -8,14 +8,15 @@ import torch
 from support import shared
 from task_data import as_conll, as_jsonl, entities, tags_in
 
-from polyseme import DataError
-from polyseme.data.records import RecordOptions
+from polyseme import DataError, PolysemeWarning
+from polyseme.data.records import Layout, RecordOptions
 from polyseme.data.word_vectors import read_word_vectors
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.crf import Crf, follows_in_bioul
 from polyseme.tasks.datasets import hold_out, read_examples
 from polyseme.tasks.layers import BiLstm
+from polyseme.tasks.setup import Data
 
 ROWS = entities(8)
 SPANS = [[(e["start"], e["end"], e["label"]) for e in row["entities"]] for row in ROWS]
@@ -127,7 +128,7 @@ def test_trees_are_scored_whole_and_teach_each_phrase_once():
         (
             "a.csv",
             "k;b;a\n007;It rests.;A cat sleeps.\n",
-            {"told_text": ("a", "b"), "told_label": "k"},
+            {"trained": Layout(text_names=["a", "b"], label_name="k")},
         ),
         ("a.tsv", "007\tA cat sleeps.\tIt rests.\n", {}),
     ],
@@ -136,6 +137,50 @@ def test_every_table_of_pairs_gives_the_same_example(name, content, options):
     (example,) = read("entailment", name, content, **options)
     assert [text.source for text in example.texts] == ["A cat sleeps.", "It rests."]
     assert example.target == "007"
+
+
+TRAINED = Layout(
+    text_names=["comment"], label_name="stars", text_places=[1], label_place=0, width=3
+)
+
+
+@pytest.mark.filterwarnings("ignore::polyseme.PolysemeWarning")
+@pytest.mark.parametrize(
+    ("task", "name", "content", "expected"),
+    [
+        ("ner", "a", "Angela rode the U-Bahn\n", ["Angela rode the U-Bahn"]),
+        ("ner", "a", "So do I\nWe need B\n", ["So do I", "We need B"]),
+        ("ner", "a", "New York\tB-LOC\nis\tO\n", ["New York is"]),
+        ("ner", "a.conll", "Ada\nsings\n\nBob\n", ["Ada sings", "Bob"]),
+        ("ner", "a", '{"text": "Ada.", "tokens": ["Ada", "."], "tags": ["O", "O"]}', ["Ada ."]),
+        ("sentiment", "a", "(3 stars)\nStyle, class\n", ["(3 stars)", "Style, class"]),
+        ("sentiment", "a", "Style, text, and wit\n", ["Style, text, and wit"]),
+        ("sentiment", "a.csv", "good film\nbad film\n", ["good film", "bad film"]),
+        ("sentiment", "a.csv", "text,label\ngood,\n,\nbad,\n", ["good", "", "bad"]),
+        ("sentiment", "a.csv", "title,comment\na long title,ok\n", ["ok"]),
+        ("sentiment", "a.csv", "text,id,n\nok,1,2\n", ["ok"]),
+        ("sentiment", "a.csv", "5,ok,a long remark\n", ["ok"]),
+        ("sentiment", "a.csv", "ok,a long remark\n", ["ok"]),
+    ],
+)
+def test_what_is_read_for_predicting(task, name, content, expected):
+    found = read(task, name, content, needs_label=False, trained=TRAINED)
+    assert [example.texts[0].source for example in found] == expected
+
+
+def test_dev_is_read_by_the_columns_that_were_guessed_for_training():
+    Path("train.csv").write_text("comment,shop,stars\nvery good,a,5\nvery bad,b,1\nso good,c,5\n")
+    Path("dev.csv").write_text("comment,shop,stars\ngood,1,5\nbad,5,1\n")
+    with pytest.warns(PolysemeWarning, match="train.csv"):
+        data = Data.read("sentiment", ["train.csv"], ["dev.csv"], RecordOptions(), "words")
+    assert {e.texts[0].source: e.target for e in data.dev} == {"good": "5", "bad": "1"}
+
+
+def test_a_text_that_fills_the_file_is_not_held_out():
+    rows = "ok,a\n" * 100 + "x,a\ny,b\nz,b\n"
+    assert (
+        len(hold_out(TASKS["sentiment"], read("sentiment", "a.csv", f"text,label\n{rows}"))[1]) == 2
+    )
 
 
 def test_holding_out_leaks_no_text_and_loses_no_label():
@@ -160,7 +205,7 @@ def entity(**changes):
     [
         ("ner", "bad", "Ada NN B-PER\nsings O\n. . O\n", ["bad:2", "2 columns"]),
         ("ner", "bad", "Ada B-PER\nsings VERB\n", ["bad:2", "'VERB' is not an entity tag"]),
-        ("ner", "bad", "\n", ["bad has no sentences"]),
+        ("ner", "bad", "\n", ["bad is empty"]),
         ("ner", "bad", "It O\nrains O\n", ["no entities"]),
         ("ner", "bad", entity(end=30), ["bad:2", "0 to 30 don't fit"]),
         ("ner", "bad", entity(start=3), ["bad:2", "don't fit"]),
@@ -182,6 +227,13 @@ def entity(**changes):
         ("sentiment", "bad.csv", "text,label\na,x\nb,\n", ["bad.csv:3", "label is missing"]),
         ("sentiment", "bad.csv", "text,label\na,x\nb,x\n", ["only the label 'x'"]),
         ("entailment", "bad.csv", "premise,label\na,x\n", ["bad.csv:2", "two texts"]),
+        (
+            "sentiment",
+            "bad",
+            '{"text": "a", "label": 1}\n{"label": 2}',
+            ["bad:2", "no field 'text'"],
+        ),
+        ("sentiment", "bad.csv", "text,body,label\n,a,x\n,b,y\n", ["empty text in every"]),
         ("parsing", "bad", "", ["ner, sentiment, entailment"]),
     ],
     ids=itertools.count(),
@@ -223,7 +275,7 @@ def test_word_vectors():
             read_word_vectors("v", (), n_others=5, key=str)
 
 
-@pytest.mark.filterwarnings("ignore:.*gold_label")
+@pytest.mark.filterwarnings("ignore:.*disputed")
 @pytest.mark.parametrize(
     ("task", "name", "n_examples", "n_entities"),
     [

@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import COMMAND, REFERENCE, posix_only, run_process
+from support import COMMAND, REFERENCE, posix_only, run_process, shared
 from task_data import as_conll, as_jsonl, entities, pairs, tags_in, write_task
 
 import polyseme
 from polyseme import DataError, ModelError, UsageError, tasks
+from polyseme.data.tagged import TaggedFile, TagOptions
 from polyseme.tasks.frozen import FrozenBilm
 
 NAMES = ["ner", "sentiment", "entailment"]
@@ -284,6 +285,8 @@ def test_an_interrupted_run_resumes_to_the_same_model(tiny):
     for _ in range(2):  # a finished run stays as it is
         tasks.train("ner", output="run", resume=True, **options)
         assert_same_weights("run", "whole")
+    Path("run/model.safetensors").unlink()
+    assert tasks.train("ner", output="run", resume=True, overwrite=True, **options).n_steps == 50
 
 
 @posix_only
@@ -344,18 +347,30 @@ def test_mistakes_in_python(learnt):
         assert learnt("entailment")[1].evaluate("in.csv")["score"] == 0
 
 
-def test_span_f1_agrees_with_seqeval_on_a_models_own_mistakes():
+def assert_agrees_with_seqeval(model, path, truths):
     from seqeval.metrics import classification_report
 
-    Path("in.conll").write_text(as_conll(rows := entities(60), "IOB1"))
-    model = tasks.train("ner", train="in.conll", output="run", elmo=None, max_steps=12, threads=1)
-    scores, answers = model.evaluate("in.conll"), model.predict(Path("in.conll"))
-    truths = [tags_in(row, "IOB1") for row in rows]
-    theirs = classification_report(
-        truths, [a["tags"] for a in answers], output_dict=True, zero_division=0
-    )
+    scores, tags = model.evaluate(path), [answer["tags"] for answer in model.predict(path)]
+    theirs = classification_report(truths, tags, output_dict=True, zero_division=0)
     assert 0 < scores["score"] < 1
     for name, ours in {**scores["types"], "micro avg": scores}.items():
-        assert [ours[k] for k in ("precision", "recall", "f1", "n_spans")] == pytest.approx(
-            list(theirs[name].values())
-        )
+        figures = [ours[key] for key in ("precision", "recall", "f1", "n_spans")]
+        assert figures == pytest.approx(list(theirs[name].values()))
+
+
+def test_span_f1_agrees_with_seqeval(learnt):
+    rows = entities(60)  # with other types, ends and gaps than the model has learnt
+    for entity in [entity for row in rows for entity in row["entities"]][::4]:
+        entity["label"] = "LOC"
+    for row in rows[::7]:
+        row["entities"] = [{**e, "text": e["text"].split()[0]} for e in row["entities"][1:]]
+    (path := Path("in.conll")).write_text(as_conll(rows, "IOB1"))
+    assert_agrees_with_seqeval(learnt("ner")[1], path, [tags_in(row, "IOB1") for row in rows])
+
+
+@pytest.mark.slow
+def test_span_f1_agrees_with_seqeval_on_conll_2003():
+    dev, test = (shared(f"data/conll2003/eng.{name}.gz") for name in ("testa", "testb"))
+    model = tasks.train("ner", train=dev, output="run", max_steps=100)
+    truths = [tags for _, tags, _ in TaggedFile(test, TagOptions(column=-1))]
+    assert_agrees_with_seqeval(model, test, truths)

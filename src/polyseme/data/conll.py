@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from polyseme.errors import DataError
+from polyseme.errors import DataError, UsageError
+
+OPENING_SENTENCES = 20  # that the columns are found from
 
 # `#` is also a word and starts hashtags, so only these lines are remarks.
 _REMARK = re.compile(r"-DOCSTART-|#\s*(?:begin|end) document|# +(?:[\w.:-]+(?: id)? = |id \S{8})")
@@ -48,6 +50,38 @@ def tag_column(sentences: Sequence[Sequence[Row]], word: int) -> int:
         if 2 * n_lemmas < len(rows) and {cells[at] for cells in rows} - {"_", "-"}:
             return at
     return word + 1
+
+
+def column_index(given: str | int | None, default: int, name: str) -> int:
+    if given is not None and not re.fullmatch("-?[0-9]+", str(given)):
+        raise UsageError(
+            f"The columns of {name} have no names such as {given!r}. Give an index from 0, or -1 "
+            "for the last."
+        )
+    return default if given is None else int(given)
+
+
+def column(rows: Sequence[Row], at: int, name: str) -> list[str]:
+    for row in rows:
+        if not (-len(row.cells) <= at < len(row.cells) and row.cells[at]):
+            raise _lacking(row, f"a word and a tag, with something in column {at}", name)
+    return [row.cells[at] for row in rows]
+
+
+def words_and_tags(
+    rows: Sequence[Row], word: int, tag: int, name: str
+) -> tuple[list[str], list[str]]:
+    words, tags = column(rows, word, name), column(rows, tag, name)
+    if (word - tag) % len(rows[0].cells) == 0:
+        raise _lacking(rows[0], "a word and a tag in different columns", name)
+    return words, tags
+
+
+def _lacking(row: Row, expected: str, name: str) -> DataError:
+    return DataError(
+        f"{name}:{row.line}: expected {expected}, found {' '.join(row.cells)[:40]!r}. "
+        "Columns count from 0, and a blank line ends a sentence."
+    )
 
 
 def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:

@@ -3,16 +3,12 @@
 Every entity becomes a span of characters. For tokens, those are of the tokens joined by spaces.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
-from polyseme.data import jsonl
-from polyseme.data.records import Record, RecordOptions, opening_lines
-from polyseme.data.source import ReadOptions, Source
-from polyseme.data.table.table import INDEX
-from polyseme.data.tagged import TaggedFile, TagOptions
+from polyseme.data import conll, jsonl
+from polyseme.data.records import Layout, Record, RecordOptions, opening_lines, read_unlabelled
 from polyseme.errors import DataError, UsageError, check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import TAG, Span, spans_of
@@ -20,7 +16,6 @@ from polyseme.metrics.spans import TAG, Span, spans_of
 _SPAN_FIELDS = ("entities", "spans", "labels", "label")
 _TAG_FIELDS = ("tags", "ner_tags")
 _TYPE_FIELDS = ("label", "type", "entity")
-_TAGGED_LINE = re.compile(rf"\S.*[ \t](?:{TAG.pattern})\s*|-DOCSTART-.*\s*|#.*\s*")
 _SPAN_FORM = '{"start": 0, "end": 5, "label": "PER"}'
 
 
@@ -28,38 +23,31 @@ def read_entities(path: StrPath, options: RecordOptions, *, needs_label: bool) -
     """Where no labels are needed, any input of `embed` will do too."""
     if len(options.text) > 1:
         raise UsageError("Give --text once.")
-    opening, kind = opening_lines(path, options), options.format
-    if kind is None and (
-        format_suffix(path) in (".jsonl", ".ndjson", ".json")
-        or jsonl.OPENING.match("".join(opening))
-    ):
-        kind = "jsonl"
-    if kind is None and (needs_label or _has_tags(opening)):
-        kind = "conll"
+    opening = opening_lines(path, options)
+    kind = options.format or _guess_format(path, opening, needs_label)
     if needs_label:
         check_choice("--format", kind, ("conll", "jsonl"))
-
-    def chosen(given: str | None, told: str | None) -> str | None:
-        """Training's number holds for columns, and its name for lines that have such a field."""
-        if given is not None or told is None:
-            return given
-        holds = INDEX.fullmatch(told) if kind == "conll" else f'"{told}"' in "".join(opening[:1])
-        return told if holds else None
-
-    column = chosen(next(iter(options.text), None), next(iter(options.told_text), None))
-    label = chosen(options.label, options.told_label)
     if kind == "conll":
-        tags = TagOptions(
-            column=label or -1, word_column=column, format=kind, encoding=options.encoding
-        )
-        yield from _read_columns(TaggedFile(path, tags), needs_label)
-    elif needs_label:
+        yield from _read_columns(path, options, needs_label)
+        return
+
+    def field(given: Sequence[str | None], *likely: str | None) -> str | None:
+        in_first_line = (name for name in likely if f'"{name}"' in "".join(opening[:1]))
+        return next(filter(None, chain(given, in_first_line)), None)
+
+    trained = options.trained
+    text, label = (
+        field(options.text, *trained.text_names),
+        field([options.label], trained.label_name),
+    )
+    if needs_label:
+        layout = Layout(text_names=[text] if text else [], label_name=label)
         for line, value in jsonl.read_values(TextFile(path, encoding=options.encoding), str(path)):
-            yield _read_object(value, f"{path}:{line}", column, label)
+            yield _read_object(value, f"{path}:{line}", text, label)._replace(layout=layout)
     else:
-        given = {k: getattr(options, k) for k in ("encoding", "delimiter", "header", "quoting")}
-        for content, line, row_id in Source(path, ReadOptions(format=kind, column=column, **given)):
-            yield Record((content,), None, f"{path}:{line}", row_id)
+        is_tagged = kind == "jsonl" and field((), *_TAG_FIELDS)  # so its tokens are what counts
+        text = text or (field((), "tokens") if is_tagged else None)
+        yield from read_unlabelled(path, options, kind, text)
 
 
 def token_offsets(words: Sequence[str]) -> list[tuple[int, int]]:
@@ -68,22 +56,43 @@ def token_offsets(words: Sequence[str]) -> list[tuple[int, int]]:
     return [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
 
 
-def _has_tags(lines: Sequence[str]) -> bool:
-    rows = [line for line in lines if not line.startswith(("#", "-DOCSTART-"))]
-    has_shape = len({len(line.split()) for line in rows}) == 1
-    return has_shape and all(map(_TAGGED_LINE.fullmatch, lines))
+def _guess_format(path: StrPath, opening: Sequence[str], needs_label: bool) -> str | None:
+    """A line of prose can end in "I" or "E-mail", so tags are known by how they look together."""
+    suffix = format_suffix(path)
+    if suffix in (".jsonl", ".ndjson", ".json") or jsonl.OPENING.match("".join(opening)):
+        return "jsonl"
+    if needs_label or suffix in (".conll", ".bio", ".iob", ".iob2"):
+        return "conll"
+    lines = (line.strip() for line in opening if not line.startswith(("#", "-DOCSTART-")))
+    rows = [line.split("\t") if "\t" in line else line.split() for line in lines]
+    tags = [
+        cells[-1] for cells in rows if len(cells) == len(rows[0]) > 1 and TAG.fullmatch(cells[-1])
+    ]
+    is_plain = any(tag == "O" or (len(tag) > 2 and tag.isupper()) for tag in tags)
+    return "conll" if is_plain and len(tags) > max(0.9 * len(rows), 1) else None
 
 
-def _read_columns(file: TaggedFile, needs_label: bool) -> Iterator[Record]:
-    for words, tags, line in file:
-        places = [f"{file.name}:{line + at}" for at in range(len(words))]
-        if needs_label:
-            spans = _from_tags(words, tags, places)
-            starts = {start: at for at, (start, _) in enumerate(token_offsets(words))}
-            places_of = {span.label: places[starts[span.start]] for span in reversed(spans)}
-            yield Record((words,), Entities(spans, places_of), places[0])
-        else:
-            yield Record((words,), None, places[0])
+def _read_columns(path: StrPath, options: RecordOptions, needs_label: bool) -> Iterator[Record]:
+    name, trained = str(path), options.trained
+    sentences = conll.read_sentences(TextFile(path, encoding=options.encoding), name)
+    opening = list(islice(sentences, conll.OPENING_SENTENCES))
+    width = len(opening[0][0].cells) if opening else 0
+    word, tag = conll.word_column(opening), -1
+    if width == trained.width and trained.text_places and trained.label_place is not None:
+        word, tag = trained.text_places[0], trained.label_place
+    word = conll.column_index(next(iter(options.text), None), word, name)
+    tag = conll.column_index(options.label, tag, name)
+    layout = Layout(text_places=[word], label_place=tag, width=width)
+    for rows in chain(opening, sentences):
+        places = [f"{name}:{row.line}" for row in rows]
+        if not needs_label:
+            yield Record((conll.column(rows, word, name),), None, places[0])
+            continue
+        words, tags = conll.words_and_tags(rows, word, tag, name)
+        spans = _from_tags(words, tags, places)
+        starts = {start: at for at, (start, _) in enumerate(token_offsets(words))}
+        places_of = {span.label: places[starts[span.start]] for span in reversed(spans)}
+        yield Record((words,), Entities(spans, places_of), places[0], None, layout)
 
 
 class Entities(list[Span]):

@@ -1,11 +1,14 @@
 """What the files of every task are read into."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+from polyseme.data.source import ReadOptions, Source
 from polyseme.data.table import TableOptions
+from polyseme.errors import DataError
 from polyseme.files import StrPath, TextFile, format_suffix
 
 Content = str | list[str]  # a text, or tokens that are to be taken as they are
@@ -14,11 +17,29 @@ _BINARY_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq"
 _OPENING_LINES = 50
 
 
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Where a file has its texts and labels."""
+
+    text_names: Sequence[str] = ()
+    label_name: str | None = None
+    text_places: list[int] = field(default_factory=list)
+    label_place: int | None = None
+    width: int = 0
+
+    def names(self) -> list[str]:
+        return list(filter(None, [*self.text_names, self.label_name]))
+
+
+UNKNOWN_LAYOUT = Layout()
+
+
 class Record(NamedTuple):
     texts: tuple[Content, ...]
     target: Any  # the task's own; None where it isn't wanted or given
     where: str  # its file and line
     id: str | None = None
+    layout: Layout = UNKNOWN_LAYOUT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +54,24 @@ class RecordOptions:
     header: bool | None = None
     quoting: bool | None = None
     sheet: str | None = None
-    # What training was told, which holds for a later file that has such columns.
-    told_text: tuple[str, ...] = ()
-    told_label: str | None = None
+    trained: Layout = UNKNOWN_LAYOUT  # the first training file's, for a later one that is like it
 
     def for_table(self) -> TableOptions:
         return TableOptions(**{k: v for k, v in vars(self).items() if hasattr(TableOptions, k)})
+
+
+def read_unlabelled(
+    path: StrPath, options: RecordOptions, kind: str | None, column: str | None
+) -> Iterator[Record]:
+    """As `embed` reads."""
+    given = {
+        name: getattr(options, name) for name in ("encoding", "delimiter", "header", "quoting")
+    }
+    try:
+        for content, line, row_id in Source(path, ReadOptions(format=kind, column=column, **given)):
+            yield Record((content,), None, f"{path}:{line}", row_id)
+    except DataError as error:
+        raise DataError(str(error).replace("--column", "--text")) from error
 
 
 def opening_lines(path: StrPath, options: RecordOptions) -> list[str]:

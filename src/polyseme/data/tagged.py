@@ -1,6 +1,5 @@
 """Sentences with a tag on each word, from CoNLL-U or CoNLL columns."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,11 +7,10 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from polyseme.data import conll, conllu
-from polyseme.errors import DataError, UsageError, check_choice
+from polyseme.errors import DataError, check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 
 _OPENING_LINES = 1000
-_OPENING_SENTENCES = 20
 
 
 class Tagged(NamedTuple):
@@ -70,32 +68,10 @@ class TaggedFile:
 
     def _read_columns(self, lines: Iterable[str], options: TagOptions) -> Iterator[Tagged]:
         sentences = conll.read_sentences(lines, self.name)
-        opening = list(islice(sentences, _OPENING_SENTENCES))
-        word = self._index(options.word_column, conll.word_column(opening))
-        tag = self._index(options.column, conll.tag_column(opening, word))
+        opening = list(islice(sentences, conll.OPENING_SENTENCES))
+        word = conll.column_index(options.word_column, conll.word_column(opening), self.name)
+        tag = conll.column_index(options.column, conll.tag_column(opening, word), self.name)
         self.column = "the last column" if tag == -1 else f"column {tag}"
         self.column += f" (words from column {word})" * bool(word)
         for rows in chain(opening, sentences):
-            words, tags = ([self._cell(row, at) for row in rows] for at in (word, tag))
-            if word % len(rows[0].cells) == tag % len(rows[0].cells):
-                raise self._lacking(rows[0], "a word and a tag in different columns")
-            yield Tagged(words, tags, rows[0].line)
-
-    def _index(self, column: str | int | None, default: int) -> int:
-        if column is not None and not re.fullmatch("-?[0-9]+", str(column)):
-            raise UsageError(
-                f"{self.name} isn't CoNLL-U, so its columns have no names such as {column!r}. "
-                "Give an index from 0, or -1 for the last."
-            )
-        return default if column is None else int(column)
-
-    def _cell(self, row: conll.Row, at: int) -> str:
-        if not (-len(row.cells) <= at < len(row.cells) and row.cells[at]):
-            raise self._lacking(row, f"a word and a tag, with something in column {at}")
-        return row.cells[at]
-
-    def _lacking(self, row: conll.Row, expected: str) -> DataError:
-        return DataError(
-            f"{self.name}:{row.line}: expected {expected}, found {' '.join(row.cells)[:40]!r}. "
-            "Columns count from 0, and a blank line ends a sentence."
-        )
+            yield Tagged(*conll.words_and_tags(rows, word, tag, self.name), rows[0].line)

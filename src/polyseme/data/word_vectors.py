@@ -38,7 +38,7 @@ def read_word_vectors(
             if values is not None:
                 vectors[word] = values
                 n_others -= word not in wanted
-            elif n_spaces == dim:
+            elif n_spaces == dim or _numbers(line.split(" ")[-dim:]) is None:
                 raise DataError(f"{file.name}:{number}: not all of this vector is finite numbers.")
     if not vectors:
         raise DataError(f"{file.name} has no word vectors.")

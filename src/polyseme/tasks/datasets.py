@@ -1,5 +1,6 @@
 """Reading a task's files, and dividing them for training."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -70,9 +71,10 @@ def hold_out(task: Task, examples: Sequence[Example]) -> tuple[list[Example], li
     random.Random(0).shuffle(groups := list(alike.values()))
     left = Counter(label for example in examples for label in task.labels(example))
     kept, held, n_tokens = list[Example](), list[Example](), 0
+    most = math.ceil(_HELD_OUT * len(examples))
     for group in groups:
         own = Counter(label for example in group for label in task.labels(example))
-        has_room = len(held) < _HELD_OUT * len(examples) and n_tokens < MOST_DEV_TOKENS
+        has_room = len(held) + len(group) <= most and n_tokens < MOST_DEV_TOKENS
         if has_room and all(left[label] > count for label, count in own.items()):
             left -= own
             held += group

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import regex
 
 from polyseme.data.entities import token_offsets
-from polyseme.data.records import Content, Record
+from polyseme.data.records import UNKNOWN_LAYOUT, Content, Layout, Record
 from polyseme.text import TOKENIZERS, Token
 from polyseme.text.words import UNSPACED
 
@@ -29,6 +29,7 @@ class Example(NamedTuple):
     target: Any  # the task's own; None where it isn't known
     where: str
     id: str | None = None
+    layout: Layout = UNKNOWN_LAYOUT
 
     @property
     def n_tokens(self) -> int:
@@ -47,7 +48,7 @@ class Reader:
         if not self._last or self._last[0] != record.texts[0]:
             self._last = record.texts[0], self._read(record.texts[0])
         texts = self._last[1], *map(self._read, record.texts[1:])
-        return Example(texts, record.target, record.where, record.id)
+        return Example(texts, *record[1:])
 
     def _read(self, content: Content) -> Text:
         if not isinstance(content, str):

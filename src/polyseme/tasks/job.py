@@ -1,7 +1,7 @@
 """A task model as the training loop sees it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import AdamW
 
-from polyseme.checkpoint.layout import MODEL_FILE
 from polyseme.nn import ScalarMix
-from polyseme.tasks.example import Example
-from polyseme.tasks.model import Model
+from polyseme.tasks.model import Model, read_header
 from polyseme.tasks.settings import Settings
-from polyseme.tasks.task import Size
+from polyseme.tasks.setup import Data
 from polyseme.training import Loss, Schedule
 
 _SCHEDULE = Schedule(warm_up_steps=40, decay=0.7)
@@ -36,15 +34,14 @@ class TaskJob:
     def __init__(
         self,
         model: Model,
-        lessons: Sequence[Example],
-        dev: Sequence[Example],
+        data: Data,
         settings: Settings,
-        size: Size,
-        *,
         description: Mapping[str, Any],
+        model_file: Path,
     ) -> None:
-        self.model, self.description = model, description
-        self._lessons, self._dev, self._settings = lessons, dev, settings
+        self.model, self.description, self._model_file = model, description, model_file
+        self._lessons = lessons = list(model.task.lessons(data.train))
+        self._dev, self._settings, size = data.dev, settings, settings.size_for(model.task)
         if settings.balance:
             model.network.balance(lessons)
         self._lengths = np.array([lesson.n_tokens for lesson in lessons])
@@ -59,7 +56,7 @@ class TaskJob:
         self._batches = lru_cache(maxsize=1)(self._deal)
 
         # Dev is scored each epoch, but no sooner than five times its tokens have been learnt from.
-        dev_share = sum(example.n_tokens for example in dev) / self._lengths.sum()
+        dev_share = sum(example.n_tokens for example in data.dev) / self._lengths.sum()
         fewest = max(math.ceil(5 * dev_share * self.steps_per_epoch), _FEWEST_STEPS)
         self.evaluate_every = max(min(self.steps_per_epoch, _MOST_STEPS), fewest)
         self._step, self._best, self._n_stale = 0, -1.0, 0
@@ -97,7 +94,6 @@ class TaskJob:
 
     def export(self, folder: Path) -> None:
         """Only the best model is written, so that waits for `evaluate`."""
-        self._path = folder / MODEL_FILE
 
     def evaluate(self) -> dict[str, float]:
         """Of equal scores the later model is kept, but patience is counted from the first."""
@@ -105,7 +101,8 @@ class TaskJob:
         if self._dev:
             score = self.model.task.score(self._dev, self.model.answer(self._dev))["score"]
         if self._step and (score is None or score >= self._best):
-            self.model.write(self._path, {"dev_score": score, "step": self._step})
+            notes = {"dev_score": score, "step": self._step, "run": self.description}
+            self.model.write(self._model_file, notes)
         if score is None or not self._step:
             return {}
         has_not_begun = max(score, self._best) == 0  # a tagger finds nothing for a while
@@ -120,6 +117,11 @@ class TaskJob:
     def restore(self, carried: Mapping[str, Tensor]) -> None:
         step, self._best, n_stale = carried["stopping"].tolist()
         self._step, self._n_stale = int(step), int(n_stale)
+        if (
+            not self._model_file.exists()
+            or read_header(self._model_file).get("run") != self.description
+        ):
+            self._best, self._n_stale = -1.0, 0  # the best model is gone
 
 
 def _optimizer(model: Model, *, is_paper: bool) -> AdamW:

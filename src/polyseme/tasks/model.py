@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from polyseme.data.records import Layout
 from polyseme.embedder.record import BilmRecord
 from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored
@@ -18,8 +19,8 @@ from polyseme.tasks.inputs import ElmoUse, Encoded, Inputs, InputShape
 from polyseme.tasks.task import Json
 from polyseme.tasks.vocabulary import Vocabulary
 
-KIND = "task model"
-FORMAT_VERSION = 1
+_KIND = "task model"
+_FORMAT_VERSION = 1
 _FIXED = "fixed"
 _BATCH_TOKENS = 4096  # when predicting, with the padding
 
@@ -37,7 +38,7 @@ class Blueprint:
     dropout: float
     elmo: ElmoUse | None
     bilm: BilmRecord | None
-    columns: dict[str, Any]  # those that training was told of, to be tried in later files
+    layout: Layout
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
@@ -46,6 +47,7 @@ class Blueprint:
             "inputs": InputShape,
             "elmo": ElmoUse,
             "bilm": BilmRecord,
+            "layout": Layout,
         }
         built = {name: fields[name] and build(**fields[name]) for name, build in parts.items()}
         return cls(**(fields | built))
@@ -102,12 +104,12 @@ class Model(nn.Module):
             tensors[_FIXED] = self.inputs.fixed
         header = {"blueprint": asdict(self.blueprint), "mix": self.inputs.learnt_mixes(), **notes}
         arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
-        write_stored(path, arrays, kind=KIND, format_version=FORMAT_VERSION, header=header)
+        write_stored(path, arrays, kind=_KIND, format_version=_FORMAT_VERSION, header=header)
 
     @classmethod
     def read(cls, path: Path) -> tuple[Self, Json]:
         """The model, without its biLM, and its header."""
-        with StoredFile(path, kind=KIND, newest_version=FORMAT_VERSION) as file:
+        with StoredFile(path, kind=_KIND, newest_version=_FORMAT_VERSION) as file:
             tensors = {name: torch.tensor(file.read(name)) for name in file.shapes()}
         try:
             with torch.random.fork_rng([]):
@@ -120,6 +122,11 @@ class Model(nn.Module):
                 f"{path} is damaged ({error!r}). Copy it or train it again."
             ) from error
         return model, file.header
+
+
+def read_header(path: Path) -> Json:
+    with StoredFile(path, kind=_KIND, newest_version=_FORMAT_VERSION) as file:
+        return file.header
 
 
 def _by_length(pieces: Sequence[Example]) -> Iterator[list[int]]:

@@ -130,7 +130,7 @@ class Ner(Task):
 
     def answer(self, example: Example, predictions: Sequence[Any], labels: Sequence[str]) -> Json:
         (text,) = example.texts
-        spans = [span for found in predictions for span in found]
+        spans = [span for found in predictions for span in found if span.start < span.stop]
         entities = [
             {"start": start, "end": stop, "label": label, "text": text.source[start:stop]}
             for start, stop, label in spans

@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from polyseme.data import jsonl, trees
-from polyseme.data.labelled import usual_names
-from polyseme.data.records import Record, RecordOptions, opening_lines
-from polyseme.data.source import ReadOptions, Source
+from polyseme.data.labelled import USUAL_TEXTS
+from polyseme.data.records import Record, RecordOptions, opening_lines, read_unlabelled
 from polyseme.data.table.header import has_name
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import Span
@@ -101,12 +100,7 @@ class Sentiment(Labelling):
                 label.phrases = tree.nodes
                 yield Record((tree.words,), label, f"{path}:{line}")
         elif kind in ("text", "jsonl") and not needs_label:
-            column = next(iter(options.text), None)
-            source = Source(
-                path, ReadOptions(format=kind, encoding=options.encoding, column=column)
-            )
-            for content, line, row_id in source:
-                yield Record((content,), None, f"{path}:{line}", row_id)
+            yield from read_unlabelled(path, options, kind, next(iter(options.text), None))
         else:
             yield from super().read(path, options, needs_label=needs_label)
 
@@ -136,13 +130,16 @@ def _guess_format(
     path: StrPath, opening: list[str], options: RecordOptions, needs_label: bool
 ) -> str | None:
     """None for a table. Without labels, a file is lines of text unless it shows otherwise."""
-    if opening and trees.OPENING.match(opening[0]):
+    suffix, first = format_suffix(path), "".join(opening[:1])
+    # A remark in brackets looks like a tree of one word.
+    if trees.OPENING.match(first) and (needs_label or first.count("(") > 2):
         return "trees"
-    if needs_label or not opening or format_suffix(path) in (".csv", ".tsv", ".tab"):
+    if needs_label or not opening or suffix in (".csv", ".tsv", ".tab"):
         return None
-    if format_suffix(path) in (".jsonl", ".ndjson") or jsonl.OPENING.match(opening[0]):
-        return None if opening[0].lstrip().startswith("{") else "jsonl"
-    cells = re.split("[,;\t|]", opening[0].replace('"', ""))
-    has_header = len(cells) > 1 and has_name(cells, [*usual_names(1), *options.told_text])
+    if suffix in (".jsonl", ".ndjson", ".json") or jsonl.OPENING.match(first):
+        return None if first.lstrip().startswith("{") else "jsonl"
+    cells = re.split("[,;\t|]", first.replace('"', ""))
+    names = [*options.trained.text_names, *(name for (name,) in USUAL_TEXTS[1])]
+    has_header = len(cells) > 1 and has_name(cells, names) and ", " not in first
     is_told = options.text or options.delimiter or options.header is not None
     return None if is_told or has_header or all("\t" in line for line in opening) else "text"

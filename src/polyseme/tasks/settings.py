@@ -7,6 +7,10 @@ from polyseme.tasks.inputs import PLACES
 from polyseme.tasks.task import Size, Task
 
 
+def flag_of(name: str) -> str:
+    return "--lambda" if name == "penalty" else f"--{name.replace('_', '-')}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Each is a flag of `task train`. Whatever is None comes from the task's size."""
@@ -37,12 +41,12 @@ class Settings:
             "learning_rate": {},
         }.items():
             if (value := getattr(self, name)) is not None:
-                check_number(f"--{name.replace('_', '-')}", value, **limits)  # type: ignore[arg-type]
+                check_number(flag_of(name), value, **limits)  # type: ignore[arg-type]
 
     def check_without_elmo(self) -> None:
         for name in "elmo_at", "elmo_layers", "layer_norm", "penalty", "elmo_dropout":
             if getattr(self, name) != getattr(Settings, name):
-                raise UsageError(f"--{name.replace('_', '-')} has no meaning with --elmo none.")
+                raise UsageError(f"{flag_of(name)} has no meaning with --elmo none.")
 
     def size_for(self, task: Task) -> Size:
         check_choice("--size", self.size, task.sizes)

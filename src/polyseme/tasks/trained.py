@@ -113,10 +113,7 @@ class TaskModel:
         return self._model.task.table(scores)
 
     def _read(self, path: StrPath, reading: Reading, *, needs_label: bool) -> Iterator[Example]:
-        told = self._model.blueprint.columns
-        options = replace(
-            as_options(reading), told_text=tuple(told["text"]), told_label=told["label"]
-        )
+        options = replace(as_options(reading), trained=self._model.blueprint.layout)
         return read_examples(self._model.task, path, options, self._tokenizer, needs_label)
 
     def _as_records(self, inputs: Iterable[Any]) -> Iterator[Record]:

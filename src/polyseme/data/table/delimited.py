@@ -38,19 +38,21 @@ def read_delimited(
         dialect = dialect._replace(delimiter=NO_DELIMITER)
     elif head.width == 1 and delimiter != NO_DELIMITER and "," in sample[0]:
         warn(f"{name} has no {delimiter!r} between cells, so whole lines are taken as texts.")
-    rows = _body(chain(sample, rest), name, dialect, head)
+    rows = _body(chain(sample, rest), name, dialect, head, hints.keeps_empty_rows)
     if quoting is None and not dialect.quoting:
         rows = _watch_for_quotes(rows, name)
     decimal = "." if dialect.delimiter == "," else None
     return Table(name=name, columns=head.columns, width=head.width, rows=rows, decimal=decimal)
 
 
-def _body(lines: Iterable[str], name: str, dialect: Dialect, head: Head) -> Iterator[Row]:
+def _body(
+    lines: Iterable[str], name: str, dialect: Dialect, head: Head, keeps_empty: bool
+) -> Iterator[Row]:
     empty: list[int] = []  # held back, since those at the end of a file are not cells
     for row in _parse(lines, name, dialect, strict=True):
         if row.line < head.first_line:
             continue
-        if not row.is_empty or (head.width == 1 and row.cells):
+        if not row.is_empty or (head.width == 1 and row.cells) or (keeps_empty and row.cells[1:]):
             if any(map(str.strip, row.cells[head.width :])):
                 raise DataError(
                     f"{name}:{row.line}: this row has {len(row.cells)} cells, and the table "

@@ -21,6 +21,7 @@ class Hints(NamedTuple):
     named: Collection[str] = ()  # columns that the user asked for, by name or by number
     usual: Collection[str] = ()  # names that count in a row that is fuller than all above it
     is_likely: bool = True  # False if a first row of words is more likely to be data
+    keeps_empty_rows: bool = False  # True if every row is to be answered in its place
 
     def names(self) -> list[str]:
         return [column for column in self.named if not INDEX.fullmatch(column)]

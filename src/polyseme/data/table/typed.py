@@ -14,6 +14,13 @@ from polyseme.errors import DataError, import_extra, warn
 _PARQUET_VALUES = 1 << 18  # read at once
 
 
+class _Absent(str):
+    __slots__ = ()
+
+
+ABSENT = _Absent()  # the empty cell of a key that a line of JSON lacks
+
+
 def cell_text(value: Any) -> str:
     """A value as it would be typed, so that every format gives the same cells."""
     if isinstance(value, str):
@@ -55,7 +62,8 @@ def read_workbook(path: str, hints: Hints, *, sheet: str | None, header: bool | 
     rows = (Row(top + n, list(map(cell_text, row))) for n, row in enumerate(values, start=1))
     sample = list(islice(rows, SAMPLE_LINES))
     head = find_head(sample, path, hints, header)
-    body = (row for row in chain(sample, rows) if row.line >= head.first_line and not row.is_empty)
+    body = (row for row in chain(sample, rows) if row.line >= head.first_line)
+    body = (row for row in body if hints.keeps_empty_rows or not row.is_empty)
     return Table(name=path, columns=head.columns, width=head.width, rows=body, decimal=".")
 
 
@@ -111,7 +119,7 @@ def read_json_table(lines: Iterable[str], name: str) -> Table:
             if new := record.keys() - known:
                 warn(f"{name}:{line}: leaving out {min(new)!r}, which no earlier line has.")
                 known.update(new)
-            yield Row(line, [cell_text(record.get(key)) for key in keys])
+            yield Row(line, [cell_text(record.get(key, ABSENT)) for key in keys])
 
     columns = [key.strip() for key in keys]
     return Table(name=name, columns=columns, width=len(keys), rows=rows(), decimal=".")
