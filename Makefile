@@ -11,8 +11,10 @@ demo: .venv/.demo
 	$(BIN)/polyseme embed examples/sentences.txt --split-sentences -o build/demo.h5
 	@$(BIN)/python examples/demo.py
 
+# Idle threads that spin would take the other process's core.
 test: .venv/.test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
+		$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-slow: .venv/.test
 	$(BIN)/pytest -m slow
