@@ -48,8 +48,9 @@ def embed_uses(
     elmo: Embedder, spans: Sequence[Span], progress: OnProgress = ignore_progress
 ) -> Embedded:
     counts = Counter(token.casefold() for span in spans for token in span.tokens)
-    half = _COMMON * counts.total()
-    stride = counts.total() // _N_BACKGROUND + 1
+    n_tokens = counts.total()
+    half = _COMMON * n_tokens
+    stride = n_tokens // _N_BACKGROUND + 1
     words, contexts, background, done = [], [], [], 0
     stream = elmo.stream(span.tokens for span in spans)
     for (tokens, start, stop), layers in zip(spans, stream, strict=True):
@@ -61,7 +62,7 @@ def embed_uses(
         words.append(layers[:, start:stop].mean(axis=1))
         contexts.append((weights / (weights.sum() or 1)).astype(np.float32) @ layers)
         background.append(layers[:, -done % stride :: stride].copy())
-        progress(Progress("Embedding", done := done + len(tokens), counts.total(), "tokens"))
+        progress(Progress("Embedding", done := done + len(tokens), n_tokens, "tokens"))
     return Embedded(np.stack(words, 1), np.stack(contexts, 1), np.concatenate(background, 1))
 
 
@@ -76,9 +77,15 @@ def describe(embedded: Embedded, layer: int) -> Reals:
     background -= background.mean(axis=0)
     variances, axes = np.linalg.eigh(background.T @ background)
     whitening = axes / np.sqrt(variances + variances.mean() + 1e-12)
-    parts = [(1.0, words @ whitening), (_CONTEXT_WEIGHT, contexts)][: 2 if layer else 1]
-    centred = (weight * unit(unit(part) - unit(part).mean(axis=0)) for weight, part in parts)
-    return unit(np.hstack(list(centred)))
+    parts = [_contrasts(words @ whitening)]
+    if layer:
+        parts.append(_CONTEXT_WEIGHT * _contrasts(contexts))
+    return unit(np.hstack(parts))
+
+
+def _contrasts(rows: Reals) -> Reals:
+    directions = unit(rows)
+    return unit(directions - directions.mean(axis=0))
 
 
 def unit(rows: NDArray[np.floating]) -> Reals:

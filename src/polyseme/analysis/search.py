@@ -101,6 +101,8 @@ class Search:
 
     def describe_missing(self) -> str:
         """The words that weren't found, with their near spellings; empty if all were."""
+        if not self._unmet:
+            return ""
         folded = {found.casefold(): found for found, _ in self._spellings.most_common()[::-1]}
         messages = []
         for word in list(self._unmet)[:_MOST_NAMED]:

@@ -15,7 +15,7 @@ from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option, switch
 from polyseme.cli.terminal import progress_bars, say
 from polyseme.errors import UsageError, check_number
-from polyseme.report.plain import aligned, printable
+from polyseme.report.plain import aligned, counted, printable
 
 if TYPE_CHECKING:
     from polyseme.data.table import TableOptions
@@ -158,7 +158,7 @@ def predict(
         data = Data(path, reading, settings, vectors, id_column, progress)
         n_rows = predict_file(Fitted.load(saved), data, output, with_proba=proba)
     if output:
-        say(f"Wrote {n_rows:,} row{'s' * (n_rows != 1)} to {output}.")
+        say(f"Wrote {counted(n_rows, 'row')} to {output}.")
 
 
 @app.command()

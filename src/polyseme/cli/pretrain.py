@@ -8,7 +8,7 @@ import typer
 
 from polyseme.cli import options as shared
 from polyseme.cli.options import option, switch
-from polyseme.cli.terminal import progress_bars, say
+from polyseme.cli.terminal import progress_bars, reporting_stops, say
 
 if TYPE_CHECKING:
     from polyseme.training import Record
@@ -64,51 +64,46 @@ def pretrain(
 ) -> None:
     """Train a biLM on text or proteins, or adapt one."""
     from polyseme.pretrain import pretrain
-    from polyseme.training import Interrupted
 
-    try:
-        with progress_bars() as progress:
-            result = pretrain(
-                corpus,
-                output,
-                size=size,
-                from_model=from_model,
-                options=options,
-                new_softmax=new_softmax,
-                heldout=heldout,
-                max_steps=max_steps,
-                epochs=epochs,
-                max_minutes=max_minutes,
-                resume=resume,
-                save_every=save_every,
-                recipe=recipe,
-                batch_size=batch_size,
-                unroll=unroll,
-                vocabulary_size=vocabulary_size,
-                negatives=negatives,
-                learning_rate=learning_rate,
-                dropout=dropout,
-                seed=seed,
-                precision=precision,
-                device=device,
-                threads=threads,
-                tokenizer=tokenizer,
-                pretokenized=pretokenized or None,
-                split_sentences=split_sentences or None,
-                language=language,
-                column=column,
-                format=file_format,
-                encoding=encoding,
-                delimiter=delimiter,
-                header=header,
-                quoting=quoting,
-                progress=progress,
-                on_start=say,
-                on_record=_Commentary(),
-            )
-    except Interrupted as stop:
-        say(str(stop))
-        raise typer.Exit(128 + stop.signal_number) from None
+    with reporting_stops(), progress_bars() as progress:
+        result = pretrain(
+            corpus,
+            output,
+            size=size,
+            from_model=from_model,
+            options=options,
+            new_softmax=new_softmax,
+            heldout=heldout,
+            max_steps=max_steps,
+            epochs=epochs,
+            max_minutes=max_minutes,
+            resume=resume,
+            save_every=save_every,
+            recipe=recipe,
+            batch_size=batch_size,
+            unroll=unroll,
+            vocabulary_size=vocabulary_size,
+            negatives=negatives,
+            learning_rate=learning_rate,
+            dropout=dropout,
+            seed=seed,
+            precision=precision,
+            device=device,
+            threads=threads,
+            tokenizer=tokenizer,
+            pretokenized=pretokenized or None,
+            split_sentences=split_sentences or None,
+            language=language,
+            column=column,
+            format=file_format,
+            encoding=encoding,
+            delimiter=delimiter,
+            header=header,
+            quoting=quoting,
+            progress=progress,
+            on_start=say,
+            on_record=_Commentary(),
+        )
     if result:
         figure = f"; held-out perplexity {result.perplexity:,.1f}" if result.perplexity else ""
         say(f"Trained for {result.n_steps:,} steps ({result.n_tokens:,} tokens){figure}.")

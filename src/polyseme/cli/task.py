@@ -14,7 +14,7 @@ import typer
 from polyseme.cli import options as shared
 from polyseme.cli.groups import with_groups
 from polyseme.cli.options import option, switch
-from polyseme.cli.terminal import progress_bars, say
+from polyseme.cli.terminal import progress_bars, reporting_stops, say
 from polyseme.errors import UsageError
 from polyseme.progress import OnProgress
 from polyseme.report.plain import aligned, counted, percent
@@ -70,24 +70,19 @@ def train(
     """Train a model, and keep the one that is best on dev."""
     flags, started = dict(locals()), time.monotonic()
     from polyseme import tasks
-    from polyseme.training import Interrupted
 
     del flags["bilm"], flags["reading"]
     flags |= asdict(bilm) | {"warm_up": bilm.record().warm_up}
     flags["elmo"] = flags.pop("model") or "mini"
-    try:
-        with progress_bars() as progress:
-            model = tasks.train(
-                **flags,
-                **reading,
-                progress=progress,
-                on_start=say,
-                on_record=_comment,
-                started=started,
-            )
-    except Interrupted as stop:
-        say(str(stop))
-        raise typer.Exit(128 + stop.signal_number) from None
+    with reporting_stops(), progress_bars() as progress:
+        model = tasks.train(
+            **flags,
+            **reading,
+            progress=progress,
+            on_start=say,
+            on_record=_comment,
+            started=started,
+        )
     score = (
         "" if model.dev_score is None else f", with dev {model.metric} {percent(model.dev_score)}"
     )

@@ -41,6 +41,18 @@ def reporting() -> Iterator[None]:
         _fail(f"{error.filename or 'stdout'}: {error.strerror or error}.")
 
 
+@contextmanager
+def reporting_stops() -> Iterator[None]:
+    """Say how an interrupted run goes on. Typer would swallow the message before `reporting`."""
+    from polyseme.training import Interrupted
+
+    try:
+        yield
+    except Interrupted as stop:
+        say(str(stop))
+        sys.exit(128 + stop.signal_number)
+
+
 def _fail(message: str) -> NoReturn:
     say(f"error: {message}")
     sys.exit(1)

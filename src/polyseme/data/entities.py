@@ -9,6 +9,7 @@ from typing import Any
 
 from polyseme.data import conll, jsonl
 from polyseme.data.records import Layout, Record, RecordOptions, opening_lines, read_unlabelled
+from polyseme.data.table import table_format
 from polyseme.errors import DataError, UsageError, check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import TAG, Span, spans_of
@@ -58,10 +59,9 @@ def token_offsets(words: Sequence[str]) -> list[tuple[int, int]]:
 
 def _guess_format(path: StrPath, opening: Sequence[str], needs_label: bool) -> str | None:
     """A line of prose can end in "I" or "E-mail", so tags are known by how they look together."""
-    suffix = format_suffix(path)
-    if suffix in (".jsonl", ".ndjson", ".json") or jsonl.OPENING.match("".join(opening)):
+    if table_format(path) == "jsonl" or jsonl.OPENING.match("".join(opening)):
         return "jsonl"
-    if needs_label or suffix in (".conll", ".bio", ".iob", ".iob2"):
+    if needs_label or format_suffix(path) in (".conll", ".bio", ".iob", ".iob2"):
         return "conll"
     lines = (line.strip() for line in opening if not line.startswith(("#", "-DOCSTART-")))
     rows = [line.split("\t") if "\t" in line else line.split() for line in lines]

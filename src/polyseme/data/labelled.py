@@ -44,18 +44,16 @@ def read_labelled(
         id_at, disputed = _find_usual(table, _USUAL_IDS), columns.disputed()
         n_disputed = 0
         for row in chain(sample, table):
-            where, cells = f"{table.name}:{row.line}", row.cells
-            if row.is_empty and not any(cell is ABSENT for cell in cells):
-                cells = [""] * table.width
-            if len(cells) < table.width and (not table.columns or any(table.columns[len(cells) :])):
-                raise table.short_row(row)
+            is_blank = row.is_empty and not any(cell is ABSENT for cell in row.cells)
+            cells = [""] * table.width if is_blank else table.whole(row).cells
+            where = f"{table.name}:{row.line}"
             if lacking := [at for at in texts if cells[at] is ABSENT]:
                 raise DataError(f"{where}: there is no field {table.columns[lacking[0]]!r}.")
             if (found := None if label is None else cells[label].strip()) == "":
                 raise DataError(f"{where}: the label is missing. Fill it in, or remove the row.")
             if disputed and found == disputed:
                 n_disputed += 1
-            elif table.width == 1 or cells != table.columns:  # joined files repeat their header
+            elif not table.repeats_header(cells):
                 row_id = None if id_at is None else cells[id_at].strip() or None
                 yield Record(tuple(cells[at] for at in texts), found, where, row_id, layout)
         if n_disputed:

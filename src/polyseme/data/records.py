@@ -7,13 +7,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from polyseme.data.source import ReadOptions, Source
-from polyseme.data.table import TableOptions
+from polyseme.data.table import TableOptions, table_format
 from polyseme.errors import DataError
-from polyseme.files import StrPath, TextFile, format_suffix
+from polyseme.files import StrPath, TextFile
 
 Content = str | list[str]  # a text, or tokens that are to be taken as they are
 
-_BINARY_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 _OPENING_LINES = 50
 
 
@@ -76,7 +75,7 @@ def read_unlabelled(
 
 def opening_lines(path: StrPath, options: RecordOptions) -> list[str]:
     """The first few that aren't blank, to tell a format by; none for a workbook or Parquet."""
-    if format_suffix(path) in _BINARY_SUFFIXES or options.format in ("xlsx", "parquet"):
+    if {table_format(path), options.format} & {"xlsx", "parquet"}:
         return []
     with closing(TextFile(path, encoding=options.encoding).__iter__()) as lines:
         return list(islice(filter(str.strip, lines), _OPENING_LINES))

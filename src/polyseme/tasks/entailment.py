@@ -1,7 +1,7 @@
 """Entailment, or any label of two texts: ESIM (Chen et al. 2017)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ from polyseme.tasks.layers import (
     max_pool,
     mean_pool,
 )
-from polyseme.tasks.task import Network, Size
+from polyseme.tasks.task import Size
 
 _MARK = 6  # large, since two inputs among hundreds would take long to be noticed
 _STEM = 5  # letters that two forms of one word are taken to share
@@ -81,11 +81,14 @@ def _shared(pieces: Sequence[Example], side: int, mask: Tensor) -> Tensor:
 
 class Entailment(Labelling):
     n_texts = 2
+    network = Esim
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=64),
             layers={"hidden_dim": 96, "marks_shared": True},
-            **{"dropout": 0.2, "elmo_dropout": 0.2, "penalty": 0.001},
+            dropout=0.2,
+            elmo_dropout=0.2,
+            penalty=0.001,
             batch_size=64,
             learning_rate=0.002,
             epochs=6,
@@ -93,14 +96,11 @@ class Entailment(Labelling):
         "paper": Size(
             inputs=InputShape(word_dim=300),
             layers={"hidden_dim": 300, "marks_shared": False},
-            **{"dropout": 0.5, "elmo_dropout": 0.5, "penalty": 0.001},
+            dropout=0.5,
+            elmo_dropout=0.5,
+            penalty=0.001,
             batch_size=32,
             learning_rate=0.0004,
             epochs=75,
         ),
     }
-
-    def network(
-        self, labels: Sequence[str], input_dim: int, output_dim: int, dropout: float, **layers: Any
-    ) -> Network:
-        return Esim(labels, input_dim, output_dim, dropout, **layers)

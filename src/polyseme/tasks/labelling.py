@@ -13,10 +13,9 @@ from polyseme.data.records import Record, RecordOptions
 from polyseme.errors import DataError, warn
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
-from polyseme.report.plain import percent
 from polyseme.tasks.example import Example, Text
 from polyseme.tasks.inputs import Encoded
-from polyseme.tasks.task import Json, Network, Task
+from polyseme.tasks.task import Json, Network, Task, score_row
 
 MOST_TOKENS = 512  # of a text, since attention takes their square
 _FEW_ROWS = 10  # in which even distinct labels may be classes
@@ -83,12 +82,7 @@ class Labelling(Task):
 
     def table(self, scores: Json) -> list[list[str]]:
         return [["Label", "Precision", "Recall", "F1", "Rows"]] + [
-            [
-                name,
-                *(percent(row[key]) for key in ("precision", "recall", "f1")),
-                f"{row['n_rows']:,}",
-            ]
-            for name, row in scores["classes"].items()
+            score_row(name, row, row["n_rows"]) for name, row in scores["classes"].items()
         ]
 
 

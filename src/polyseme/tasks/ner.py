@@ -13,12 +13,11 @@ from polyseme.data.records import Record, RecordOptions
 from polyseme.errors import DataError, warn
 from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
-from polyseme.report.plain import percent
 from polyseme.tasks.crf import Crf, follows_in_bioul
 from polyseme.tasks.example import Example, Text
 from polyseme.tasks.inputs import Encoded, InputShape
 from polyseme.tasks.layers import BiLstm, SequenceDropout, join
-from polyseme.tasks.task import Json, Network, Size, Task
+from polyseme.tasks.task import Json, Network, Size, Task, score_row
 
 _LONGEST_PIECE = 150
 _SENTENCE_ENDS = frozenset(".!?\u3002\uff01\uff1f\u0964")
@@ -72,11 +71,14 @@ class Ner(Task):
     """An example's target is spans of characters, and a lesson's is spans of tokens."""
 
     metric = "F1"
+    network = Tagger
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=64, character_dim=24, n_filters=96),
             layers={"hidden_dims": [128, 96]},
-            **{"dropout": 0.3, "elmo_dropout": 0.3, "penalty": 0.001},
+            dropout=0.3,
+            elmo_dropout=0.3,
+            penalty=0.001,
             batch_size=48,
             learning_rate=0.003,
             epochs=15,
@@ -84,7 +86,9 @@ class Ner(Task):
         "paper": Size(
             inputs=InputShape(word_dim=50, character_dim=16, n_filters=128),
             layers={"hidden_dims": [200, 200]},
-            **{"dropout": 0.5, "elmo_dropout": 0.5, "penalty": 0.1},
+            dropout=0.5,
+            elmo_dropout=0.5,
+            penalty=0.1,
             batch_size=64,
             learning_rate=0.001,
             epochs=75,
@@ -123,11 +127,6 @@ class Ner(Task):
             for piece in self.pieces(example):
                 yield piece._replace(target=_in_tokens(example.target, piece.texts[0]))
 
-    def network(
-        self, labels: Sequence[str], input_dim: int, output_dim: int, dropout: float, **layers: Any
-    ) -> Network:
-        return Tagger(labels, input_dim, output_dim, dropout, **layers)
-
     def answer(self, example: Example, predictions: Sequence[Any], labels: Sequence[str]) -> Json:
         (text,) = example.texts
         spans = [span for found in predictions for span in found if span.start < span.stop]
@@ -147,11 +146,7 @@ class Ner(Task):
 
     def table(self, scores: Json) -> list[list[str]]:
         return [["Type", "Precision", "Recall", "F1", "Entities"]] + [
-            [
-                name,
-                *(percent(row[key]) for key in ("precision", "recall", "f1")),
-                f"{row['n_spans']:,}",
-            ]
+            score_row(name, row, row["n_spans"])
             for name, row in (*scores["types"].items(), ("all", scores))
         ]
 

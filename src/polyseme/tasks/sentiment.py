@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
 from polyseme.data import jsonl, trees
 from polyseme.data.labelled import USUAL_TEXTS
 from polyseme.data.records import Record, RecordOptions, opening_lines, read_unlabelled
+from polyseme.data.table import table_format
 from polyseme.data.table.header import has_name
-from polyseme.files import StrPath, TextFile, format_suffix
+from polyseme.files import StrPath, TextFile
 from polyseme.metrics.spans import Span
 from polyseme.tasks.example import Example
 from polyseme.tasks.inputs import Encoded, InputShape
@@ -26,7 +27,7 @@ from polyseme.tasks.layers import (
     max_pool,
     mean_pool,
 )
-from polyseme.tasks.task import Network, Size
+from polyseme.tasks.task import Size
 
 
 class Biattentive(Labeller):
@@ -70,11 +71,14 @@ class _Rooted(str):
 
 
 class Sentiment(Labelling):
+    network = Biattentive
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=128),
             layers={"hidden_dim": 96, "maxout_dims": [128], "pool_size": 2},
-            **{"dropout": 0.4, "elmo_dropout": 0.4, "penalty": 0.001},
+            dropout=0.4,
+            elmo_dropout=0.4,
+            penalty=0.001,
             batch_size=100,
             learning_rate=0.002,
             epochs=4,
@@ -82,7 +86,9 @@ class Sentiment(Labelling):
         "paper": Size(
             inputs=InputShape(word_dim=300),
             layers={"hidden_dim": 300, "maxout_dims": [1200, 600], "pool_size": 4},
-            **{"dropout": 0.5, "elmo_dropout": 0.5, "penalty": 0.001},
+            dropout=0.5,
+            elmo_dropout=0.5,
+            penalty=0.001,
             batch_size=100,
             learning_rate=0.001,
             epochs=40,
@@ -120,23 +126,18 @@ class Sentiment(Labelling):
                     seen.add(phrase.words)
                     yield from self.pieces(Example((phrase,), label, example.where))
 
-    def network(
-        self, labels: Sequence[str], input_dim: int, output_dim: int, dropout: float, **layers: Any
-    ) -> Network:
-        return Biattentive(labels, input_dim, output_dim, dropout, **layers)
-
 
 def _guess_format(
     path: StrPath, opening: list[str], options: RecordOptions, needs_label: bool
 ) -> str | None:
     """None for a table. Without labels, a file is lines of text unless it shows otherwise."""
-    suffix, first = format_suffix(path), "".join(opening[:1])
+    by_name, first = table_format(path), "".join(opening[:1])
     # A remark in brackets looks like a tree of one word.
     if trees.OPENING.match(first) and (needs_label or first.count("(") > 2):
         return "trees"
-    if needs_label or not opening or suffix in (".csv", ".tsv", ".tab"):
+    if needs_label or not opening or by_name in ("csv", "tsv"):
         return None
-    if suffix in (".jsonl", ".ndjson", ".json") or jsonl.OPENING.match(first):
+    if by_name == "jsonl" or jsonl.OPENING.match(first):
         return None if first.lstrip().startswith("{") else "jsonl"
     cells = re.split("[,;\t|]", first.replace('"', ""))
     names = [*options.trained.text_names, *(name for (name,) in USUAL_TEXTS[1])]

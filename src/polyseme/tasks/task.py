@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from polyseme.data.records import Record, RecordOptions
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
+from polyseme.report.plain import percent
 from polyseme.tasks.example import Example
 from polyseme.tasks.inputs import Encoded, InputShape
 
@@ -31,7 +32,11 @@ class Size:
 
 
 class Network(nn.Module, ABC):
-    """Reads a batch, as one `Encoded` for each text of an example. No row affects another."""
+    """Reads a batch, as one `Encoded` for each text of an example. No row affects another.
+
+    It is built from the labels, the input's width, the width of the ELMo that joins its RNN's
+    output (or 0), the dropout, and its size's `layers`.
+    """
 
     @abstractmethod
     def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
@@ -48,6 +53,7 @@ class Network(nn.Module, ABC):
 class Task(ABC):
     metric: ClassVar[str]  # the name of the `score`
     n_texts: ClassVar[int] = 1
+    network: ClassVar[type[Network]]
     sizes: ClassVar[Mapping[str, Size]]
 
     @abstractmethod
@@ -71,12 +77,6 @@ class Task(ABC):
         return (piece for example in examples for piece in self.pieces(example))
 
     @abstractmethod
-    def network(
-        self, labels: Sequence[str], input_dim: int, output_dim: int, dropout: float, **layers: Any
-    ) -> Network:
-        """`output_dim` is the width of the ELMo that joins its RNN's output, or 0."""
-
-    @abstractmethod
     def answer(self, example: Example, predictions: Sequence[Any], labels: Sequence[str]) -> Json:
         """A line of `task predict`, from what the network made of each piece."""
 
@@ -87,3 +87,8 @@ class Task(ABC):
     @abstractmethod
     def table(self, scores: Json) -> list[list[str]]:
         """Those figures, for people. The first row is the header."""
+
+
+def score_row(name: str, scores: Json, count: int) -> list[str]:
+    """A row of a task's table: precision, recall, F1 and how many there were to find."""
+    return [name, *(percent(scores[key]) for key in ("precision", "recall", "f1")), f"{count:,}"]

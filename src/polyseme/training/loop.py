@@ -124,7 +124,8 @@ class Loop:
             if self.team.leads:
                 self.folder.rewind_log(self._clock.step)
         # This also mends the model's file, if a kill came between it and the checkpoint.
-        self._save(evaluates=not self.evaluate_every or self._is_due() or self._is_spent())
+        self._began = time.monotonic()  # for now: the save counts as setting up too
+        self._save(evaluates=not self.evaluate_every or self._is_due() or self._fraction() >= 1)
         if self.team.leads and all(r["step"] < self._clock.step for r in self.folder.records()):
             self._log({**self._clock._asdict(), **self._figures})
         self._began = time.monotonic()
@@ -136,11 +137,6 @@ class Loop:
 
     def _is_due(self) -> bool:
         return self._clock.step % (self.evaluate_every or 1) == 0
-
-    def _is_spent(self) -> bool:
-        """Whether the limits leave a resumed run no step to take."""
-        self._began = time.monotonic()
-        return self._fraction() >= 1
 
     def _check_new_limits(self, snapshot: Snapshot) -> None:
         """Such limits were meant as an addition, and would end the run with its rate still high."""

@@ -100,13 +100,9 @@ def read_chunks(
 def _batches(table: Table, most_characters: int) -> Iterator[list[Row]]:
     rows: list[Row] = []
     size = 0
-    for row in table:
+    for row in map(table.whole, table):
         cells = row.cells
-        if len(cells) < table.width:
-            if not table.columns or any(table.columns[len(cells) :]):
-                raise table.short_row(row)
-            cells += [""] * (table.width - len(cells))  # under a header that ends in a delimiter
-        if table.width > 1 and cells == table.columns:
+        if table.repeats_header(cells):
             warn(f"{table.name}:{row.line}: skipping a repeat of the header.")
             continue
         rows.append(row)

@@ -51,6 +51,11 @@ class TableOptions:
             raise UsageError(f"--decimal must be . or , and not {self.decimal!r}.")
 
 
+def table_format(path: StrPath) -> str | None:
+    """The kind of table that a file's name shows, if any."""
+    return _SUFFIXES.get(format_suffix(path))
+
+
 @contextmanager
 def open_table(
     path: StrPath,
@@ -64,7 +69,7 @@ def open_table(
     Args:
         may_be_text: if nothing shows that the file is a table, each of its lines is one cell.
     """
-    kind = options.format or _SUFFIXES.get(format_suffix(path))
+    kind = options.format or table_format(path)
     if kind in ("xlsx", "parquet"):
         _check_options(options, kind, path)
         if kind == "xlsx":

@@ -69,6 +69,18 @@ class Table:
         names = ", ".join(map(repr, self.columns[:40])) + (", ..." if self.columns[40:] else "")
         return names or f"0 to {self.width - 1}, with no header"
 
+    def whole(self, row: Row) -> Row:
+        """With a cell for each column. It may lack only those under a header's nameless end."""
+        if len(row.cells) >= self.width:
+            return row
+        if not self.columns or any(self.columns[len(row.cells) :]):
+            raise self.short_row(row)
+        return Row(row.line, row.cells + [""] * (self.width - len(row.cells)))
+
+    def repeats_header(self, cells: list[str]) -> bool:
+        """As a row of joined files does."""
+        return self.width > 1 and cells == self.columns
+
     def short_row(self, row: Row) -> DataError:
         return DataError(
             f"{self.name}:{row.line}: this row has only {len(row.cells)} of the table's "

@@ -26,6 +26,7 @@ from polyseme.pipelines.classify.labels import (
 )
 from polyseme.pipelines.classify.schema import column_names
 from polyseme.pipelines.classify.words import count_words
+from polyseme.report.plain import counted
 
 Role = Literal["target", "number", "category", "text", "left out"]
 
@@ -227,7 +228,7 @@ class _Profile:
         if self._flag is None and not is_few and (share > 0.9 or not self._is_complete):
             return as_id._replace(note="looks like an id (--categorical or --text keeps it)")
         self._warn_of_spellings()
-        note = f"{n_values:,} value{'s' * (n_values > 1)}" + (missing and f", {missing}")
+        note = counted(n_values, "value") + (missing and f", {missing}")
         return Reading(
             self._name,
             "category",
