@@ -1,0 +1,1 @@
+"""The interfaces of older ELMo tools, as thin adapters. Import the one that you used."""
