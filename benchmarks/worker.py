@@ -1,6 +1,6 @@
 """Time one implementation, in a process and an environment of its own.
 
-    python worker.py SYSTEM JOB MODEL SENTENCES.json [--batch-size N] [--threads N]
+    python worker.py SYSTEM JOB MODEL SENTENCES.json [--batch-size N] [--threads N] [--device D]
 
 SYSTEM is `allennlp`, `simple-elmo`, or a precision of polyseme. The figure goes to stdout as
 the last line. Every implementation returns all layers as NumPy arrays.
@@ -31,17 +31,18 @@ def in_sorted_batches(embed_batch: Embed, batch_size: int) -> Embed:
     return embed
 
 
-def load_allennlp(model: Path, batch_size: int, threads: int) -> Embed:
+def load_allennlp(model: Path, batch_size: int, threads: int, device: str) -> Embed:
     import allennlp_shim  # noqa: F401
     import torch
     from allennlp.modules.elmo import _ElmoBiLm, batch_to_ids
 
     torch.set_num_threads(threads)
-    bilm = _ElmoBiLm(str(model / "options.json"), str(model / "weights.hdf5")).eval()
+    bilm = _ElmoBiLm(str(model / "options.json"), str(model / "weights.hdf5")).to(device).eval()
 
     def embed_batch(batch: Sentences) -> object:
         with torch.no_grad():
-            return [layer.numpy() for layer in bilm(batch_to_ids(batch))["activations"]]
+            layers = bilm(batch_to_ids(batch).to(device))["activations"]
+            return [layer.cpu().numpy() for layer in layers]
 
     return in_sorted_batches(embed_batch, batch_size)
 
@@ -71,14 +72,14 @@ def load_simple_elmo(model: Path, batch_size: int, threads: int) -> Embed:
     return in_sorted_batches(embed_batch, batch_size)
 
 
-def load(system: str, model: Path, batch_size: int, threads: int) -> Embed:
+def load(system: str, model: Path, batch_size: int, threads: int, device: str) -> Embed:
     if system == "allennlp":
-        return load_allennlp(model, batch_size, threads)
+        return load_allennlp(model, batch_size, threads, device)
     if system == "simple-elmo":
         return load_simple_elmo(model, batch_size, threads)
     import polyseme
 
-    return polyseme.load(str(model), precision=system, threads=threads).embed
+    return polyseme.load(str(model), precision=system, threads=threads, device=device).embed
 
 
 def seconds(embed: Embed, sentences: Sentences) -> float:
@@ -120,8 +121,9 @@ def main() -> None:
     parser.add_argument("sentences", type=Path)
     parser.add_argument("--batch-size", type=int, default=1)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
-    embed = load(args.system, args.model, args.batch_size, args.threads)
+    embed = load(args.system, args.model, args.batch_size, args.threads, args.device)
     print(JOBS[args.job](embed, json.loads(args.sentences.read_text(encoding="utf-8"))))
 
 

@@ -8,6 +8,7 @@ import json
 import h5py
 import numpy as np
 import pytest
+import torch
 from reference import make_weights
 from support import GOLDEN, ISAS, REFERENCE, SENTENCES, assert_close, read_golden, shared
 
@@ -17,18 +18,19 @@ from polyseme.embedder.embedder import start_back_end
 from polyseme.nn import BiLM
 from polyseme.text import Batch
 
+TORCH_DEVICES = ["torch-cpu", *["cuda"] * torch.cuda.is_available()]
 TINY_SIZES = [path.stem for path in sorted((REFERENCE / "golden").glob("*.npz"))]
 
 
-@pytest.fixture(params=[*ISAS, "torch-cpu"])
+@pytest.fixture(params=[*ISAS, *TORCH_DEVICES])
 def device(request, monkeypatch):
-    """Each instruction set in turn, and then the back end that a GPU would use."""
+    """Each instruction set in turn, and then the PyTorch back end on each device."""
     if request.param in ISAS:
         monkeypatch.setenv("POLYSEME_ISA", request.param)
     return "cpu" if request.param in ISAS else request.param
 
 
-@pytest.fixture(params=[*ISAS, "torch-cpu", "BiLM", "BiLM without kernels"])
+@pytest.fixture(params=[*ISAS, *TORCH_DEVICES, "BiLM", "BiLM without kernels"])
 def vectors(request, monkeypatch):
     """A function from a model and sentences to their arrays."""
     name = request.param

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from polyseme.tasks.datasets import Reading
     from polyseme.training import Record
 
-app = typer.Typer(no_args_is_help=True, help="Train and use models of entities and of labels.")
+app = typer.Typer(no_args_is_help=True, help="Train and use models of the paper's six tasks.")
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `task train` wrote.")]
 
@@ -33,7 +33,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `task train` w
 @app.command()
 @with_groups
 def train(
-    task: Annotated[str, typer.Argument(help="ner, sentiment or entailment.")],
+    task: Annotated[str, typer.Argument(help="ner, sentiment, entailment, qa, srl or coref.")],
     train: Annotated[list[str], option("FILE", "Labelled examples. May be repeated.")],
     output: Annotated[Path, option("DIR", "The run's folder.", "--output", "-o")],
     dev: Annotated[
@@ -122,7 +122,8 @@ def predict(
         str, typer.Argument(metavar="INPUT", help="Text, or the task's own formats; - for stdin.")
     ],
     output: Annotated[
-        Path | None, option("FILE", "JSON Lines. By default stdout.", "--output", "-o")
+        Path | None,
+        option("FILE", "JSON Lines (coref: or .conll), else stdout.", "--output", "-o"),
     ] = None,
     *,
     bilm: "ElmoSettings",
@@ -130,20 +131,22 @@ def predict(
 ) -> None:
     """Write a line of JSON for each example."""
     from polyseme.checkpoint.layout import MODEL_FILE
-    from polyseme.files import atomic_output, check_outputs
+    from polyseme.files import atomic_output, check_outputs, format_suffix
 
     output = None if str(output) == "-" else output
     check_outputs([output], inputs=[path, folder, folder / MODEL_FILE, *bilm.files])
     n_lines = 0
     with ExitStack() as stack:
         progress = stack.enter_context(progress_bars(is_wanted=output is not None))
-        answers = _load(folder, bilm, progress).predict_file(path, **reading)
+        model = _load(folder, bilm, progress)
+        answers = model.predict_file(path, **reading)
+        lines = (f"{json.dumps(answer, ensure_ascii=False)}\n" for answer in answers)
+        as_conll = output and format_suffix(output).endswith("conll")
         file: Any = sys.stdout.buffer
         if output:
             file = stack.enter_context(stack.enter_context(atomic_output(output)).open("wb"))
-        for answer in answers:
-            line = json.dumps(answer, ensure_ascii=False)
-            file.write(f"{line}\n".encode(errors="backslashreplace"))
+        for line in model.predict_conll(path, **reading) if as_conll else lines:
+            file.write(line.encode(errors="backslashreplace"))
             n_lines += 1
     if output:
         say(f"Wrote {counted(n_lines, 'prediction')} to {output}.")

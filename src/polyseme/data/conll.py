@@ -21,12 +21,21 @@ class Row(NamedTuple):
     line: int
 
 
-def read_sentences(lines: Iterable[str], name: str) -> Iterator[list[Row]]:
-    """Cells lie between tabs where a line has them, and otherwise between spaces."""
+def read_sentences(lines: Iterable[str], name: str, *, is_even: bool = True) -> Iterator[list[Row]]:
+    """`is_even` says that sentences are as wide as each other, unless they are very wide."""
     earlier: Counter[int] = Counter()
     for rows in _blocks(lines):
-        earlier[_check_widths(rows, name, earlier)] += len(rows)
+        earlier[_check_widths(rows, name, earlier if is_even else Counter())] += len(rows)
         yield rows
+
+
+def cells_of(line: str) -> list[str]:
+    """Between tabs where the line has them, and otherwise between spaces. A remark has none."""
+    line = line.strip(" \n")
+    if not line.strip() or _REMARK.match(line):
+        return []
+    cells = line.split("\t") if "\t" in line.strip("\t") else _SPACES.split(line)
+    return [cell.strip(" \t") for cell in cells]
 
 
 def word_column(sentences: Sequence[Sequence[Row]]) -> int:
@@ -37,6 +46,8 @@ def word_column(sentences: Sequence[Sequence[Row]]) -> int:
         """Mostly, since a line may have been lost."""
         pairs = [(a.cells[at], b.cells[at]) for rows in sentences for a, b in pairwise(rows)]
         n_rises = sum(a.isdecimal() and b.isdecimal() and int(a) < int(b) for a, b in pairs)
+        if not pairs:  # each sentence is one word
+            return at == 2 and all(rows[0].cells[at] == "0" for rows in sentences)
         return n_rises > 0.8 * len(pairs)
 
     return max(filter(counts_words, range(min(width - 2, 3))), default=-1) + 1
@@ -86,11 +97,8 @@ def _lacking(row: Row, expected: str, name: str) -> DataError:
 
 def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:
     rows: list[Row] = []
-    for number, raw in enumerate(lines, start=1):
-        line = raw.strip(" \n")
-        if line.strip() and not _REMARK.match(line):
-            cells = line.split("\t") if "\t" in line.strip("\t") else _SPACES.split(line)
-            cells = [cell.strip(" \t") for cell in cells]
+    for number, line in enumerate(lines, start=1):
+        if cells := cells_of(line):
             while len(cells) <= _WIDEST_FIXED and not cells[-1]:
                 cells.pop()
             rows.append(Row(cells, number))

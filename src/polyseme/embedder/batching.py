@@ -5,7 +5,9 @@ memory, the group is cut along time, and each piece starts from the state that t
 The engine's results don't depend on any of this, so the sizes here affect only speed and memory.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ Words = Sequence[str]
 
 _RUN_STEPS = 64  # a run has at most as many tokens as this many steps of the most rows
 _FEWEST_ROWS = 96  # with fewer, a step doesn't hide the reading of the weights
-# A stream reads ahead until it reaches one of these, so that it has sentences to sort.
+# A stream reads ahead to one of these for each lane, so that it has sentences to sort.
 _WINDOW_BYTES = 64 << 20
 _WINDOW_TOKENS = 65_536
 _WINDOW_SENTENCES = 4096
@@ -56,8 +58,10 @@ class Batcher:
         self, sentences: Iterable[Words], choice: LayerChoice, pool: str | None
     ) -> Iterator[list[Words]]:
         """Consecutive sentences whose results fit in a bounded memory together."""
-        most_vectors = _WINDOW_BYTES // (4 * choice.n_outputs * self._dim)
-        most_tokens = _WINDOW_TOKENS if pool else min(_WINDOW_TOKENS, most_vectors)
+        n_lanes = self._engine.n_lanes
+        n_bytes = n_lanes * max(_WINDOW_BYTES, self._engine.run_bytes)
+        most_vectors = n_bytes // (4 * choice.n_outputs * self._dim)
+        most_tokens = min(n_lanes * _WINDOW_TOKENS, math.inf if pool else most_vectors)
         window: list[Words] = []
         n_tokens = 0
         for words in sentences:
@@ -66,7 +70,7 @@ class Batcher:
                 window, n_tokens = [], 0
             window.append(words)
             n_tokens += len(words)
-            if len(window) >= min(_WINDOW_SENTENCES, most_vectors):
+            if len(window) >= min(n_lanes * _WINDOW_SENTENCES, most_vectors):
                 yield window
                 window, n_tokens = [], 0
         if window:
@@ -85,13 +89,25 @@ class Batcher:
             else TokenVectors(choice, len(words), self._dim)
             for words in sentences
         ]
-        for group in self._groups(sentences):
-            for piece in self._run_pieces([sentences[index] for index in group], self._opened):
+
+        def run(group: list[int], report: Callable[[int], None] = ignore_count) -> int:
+            rows = [sentences[index] for index in group]
+            for piece in self._run_pieces(rows, self._opened):
                 selected = choice.select(piece.layers)
                 for index, (begin, end) in zip(group, pairwise(piece.offsets), strict=False):
                     results[index].add(selected[:, begin:end], piece.start)
-                on_tokens(piece.offsets[-1])
+                report(piece.offsets[-1])
                 del piece, selected  # before the next run allocates its own
+            return sum(map(len, rows))
+
+        groups = list(self._groups(sentences))
+        if min(self._engine.n_lanes, len(groups)) > 1:
+            with ThreadPoolExecutor(self._engine.n_lanes) as lanes:
+                for n_tokens in lanes.map(run, groups):
+                    on_tokens(n_tokens)
+        else:
+            for group in groups:
+                run(group, on_tokens)
         return [result.result() for result in results]
 
     def _groups(self, sentences: Sequence[Words]) -> Iterator[list[int]]:

@@ -19,9 +19,10 @@ class BackEnd(Protocol):
 
     config: Config
     softmax: Softmax | None
-    # What suits one run: its rows, and the size of its vectors.
+    # What suits one run: its rows, and the size of its vectors. And how many suit it at once.
     most_rows: int
     run_bytes: int
+    n_lanes: int
 
     def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
         """Read a batch from `state`, or from zeros.
@@ -36,6 +37,7 @@ class Engine:
 
     most_rows = 256  # more would crowd the caches
     run_bytes = 48 << 20
+    n_lanes = 1
 
     def __init__(
         self,

@@ -1,5 +1,9 @@
 """The engine's interface on PyTorch, which is how an `Embedder` runs on a GPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from queue import LifoQueue
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,11 +20,12 @@ _MEMORY_FIX = "Free some of it, or use the device cpu."
 
 
 class TorchEngine:
-    """Plain PyTorch on every device, so that a CPU runs the code that a GPU would."""
+    """The same PyTorch on every device but for the gates, so that a CPU can test it."""
 
     # A GPU's step takes much the same time for one row as for hundreds.
     most_rows = 1024
     run_bytes = 256 << 20
+    n_lanes = 4  # while the GPU computes one run, the CPU spells the next and unpacks the last
 
     @explaining_memory(_MEMORY_FIX)
     def __init__(self, checkpoint: Checkpoint, *, device: str, precision: str = "float32") -> None:
@@ -35,6 +40,12 @@ class TorchEngine:
             for name, weight in self._bilm.lstm.named_parameters():
                 if not name.endswith("bias"):
                     weight.data = weight.data.bfloat16()
+        self._streams: LifoQueue[torch.cuda.Stream | None] = LifoQueue()
+        self._is_cuda = self._device.type == "cuda"
+        for _ in range(self.n_lanes):
+            self._streams.put(torch.cuda.Stream(self._device) if self._is_cuda else None)
+        if self._is_cuda:
+            torch.cuda.synchronize(self._device)
 
     def __str__(self) -> str:
         return f"{'bfloat16' if self._narrows else 'float32'} on PyTorch, {self._device}"
@@ -44,19 +55,30 @@ class TorchEngine:
         def place(array: NDArray[np.generic]) -> torch.Tensor:
             return torch.tensor(array, device=self._device)
 
-        def precision(narrows: bool) -> torch.autocast:
-            return torch.autocast(self._device.type, torch.bfloat16 if narrows else None, narrows)
-
-        with torch.inference_mode(), precision(False):
-            spelt = (tensor.to(self._device) for tensor in self._bilm.spell(batch.words or [""]))
-            vectors = self._bilm.encoder(*spelt)
+        narrow = torch.bfloat16 if self._narrows else None
+        precision = torch.autocast(self._device.type, narrow, self._narrows)
+        spelt = self._bilm.spell(batch.words or [""])
+        with self._lane(), torch.inference_mode(), precision:
+            vectors = self._bilm.encoder(*(tensor.to(self._device) for tensor in spelt))
             ids = place(np.stack([batch.forward, batch.backward]))
             first = None if state is None else LstmState(*map(place, state))
-            with precision(self._narrows):
-                layers, last = self._bilm.run(
-                    vectors, ids, torch.tensor(batch.offsets).diff(), first
-                )
-            return layers.cpu().numpy(), State(*(part.cpu().numpy() for part in last))
+            layers, last = self._bilm.run(vectors, ids, torch.tensor(batch.offsets).diff(), first)
+            return self._fetch(layers), State(*map(self._fetch, last))
+
+    @contextmanager
+    def _lane(self) -> Iterator[None]:
+        """Each stream keeps GPU memory of its own, so there are only a few."""
+        stream = self._streams.get()
+        try:
+            with torch.cuda.stream(stream) if stream else nullcontext():
+                yield
+        finally:
+            self._streams.put(stream)
+
+    def _fetch(self, tensor: torch.Tensor) -> Floats:
+        """Through page-locked memory, which PyTorch reuses and the GPU writes to directly."""
+        place = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=self._is_cuda)
+        return place.copy_(tensor).numpy()
 
 
 class _TorchSoftmax(Softmax):

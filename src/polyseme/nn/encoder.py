@@ -7,7 +7,7 @@ from polyseme.checkpoint import Checkpoint, Floats
 from polyseme.nn.kernels import Kernels
 from polyseme.nn.tensors import Affine, to_array, to_parameter
 
-_CHUNK_WORDS = 1024  # bounds the memory of every filter's response to every window
+_CHUNK_WORDS = 2048  # bounds the memory of every filter's response to every window
 
 
 class TokenEncoder(nn.Module):
@@ -78,12 +78,12 @@ class _Filters(nn.Module):
     def forward(
         self, table: Tensor, characters: Tensor, lengths: Tensor, kernels: Kernels | None
     ) -> Tensor:
-        width, _, count = self.weight.shape
+        width, dim, count = self.weight.shape
         if kernels and kernels.fit_filters(count):
             with torch.autocast("cpu", enabled=False):
                 return kernels.best_responses(table @ self.weight, characters, lengths) + self.bias
         best = []
         for chunk in characters.split(_CHUNK_WORDS):
-            windows = nn.functional.embedding(chunk.unfold(1, width, 1), table).flatten(2)
-            best.append((windows @ self.weight.flatten(0, 1)).max(dim=1).values)
+            windows = nn.functional.embedding(chunk, table).flatten(1).unfold(1, width * dim, dim)
+            best.append((windows.contiguous() @ self.weight.flatten(0, 1)).max(dim=1).values)
         return torch.cat(best) + self.bias

@@ -14,7 +14,6 @@ from polyseme.tasks.example import Example, Reader
 from polyseme.tasks.task import Task
 
 _HELD_OUT = 0.1
-MOST_DEV_TOKENS = 60_000  # that are scored during training
 
 
 class Reading(TypedDict, total=False):
@@ -64,17 +63,17 @@ def find_unknown(task: Task, examples: Sequence[Example], labels: Collection[str
 
 
 def hold_out(task: Task, examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-    """Training and dev examples. Equal texts stay together, and every label stays in training."""
+    """Training and dev examples. Kin stay together, and every label stays in training."""
     alike: dict[object, list[Example]] = {}
     for example in examples:
-        alike.setdefault(tuple(text.words for text in example.texts), []).append(example)
+        alike.setdefault(task.kin(example), []).append(example)
     random.Random(0).shuffle(groups := list(alike.values()))
     left = Counter(label for example in examples for label in task.labels(example))
     kept, held, n_tokens = list[Example](), list[Example](), 0
     most = math.ceil(_HELD_OUT * len(examples))
     for group in groups:
         own = Counter(label for example in group for label in task.labels(example))
-        has_room = len(held) + len(group) <= most and n_tokens < MOST_DEV_TOKENS
+        has_room = len(held) + len(group) <= most and n_tokens < task.dev_tokens
         if has_room and all(left[label] > count for label, count in own.items()):
             left -= own
             held += group
@@ -84,11 +83,11 @@ def hold_out(task: Task, examples: Sequence[Example]) -> tuple[list[Example], li
     return kept, held
 
 
-def some_of(examples: Sequence[Example]) -> list[Example]:
+def some_of(task: Task, examples: Sequence[Example]) -> list[Example]:
     """As many dev examples as can be scored often."""
     chosen, n_tokens = [], 0
     for example in random.Random(0).sample(examples, len(examples)):
         chosen.append(example)
-        if (n_tokens := n_tokens + example.n_tokens) >= MOST_DEV_TOKENS:
+        if (n_tokens := n_tokens + example.n_tokens) >= task.dev_tokens:
             break
     return chosen

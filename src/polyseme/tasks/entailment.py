@@ -10,6 +10,8 @@ from polyseme.tasks.example import Example
 from polyseme.tasks.inputs import Encoded, InputShape
 from polyseme.tasks.labelling import Labeller, Labelling
 from polyseme.tasks.layers import (
+    MARK,
+    STEM,
     BiLstm,
     SequenceDropout,
     attend,
@@ -19,9 +21,6 @@ from polyseme.tasks.layers import (
     mean_pool,
 )
 from polyseme.tasks.task import Size
-
-_MARK = 6  # large, since two inputs among hundreds would take long to be noticed
-_STEM = 5  # letters that two forms of one word are taken to share
 
 
 class Esim(Labeller):
@@ -72,15 +71,15 @@ def _shared(pieces: Sequence[Example], side: int, mask: Tensor) -> Tensor:
     rows = []
     for piece in pieces:
         own, other = ([w.lower() for w in piece.texts[at].words] for at in (side, 1 - side))
-        words, stems = set(other), {word[:_STEM] for word in other}
-        rows += [(word in words, word[:_STEM] in stems) for word in own]
+        words, stems = set(other), {word[:STEM] for word in other}
+        rows += [(word in words, word[:STEM] in stems) for word in own]
     marks = torch.zeros(*mask.shape, 2, device=mask.device)
     marks[mask] = torch.tensor(rows, dtype=marks.dtype, device=mask.device)
-    return _MARK * marks
+    return MARK * marks
 
 
 class Entailment(Labelling):
-    n_texts = 2
+    text_names = ("premise", "hypothesis")
     network = Esim
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(

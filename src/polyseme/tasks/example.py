@@ -7,9 +7,11 @@ import regex
 
 from polyseme.data.entities import token_offsets
 from polyseme.data.records import UNKNOWN_LAYOUT, Content, Layout, Record
+from polyseme.errors import warn
 from polyseme.text import TOKENIZERS, Token
-from polyseme.text.words import UNSPACED
+from polyseme.text.words import PLAIN_SIGNS, UNSPACED
 
+_MOST_TOKENS = 512  # of a text that is read whole, since attention takes their square
 _HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
 _LETTERS_OR_RUNS = regex.compile(rf"(?=[{UNSPACED}])\X|[^{UNSPACED}]+")
 
@@ -22,6 +24,27 @@ class Text(NamedTuple):
 
     def cut(self, start: int, stop: int) -> "Text":
         return self._replace(words=self.words[start:stop], offsets=self.offsets[start:stop])
+
+    def fitted(self) -> "Text":
+        """A long text loses its middle, and an empty one gets an empty word."""
+        if len(self.words) <= _MOST_TOKENS:
+            return self if self.words else self._replace(words=("",), offsets=[(0, 0)])
+        warn(f"Only the first and last {_MOST_TOKENS // 2} tokens of longer texts are read.")
+        head, tail = self.cut(0, _MOST_TOKENS // 2), self.cut(-_MOST_TOKENS // 2, len(self.words))
+        return self._replace(words=head.words + tail.words, offsets=head.offsets + tail.offsets)
+
+    def straightened(self) -> "Text":
+        """With quotation marks as the `words` tokeniser writes them, whatever a corpus has."""
+        return self._replace(words=tuple(word.translate(PLAIN_SIGNS) for word in self.words))
+
+    def characters(self, start: int, stop: int) -> tuple[int, int]:
+        """Where a span of tokens lies in the source."""
+        return self.offsets[start][0], self.offsets[stop - 1][1]
+
+    def quote(self, start: int, stop: int) -> dict[str, Any]:
+        """A span of tokens, as predictions give it."""
+        first, end = self.characters(start, stop)
+        return {"start": first, "end": end, "text": self.source[first:end]}
 
 
 class Example(NamedTuple):

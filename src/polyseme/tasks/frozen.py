@@ -34,6 +34,7 @@ class FrozenBilm:
         self._layers = [elmo.n_layers] if top_only else list(range(elmo.n_layers + 1))
         self.shape = len(self._layers), elmo.dim
         self._room = n_bytes
+        self._held: dict[Words, Tensor] = {}
         self._in_memory: dict[Words, Tensor] = {}
         self._on_disk: dict[Words, int] = {}
         self._folder = folder
@@ -42,14 +43,18 @@ class FrozenBilm:
 
     def close(self) -> None:
         """Free what is kept. Vectors can still be asked for."""
-        self._in_memory, self._on_disk, self._room = {}, {}, 0
+        self._held, self._in_memory, self._on_disk, self._room = {}, {}, {}, 0
         if self._file:
             self._file.close()
         self._file = None
 
+    def hold(self, sentences: Sequence[Words]) -> None:
+        """Have these at hand until the next call: the biLM is quicker on many sentences at once."""
+        self._held = dict(zip(sentences, self(sentences), strict=True))
+
     def __call__(self, sentences: Sequence[Words]) -> list[Tensor]:
         """Each is (n_layers, n_tokens, dim)."""
-        found = {words: self._recall(words) for words in sentences}
+        found = {words: self._recall(words) for words in dict.fromkeys(sentences)}
         kept = {words: layers for words, layers in found.items() if layers is not None}
         missing = [words for words in found if words not in kept]
         made = self._elmo.embed(map(list, missing), layers=self._layers) if missing else []
@@ -59,6 +64,8 @@ class FrozenBilm:
         return [kept[words] for words in sentences]
 
     def _recall(self, words: Words) -> Tensor | None:
+        if words in self._held:
+            return self._held[words]
         if self._file is None or words not in self._on_disk:
             return self._in_memory.get(words)
         layers = np.empty((self.shape[0], len(words), self.shape[1]), dtype=np.float16)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from polyseme.nn import ScalarMix
-from polyseme.tasks.layers import SequenceDropout, join
+from polyseme.tasks.layers import SequenceDropout, join, rounded_up
 from polyseme.tasks.vocabulary import UNKNOWN, Vocabulary, word_key
 
 PLACES = {"input": ("input",), "output": ("output",), "both": ("input", "output")}
@@ -43,6 +43,10 @@ class Encoded(NamedTuple):
     vectors: Tensor  # (batch, time, input_dim)
     mask: Tensor  # (batch, time), True at real tokens
     at_output: Tensor | None  # (batch, time, output_dim), to join the RNN's output
+
+    def rows(self, numbers: Tensor) -> "Encoded":
+        at_output = None if self.at_output is None else self.at_output.index_select(0, numbers)
+        return Encoded(self.vectors.index_select(0, numbers), self.mask[numbers], at_output)
 
 
 class Inputs(nn.Module):
@@ -81,7 +85,7 @@ class Inputs(nn.Module):
         """`layers` has each sentence's (n_layers, n_tokens, dim), or nothing without a biLM."""
         device = self.words.weight.device
         lengths = torch.tensor(list(map(len, sentences)))
-        mask = torch.arange(_rounded_up(int(lengths.max()))) < lengths[:, None]
+        mask = torch.arange(rounded_up(int(lengths.max()))) < lengths[:, None]
         distinct: dict[str, int] = {}
         codes = torch.zeros(mask.shape, dtype=torch.long)
         codes[mask] = torch.tensor(
@@ -127,11 +131,6 @@ class Inputs(nn.Module):
         }
 
 
-def _rounded_up(length: int) -> int:
-    """To 1, ..., 8, 10, 12, 14, 16, 20 and so on: PyTorch compiles a CPU product for each shape."""
-    return length + -length % (1 << max(length.bit_length() - 3, 0))
-
-
 class _Spelling(nn.Module):
     """A convolution over a word's characters, and each filter's best window."""
 
@@ -143,7 +142,7 @@ class _Spelling(nn.Module):
         self.filters = nn.Linear(_FILTER_WIDTH * shape.character_dim, shape.n_filters)
 
     def forward(self, words: Sequence[str]) -> Tensor:
-        n_rows, half = _rounded_up(len(words)), _MOST_CHARACTERS // 2
+        n_rows, half = rounded_up(len(words)), _MOST_CHARACTERS // 2
         ids = np.full((n_rows, _MOST_CHARACTERS + 2), self._edge)
         for row, word in enumerate(words):
             kept = word if len(word) <= _MOST_CHARACTERS else word[:half] + word[-half:]

@@ -24,6 +24,7 @@ _WEIGHT_DECAY = 0.05
 # Multiples of the rate: a word is seldom seen, and a mix is a few numbers that have far to go.
 _SPEEDS: dict[type, int] = {torch.nn.Embedding: 3, ScalarMix: 5}
 _SORTED_TOGETHER = 64  # batches
+_BATCHES_AHEAD = 16
 _FEWEST_BATCHES, _FEWEST_ROWS = 20, 8  # in an epoch and in a batch, where the data is small
 _FEWEST_STEPS, _MOST_STEPS = 40, 500  # between dev scores
 
@@ -85,6 +86,9 @@ class TaskJob:
     def loss(self, step: int) -> Loss:
         epoch, number = divmod(step, self.steps_per_epoch)
         rows = self._batches(epoch)[number]
+        if number % _BATCHES_AHEAD == 0:
+            coming = np.concatenate(self._batches(epoch)[number : number + _BATCHES_AHEAD])
+            self.model.read_ahead(self._lessons[row] for row in coming.tolist())
         batch = [self._lessons[row] for row in rows.tolist()]
         self._step = step + 1
         self.model.train()

@@ -10,14 +10,13 @@ from torch import Tensor, nn
 
 from polyseme.data.labelled import read_labelled
 from polyseme.data.records import Record, RecordOptions
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
 from polyseme.tasks.example import Example, Text
 from polyseme.tasks.inputs import Encoded
 from polyseme.tasks.task import Json, Network, Task, score_row
 
-MOST_TOKENS = 512  # of a text, since attention takes their square
 _FEW_ROWS = 10  # in which even distinct labels may be classes
 
 
@@ -52,7 +51,7 @@ class Labelling(Task):
     metric = "accuracy"
 
     def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        return read_labelled(path, options, n_texts=self.n_texts, needs_label=needs_label)
+        return read_labelled(path, options, n_texts=len(self.text_names), needs_label=needs_label)
 
     def labels(self, example: Example) -> Mapping[str, str]:
         return {str(example.target): example.where}
@@ -68,7 +67,7 @@ class Labelling(Task):
             )
 
     def pieces(self, example: Example) -> list[Example]:
-        return [example._replace(texts=tuple(map(_fitted, example.texts)))]
+        return [example._replace(texts=tuple(map(Text.fitted, example.texts)))]
 
     def answer(self, example: Example, predictions: Sequence[Any], labels: Sequence[str]) -> Json:
         shares = dict(zip(labels, predictions[0], strict=True))
@@ -84,12 +83,3 @@ class Labelling(Task):
         return [["Label", "Precision", "Recall", "F1", "Rows"]] + [
             score_row(name, row, row["n_rows"]) for name, row in scores["classes"].items()
         ]
-
-
-def _fitted(text: Text) -> Text:
-    """A long text loses its middle, and an empty one gets an empty word."""
-    if len(text.words) <= MOST_TOKENS:
-        return text if text.words else text._replace(words=("",), offsets=[(0, 0)])
-    warn(f"Only the first and last {MOST_TOKENS // 2} tokens of longer texts are read.")
-    head, tail = text.cut(0, MOST_TOKENS // 2), text.cut(-MOST_TOKENS // 2, len(text.words))
-    return text._replace(words=head.words + tail.words, offsets=head.offsets + tail.offsets)

@@ -1,7 +1,13 @@
 """Layers that the task models share. Tensors are (batch, time, dim), with padding at the end."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, nn
+
+# For telling a network which words two texts share.
+MARK = 6  # large, since two inputs among hundreds would take long to be noticed
+STEM = 5  # letters that two forms of one word are taken to share
 
 
 class SequenceDropout(nn.Dropout):
@@ -13,6 +19,20 @@ class SequenceDropout(nn.Dropout):
         return input * super().forward(torch.ones_like(input[:, :1]))
 
 
+class Lstm(nn.LSTM):
+    def __init__(self, input_dim: int, hidden_dim: int) -> None:
+        super().__init__(input_dim, hidden_dim, batch_first=True)
+
+    def read(self, x: Tensor) -> Tensor:
+        """Autocast would run cuDNN's in float16, whose small gradients vanish."""
+        if x.is_cuda and torch.is_autocast_enabled("cuda"):
+            with torch.autocast("cuda", enabled=False):
+                output: Tensor = self(x.float())[0]
+            return output.to(torch.get_autocast_dtype("cuda"))
+        output = self(x)[0]
+        return output
+
+
 class BiLstm(nn.Module):
     """Two LSTMs on padded rows, one of them on each row reversed.
 
@@ -21,19 +41,12 @@ class BiLstm(nn.Module):
 
     def __init__(self, input_dim: int, hidden_dim: int) -> None:
         super().__init__()
-        self.ahead = nn.LSTM(input_dim, hidden_dim, batch_first=True)
-        self.back = nn.LSTM(input_dim, hidden_dim, batch_first=True)
+        self.ahead = Lstm(input_dim, hidden_dim)
+        self.back = Lstm(input_dim, hidden_dim)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        n_rows, n_steps = mask.shape
-        steps = torch.arange(n_steps, device=x.device)
-        mirrored = torch.where(mask, mask.sum(dim=1, keepdim=True) - 1 - steps, steps)
-        order = (mirrored + n_steps * torch.arange(n_rows, device=x.device)[:, None]).flatten()
-
-        def reverse(rows: Tensor) -> Tensor:
-            return rows.flatten(0, 1).index_select(0, order).view(n_rows, n_steps, -1)
-
-        return torch.cat([self.ahead(x)[0], reverse(self.back(reverse(x))[0])], dim=2)
+        reverse = reverser(mask)
+        return torch.cat([self.ahead.read(x), reverse(self.back.read(reverse(x)))], dim=2)
 
 
 class Maxout(nn.Module):
@@ -45,6 +58,36 @@ class Maxout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         pools: Tensor = self.linear(x).unflatten(-1, (-1, self._pool_size))
         return pools.max(dim=-1).values
+
+
+def rounded_up(length: int) -> int:
+    """To 1, ..., 8, 10, 12, 14, 16, 20 and so on: PyTorch compiles a CPU product for each shape."""
+    return length + -length % (1 << max(length.bit_length() - 3, 0))
+
+
+def fan_out(counts: Sequence[int], device: torch.device) -> tuple[Tensor, Tensor]:
+    """For a batch of `counts[k]` items about row k: each one's row, and its own number.
+
+    The last item is repeated to fill a round number.
+    """
+    items = torch.arange(rounded_up(sum(counts))).clamp(max=sum(counts) - 1)
+    return torch.repeat_interleave(torch.tensor(counts))[items].to(device), items.to(device)
+
+
+def reverser(mask: Tensor) -> Callable[[Tensor], Tensor]:
+    """A function that reverses each row, and leaves its padding at the end."""
+    n_rows, n_steps = mask.shape
+    steps = torch.arange(n_steps, device=mask.device)
+    mirrored = torch.where(mask, mask.sum(dim=1, keepdim=True) - 1 - steps, steps)
+    order = (mirrored + n_steps * torch.arange(n_rows, device=mask.device)[:, None]).flatten()
+    return lambda rows: rows.flatten(0, 1).index_select(0, order).view(n_rows, n_steps, -1)
+
+
+def possible_spans(mask: Tensor, longest: int) -> Tensor:
+    """(batch, first token, last token)."""
+    steps = torch.arange(mask.shape[1], device=mask.device)
+    lengths = steps - steps[:, None] + 1
+    return (lengths > 0) & (lengths <= longest) & mask[:, None]
 
 
 def join(*parts: Tensor | None) -> Tensor:

@@ -1,7 +1,8 @@
 """A whole task model, and its file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ _KIND = "task model"
 _FORMAT_VERSION = 1
 _FIXED = "fixed"
 _BATCH_TOKENS = 4096  # when predicting, with the padding
+_BATCHES_AHEAD = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,29 +76,37 @@ class Model(nn.Module):
             **blueprint.layers,
         )
 
-    def encode(self, pieces: Sequence[Example]) -> list[Encoded]:
-        sides = [[piece.texts[at].words for piece in pieces] for at in range(self.task.n_texts)]
-        layers = self.bilm([words for side in sides for words in side]) if self.bilm else []
-        n_rows = len(pieces)
-        return [self.inputs(side, layers[at * n_rows :][:n_rows]) for at, side in enumerate(sides)]
+    def read_ahead(self, pieces: Iterable[Example]) -> None:
+        """Embed the texts of the next few batches together."""
+        if self.bilm:
+            self.bilm.hold([text.words for piece in pieces for text in piece.texts])
 
+    def encode(self, pieces: Sequence[Example]) -> list[Encoded]:
+        last = len(self.task.text_names) - 1
+        sides = [[piece.texts[at].words for piece in pieces] for at in range(last)]
+        sides.append([text.words for piece in pieces for text in piece.texts[last:]])
+        layers = iter(self.bilm([words for side in sides for words in side]) if self.bilm else [])
+        return [self.inputs(side, list(islice(layers, len(side)))) for side in sides]
+
+    @torch.no_grad()
     def answer(self, examples: Sequence[Example]) -> list[Json]:
         """Always in float32, so that dev scores in training are those of the saved model."""
         divided = list(map(self.task.pieces, examples))
         pieces = [piece for own in divided for piece in own]
         found: dict[int, Any] = {}
         self.eval()
-        with torch.no_grad():
-            for numbers in _by_length(pieces):
-                batch = [pieces[number] for number in numbers]
-                found.update(
-                    zip(numbers, self.network.predict(self.encode(batch), batch), strict=True)
-                )
-        predictions = (found[number] for number in range(len(pieces)))
-        return [
-            self.task.answer(example, [next(predictions) for _ in own], self.blueprint.labels)
-            for example, own in zip(examples, divided, strict=True)
-        ]
+        batches = list(_by_length(pieces))
+        for at, numbers in enumerate(batches):
+            if at % _BATCHES_AHEAD == 0:
+                self.read_ahead(pieces[n] for n in chain(*batches[at : at + _BATCHES_AHEAD]))
+            batch = [pieces[number] for number in numbers]
+            found.update(zip(numbers, self.network.predict(self.encode(batch), batch), strict=True))
+        self.read_ahead([])
+        predictions, answers = (found.pop(number) for number in range(len(pieces))), []
+        for example, own in zip(examples, divided, strict=True):
+            concluded = self.network.conclude(own, list(islice(predictions, len(own))))
+            answers.append(self.task.answer(example, concluded, self.blueprint.labels))
+        return answers
 
     def write(self, path: Path, notes: Json) -> None:
         tensors = self.state_dict()
@@ -130,9 +140,15 @@ def read_header(path: Path) -> Json:
 
 
 def _by_length(pieces: Sequence[Example]) -> Iterator[list[int]]:
-    order = sorted(range(len(pieces)), key=lambda number: -pieces[number].n_tokens)
-    start = 0
-    while start < len(order):
-        stop = start + max(_BATCH_TOKENS // pieces[order[start]].n_tokens, 1)
-        yield order[start:stop]
-        start = stop
+    """Pieces with the same first text are neighbours, so that it is embedded once."""
+    firsts = [piece.texts[0].words for piece in pieces]
+    batch: list[int] = []
+    longest = 0
+    for number in sorted(range(len(pieces)), key=lambda n: (-len(firsts[n]), firsts[n])):
+        longest = max(longest, pieces[number].n_tokens)
+        if batch and longest * (len(batch) + 1) > _BATCH_TOKENS:
+            yield batch
+            batch, longest = [], pieces[number].n_tokens
+        batch.append(number)
+    if batch:
+        yield batch

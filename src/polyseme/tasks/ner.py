@@ -1,6 +1,6 @@
 """Named entities: a character CNN, biLSTMs and a CRF over BIOUL tags (Peters et al. 2017)."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -14,13 +14,13 @@ from polyseme.errors import DataError, warn
 from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.crf import Crf, follows_in_bioul
+from polyseme.tasks.cutting import cuts_within, in_tokens
 from polyseme.tasks.example import Example, Text
 from polyseme.tasks.inputs import Encoded, InputShape
 from polyseme.tasks.layers import BiLstm, SequenceDropout, join
-from polyseme.tasks.task import Json, Network, Size, Task, score_row
+from polyseme.tasks.task import Json, Network, Size, Task, span_table
 
 _LONGEST_PIECE = 150
-_SENTENCE_ENDS = frozenset(".!?\u3002\uff01\uff1f\u0964")
 
 
 class Tagger(Network):
@@ -60,7 +60,7 @@ class Tagger(Network):
         paths = self.crf.best_paths(self._emissions(texts[0]), texts[0].mask)
         return [
             [
-                Span(piece.texts[0].offsets[start][0], piece.texts[0].offsets[stop - 1][1], label)
+                Span(*piece.texts[0].characters(start, stop), label)
                 for start, stop, label in spans_of(self._tags[number] for number in path)
             ]
             for piece, path in zip(pieces, paths, strict=True)
@@ -120,12 +120,13 @@ class Ner(Task):
 
     def pieces(self, example: Example) -> list[Example]:
         (text,) = example.texts
-        return [example._replace(texts=(text.cut(a, b),)) for a, b in pairwise(_cuts(text.words))]
+        cuts = cuts_within(text.words, _LONGEST_PIECE)
+        return [example._replace(texts=(text.cut(*ends),)) for ends in pairwise(cuts)]
 
     def lessons(self, examples: Sequence[Example]) -> Iterable[Example]:
         for example in examples:
             for piece in self.pieces(example):
-                yield piece._replace(target=_in_tokens(example.target, piece.texts[0]))
+                yield piece._replace(target=in_tokens(example.target, piece.texts[0]))
 
     def answer(self, example: Example, predictions: Sequence[Any], labels: Sequence[str]) -> Json:
         (text,) = example.texts
@@ -136,7 +137,7 @@ class Ner(Task):
         ]
         if not text.came_as_tokens:
             return {"text": text.source, "entities": entities}
-        tags = tags_of(_in_tokens(spans, text), len(text.words))
+        tags = tags_of(in_tokens(spans, text), len(text.words))
         return {"text": text.source, "entities": entities, "tokens": [*text.words], "tags": tags}
 
     def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:
@@ -145,30 +146,7 @@ class Ner(Task):
         return {"score": scores["f1"], **scores}
 
     def table(self, scores: Json) -> list[list[str]]:
-        return [["Type", "Precision", "Recall", "F1", "Entities"]] + [
-            score_row(name, row, row["n_spans"])
-            for name, row in (*scores["types"].items(), ("all", scores))
-        ]
-
-
-def _cuts(words: Sequence[str]) -> list[int]:
-    """Where a long text is divided: after the last sentence that fits, or else where it must."""
-    cuts = [0]
-    while (limit := cuts[-1] + _LONGEST_PIECE) < len(words):
-        ends = (at for at in range(limit, cuts[-1], -1) if words[at - 1] in _SENTENCE_ENDS)
-        cuts.append(next(ends, limit))
-    return [*cuts, len(words)] if words else cuts
-
-
-def _in_tokens(spans: Iterable[Span], text: Text) -> list[Span]:
-    """The tokens that each span of characters touches. One that two touch goes to the first."""
-    starts, ends = [start for start, _ in text.offsets], [end for _, end in text.offsets]
-    found: list[Span] = []
-    for start, stop, label in spans:
-        first = max(bisect_right(ends, start), found[-1].stop if found else 0)
-        if first < (last := bisect_left(starts, stop)):
-            found.append(Span(first, last, label))
-    return found
+        return span_table(scores, "Type", "Entities")
 
 
 def _is_inside_word(text: Text, offset: int) -> bool:

@@ -59,9 +59,11 @@ class Data:
         task.check(train, named)
         labels = {label for example in train for label in task.labels(example)}
         if unknown := find_unknown(task, dev, labels):
-            raise DataError(f"{unknown} Correct it, or add examples of it to training.")
+            if not task.has_rare_labels:
+                raise DataError(f"{unknown} Correct it, or add examples of it to training.")
+            warn(f"{unknown} It counts as wrong.")
         if dev:
-            scored = some_of(dev)
+            scored = some_of(task, dev)
             some = f"a sample of {len(scored):,} of " if len(scored) < len(dev) else ""
             how = f"dev is {some}{len(dev):,}"
         else:
@@ -69,13 +71,14 @@ class Data:
             how = f"{len(scored):,} more are held out as dev, since there is no --dev"
         if not scored:
             warn("There are too few examples to hold any out, so the last model is kept.")
+        of_labels = f" of {counted(len(labels), 'label')}" if labels else ""
         return cls(
             task=name,
             tokenizer=tokenizer,
             train=train,
             dev=scored,
             labels=sorted(labels, key=lambda label: (natural_order(label), label)),
-            summary=f"{counted(len(train), 'example')} of {counted(len(labels), 'label')}; {how}",
+            summary=f"{counted(len(train), 'example')}{of_labels}; {how}",
         )
 
 
@@ -112,7 +115,7 @@ def new_model(
         tokenizer=data.tokenizer,
         vocabulary=vocabulary,
         inputs=size.inputs if fixed is None else replace(size.inputs, word_dim=fixed.shape[1]),
-        layers=dict(size.layers),
+        layers={**size.layers, **TASKS[data.task].measure(data.train)},
         dropout=size.dropout,
         elmo=use,
         bilm=record,

@@ -1,7 +1,7 @@
 """A trained task model, as users load it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -23,7 +23,7 @@ from polyseme.text import TOKENIZERS
 from polyseme.text.reading import checked
 from polyseme.training.hardware import using_threads
 
-_WINDOW = 1024  # examples that are sorted by length together
+_WINDOW, _WINDOW_TOKENS = 1024, 200_000  # examples that are sorted by length together
 
 
 def load(
@@ -76,7 +76,8 @@ class TaskModel:
         self.n_steps: int = header.get("step", 0)  # that it had taken when it was saved
 
     def __repr__(self) -> str:
-        return f"<TaskModel: {self.task}, {len(self.labels)} labels>"
+        labels = f", {len(self.labels)} labels" if self.labels else ""
+        return f"<TaskModel: {self.task}{labels}>"
 
     def predict(
         self, inputs: Iterable[Any] | os.PathLike[str], **reading: Unpack[Reading]
@@ -84,7 +85,8 @@ class TaskModel:
         """What `task predict` writes, for each input.
 
         Args:
-            inputs: texts or lists of tokens; pairs of them for entailment; or a file's `Path`.
+            inputs: texts or lists of tokens; pairs of them, as (premise, hypothesis) or (context,
+                question); or a file's `Path`.
         """
         if isinstance(inputs, os.PathLike):
             return list(self.predict_file(inputs, **reading))
@@ -95,6 +97,12 @@ class TaskModel:
         """The same for a file, lazily and in bounded memory. `-` is stdin."""
         for example, answer in self._answer(self._read(path, reading, needs_label=False)):
             yield answer if example.id is None else {"id": example.id, **answer}
+
+    def predict_conll(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[str]:
+        """A coref model's clusters in CoNLL-2012's columns, a document at a time."""
+        answers = self._answer(self._read(path, reading, needs_label=False))
+        for number, (example, answer) in enumerate(answers):
+            yield self._model.task.as_conll(example, answer, example.id or f"document_{number}")
 
     def evaluate(self, path: StrPath, **reading: Unpack[Reading]) -> Json:
         """The task's figures on a labelled file, with its headline as `score`, from 0 to 1."""
@@ -118,17 +126,17 @@ class TaskModel:
 
     def _as_records(self, inputs: Iterable[Any]) -> Iterator[Record]:
         rows: Iterable[list[str | list[str]]]
-        if self._model.task.n_texts == 1:
+        if len(names := self._model.task.text_names) == 1:
             rows = ([text] for text in checked(inputs))
         else:
             is_listed = isinstance(inputs, Iterable) and not isinstance(inputs, str | Mapping)
-            rows = map(_as_pair, inputs if is_listed else [inputs])
+            rows = (_as_pair(pair, names) for pair in (inputs if is_listed else [inputs]))
         for number, texts in enumerate(rows):
             yield Record(tuple(texts), None, f"input {number}")
 
     def _answer(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Json]]:
         total, done, rest = len(examples) if isinstance(examples, list) else None, 0, iter(examples)
-        while window := list(islice(rest, _WINDOW)):
+        while window := _next_window(rest):
             with using_threads(self._running.threads):
                 answers = self._model.answer(window)
             self._running.progress(
@@ -137,9 +145,18 @@ class TaskModel:
             yield from zip(window, answers, strict=True)
 
 
-def _as_pair(pair: Any) -> list[str | list[str]]:
+def _next_window(examples: Iterator[Example]) -> list[Example]:
+    window, n_tokens = [], 0
+    for example in islice(examples, _WINDOW):
+        window.append(example)
+        if (n_tokens := n_tokens + example.n_tokens) >= _WINDOW_TOKENS:
+            break
+    return window
+
+
+def _as_pair(pair: Any, names: Sequence[str]) -> list[str | list[str]]:
     if isinstance(pair, Mapping):
-        pair = [pair.get("premise"), pair.get("hypothesis")]
+        pair = [pair.get(name, pair) for name in names]
     if isinstance(pair, str) or not isinstance(pair, Iterable) or len(pair := list(pair)) != 2:
-        raise UsageError(f"Expected a list of (premise, hypothesis) pairs, got {pair!r:.60} in it.")
+        raise UsageError(f"Expected a list of ({', '.join(names)}) pairs, got {pair!r:.60} in it.")
     return list(checked(pair))

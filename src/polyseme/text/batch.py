@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate, chain, count
 from typing import Self
 
 import numpy as np
@@ -32,14 +32,14 @@ class Batch:
         cls, forward: Sequence[Sequence[str]], backward: Sequence[Sequence[str]] | None = None
     ) -> Self:
         """`backward`, if given, has rows of the same lengths as `forward`."""
-        index: dict[str, int] = {}
+        others = () if backward is None or backward == forward else backward
+        index = dict(zip(dict.fromkeys(chain(*forward, *others)), count()))
 
         def number(rows: Sequence[Sequence[str]]) -> NDArray[np.int32]:
-            ids = [index.setdefault(word, len(index)) for word in chain.from_iterable(rows)]
-            return np.array(ids, dtype=np.int32)
+            return np.fromiter(map(index.__getitem__, chain(*rows)), dtype=np.int32)
 
         forward_ids = number(forward)
-        backward_ids = forward_ids if backward in (None, forward) else number(backward or ())
+        backward_ids = number(others) if others else forward_ids
         offsets = np.array([0, *accumulate(map(len, forward))], dtype=np.int64)
         return cls(list(index), forward_ids, backward_ids, offsets)
 

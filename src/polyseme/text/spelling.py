@@ -1,6 +1,7 @@
 """From words to rows of a model's character table and word table."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +41,13 @@ class Speller:
         characters = np.full((len(words), self._max_characters), self.padding, dtype=np.int32)
         if not self._max_characters:
             return characters, np.zeros(len(words), dtype=np.int32)
-        spelt = [[self._begin_word, *self._letters(word), self._end_word] for word in words]
-        lengths = np.array([len(ids) for ids in spelt], dtype=np.int32)
-        filled = np.arange(self._max_characters) < lengths[:, None]
-        characters[filled] = [row for ids in spelt for row in ids]
-        return characters, lengths
+        spelt = list(map(self._letters, words))
+        ends = 1 + np.fromiter(map(len, spelt), dtype=np.int32)
+        is_letter = np.arange(1, self._max_characters) < ends[:, None]
+        characters[:, 0] = self._begin_word
+        characters[:, 1:][is_letter] = np.fromiter(chain.from_iterable(spelt), dtype=np.int32)
+        characters[np.arange(len(words)), ends] = self._end_word
+        return characters, ends + 1
 
     def _letters(self, word: str) -> Sequence[int]:
         room = self._max_characters - 2

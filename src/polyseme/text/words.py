@@ -47,7 +47,7 @@ _CHUNK = re.compile(r"((?![Cc]annot)[A-Za-z]++|[,.;:()?!])(?!\S)|\S+")
 _CANNOT = ("cannot", "Cannot")
 _CLITIC = re.compile(r"(?i)(?:n't|'(?:s|re|ve|ll|d|m))$")
 _APOSTROPHES = str.maketrans("\u2019\u02bc", "''")
-_PLAIN = {
+PLAIN_SIGNS = {
     **_APOSTROPHES,
     **str.maketrans("\u2018\u201c\u201d\u2010\u2011", '\'""--'),
     0x2026: "...",
@@ -80,6 +80,6 @@ def _split_and_normalise(word: str, start: int) -> list[Token]:
         cuts.append(clitic.start())
     ends = cuts[::-1]
     return [
-        Token(unicodedata.normalize("NFC", word[a:b].translate(_PLAIN)), start + a, start + b)
+        Token(unicodedata.normalize("NFC", word[a:b].translate(PLAIN_SIGNS)), start + a, start + b)
         for a, b in zip([0, *ends], ends, strict=False)
     ]
