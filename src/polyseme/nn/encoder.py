@@ -45,7 +45,8 @@ class TokenEncoder(nn.Module):
         return vectors.to(table)  # wide again, after autocast
 
     def _convolve(self, table: Tensor, characters: Tensor) -> Tensor:
-        lengths = (characters != self._padding).sum(dim=1, dtype=torch.int32)
+        places = torch.arange(1, characters.shape[1] + 1, dtype=torch.int32, device=table.device)
+        lengths = (places * (characters != self._padding)).amax(dim=1)
         # Past the first window that is all padding, every window is the same.
         characters = characters[:, : int(lengths.max()) + self._widest].contiguous()
         is_used = characters.flatten().bincount(minlength=len(table)) > 0
