@@ -16,9 +16,13 @@ WORK = ROOT / "build" / "bench"
 SHARED = Path(os.environ.get("POLYSEME_SHARED", ROOT.parent / "shared"))
 
 # Arguments for pip. AllenNLP pins a PyTorch that no longer installs, so it gets no dependencies.
+# Nor does tf-keras, which would bring a second TensorFlow, for GPUs.
 PEERS = {
     "allennlp": (["torch==2.13.0", "numpy", "h5py"], ["--no-deps", "allennlp==2.10.1"]),
-    "simple-elmo": (["simple-elmo", "tensorflow-cpu", "tf-keras"],),
+    "simple-elmo": (
+        ["simple-elmo==0.9.2", "tensorflow-cpu==2.22.0"],
+        ["--no-deps", "tf-keras==2.22.0"],
+    ),
 }
 PEER_ENVIRONMENT = {
     # These keep glibc from returning memory, which saves the peers up to half their time.
@@ -88,6 +92,16 @@ def peer_python(peer: str) -> Path:
             subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
         (folder / ".complete").touch()
     return python
+
+
+def allennlp_folder() -> Path:
+    """AllenNLP alone, to put on the path of an interpreter that has PyTorch already."""
+    folder = WORK / "allennlp-alone"
+    if not (folder / ".complete").exists():
+        install = ["pip", "install", "--quiet", "--upgrade", "--target", str(folder)]
+        subprocess.run([sys.executable, "-m", *install, *PEERS["allennlp"][-1]], check=True)
+        (folder / ".complete").touch()
+    return folder
 
 
 def run_quietly(command: Sequence[object], *, is_peer: bool, **settings: str) -> str:

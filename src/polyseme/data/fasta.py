@@ -2,15 +2,74 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 from polyseme.data.passage import Passage
-from polyseme.errors import DataError
+from polyseme.errors import DataError, UsageError
+from polyseme.files import StrPath, format_suffix
+
+FASTA_SUFFIXES = (".fasta", ".fa", ".faa", ".fas", ".fsa", ".fna", ".pep")
 
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.-]")
 
 
-def read_fasta(lines: Iterable[str], name: str, *, id_field: int | None) -> Iterator[Passage]:
-    """The id is the header's first word, or else its field number `id_field` between `|`s."""
+@dataclass(frozen=True)
+class HeaderId:
+    """Which part of a header is the id: by default, its first word."""
+
+    part: str | None = None  # "header" for all of it
+    field: int | None = None  # the first word of this field, counting from 0
+    delimiter: str | None = None  # between fields; by default, |
+
+    def __post_init__(self) -> None:
+        if self.part not in (None, "header"):
+            raise UsageError(
+                f"FASTA has no column {self.part!r}. --id header makes the whole header the id, "
+                "and --id-field N one of its fields."
+            )
+        if self.part and self.field is not None:
+            raise UsageError("Give --id header or --id-field, not both.")
+        if self.delimiter is not None and (self.field is None or not self.delimiter):
+            raise UsageError(
+                "For FASTA, --delimiter is what separates a header's fields. Give it a character, "
+                "and choose a field with --id-field."
+            )
+
+    def find(self, header: str, where: str) -> str:
+        if self.part:
+            return header
+        word = next(iter(header.split()), "")
+        if self.field is None:
+            return word
+        delimiter = self.delimiter or "|"
+        try:
+            return header.split(None if delimiter == " " else delimiter)[self.field].split()[0]
+        except IndexError:
+            raise DataError(
+                f"{where}: the header {word!r} has nothing in field {self.field}. "
+                f"--id-field counts the fields between each {delimiter!r}, from 0."
+            ) from None
+
+
+def fasta_files(folder: StrPath) -> list[Path]:
+    """Those in a folder and below it that aren't hidden, in the order of their paths."""
+    found = [
+        path
+        for path in sorted(Path(folder).rglob("*"))
+        if format_suffix(path) in FASTA_SUFFIXES
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise DataError(
+            f"Can't read {folder}: it is a directory with no FASTA files "
+            f"({', '.join(FASTA_SUFFIXES)}). For any other format, give one file."
+        )
+    return found
+
+
+def read_fasta(lines: Iterable[str], name: str, header_id: HeaderId) -> Iterator[Passage]:
     header: Passage | None = None
     pieces: list[str] = []
     for number, raw in enumerate(lines, start=1):
@@ -18,7 +77,8 @@ def read_fasta(lines: Iterable[str], name: str, *, id_field: int | None) -> Iter
         if line.startswith(">"):
             if header:
                 yield header._replace(content="".join(pieces))
-            header, pieces = Passage("", number, _find_id(line[1:], id_field, name, number)), []
+            found = header_id.find(line[1:].lstrip(), f"{name}:{number}")
+            header, pieces = Passage("", number, found), []
         elif line and not line.startswith(";"):
             if header is None:
                 raise DataError(
@@ -34,16 +94,3 @@ def read_fasta(lines: Iterable[str], name: str, *, id_field: int | None) -> Iter
             pieces.append(residues.upper())
     if header:
         yield header._replace(content="".join(pieces))
-
-
-def _find_id(header: str, field: int | None, name: str, number: int) -> str:
-    word = next(iter(header.split()), "")
-    if field is None:
-        return word
-    try:
-        return header.split("|")[field].split()[0]
-    except IndexError:
-        raise DataError(
-            f"{name}:{number}: the header {word!r} has nothing in field {field}. "
-            "--id-field counts the fields between |s, from 0."
-        ) from None

@@ -1,12 +1,13 @@
 """An input file of any format, as a stream of passages."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
 from polyseme.data import conllu, jsonl
-from polyseme.data.fasta import read_fasta
+from polyseme.data.fasta import FASTA_SUFFIXES, HeaderId, fasta_files, read_fasta
 from polyseme.data.passage import TEXT_COLUMNS, Passage
 from polyseme.data.table import Hints
 from polyseme.data.table.delimited import read_delimited
@@ -22,11 +23,11 @@ FORMATS = {
     "csv": _TABLE_OPTIONS,
     "tsv": _TABLE_OPTIONS,
     "conllu": ("column",),
-    "fasta": ("id_field",),
+    "fasta": ("id_field", "id_column", "delimiter"),
 }
 _SUFFIXES = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".fasta", ".fa", ".faa", ".fas", ".fsa", ".fna", ".pep"), "fasta"),
+    **dict.fromkeys(FASTA_SUFFIXES, "fasta"),
     **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".conllu": "conllu"},
 }
 # How a file begins, for stdin and for names that don't tell.
@@ -53,17 +54,21 @@ class ReadOptions:
 
 
 class Source:
-    """The passages of a file, or of stdin if `path` is `-`. It can be read once.
+    """The passages of a file, of a folder's FASTA files, or of stdin if `path` is `-`.
 
-    The first passage is read at once, so that most mistakes show before a model is loaded.
+    It can be read once. The first passage is read at once, so that most mistakes show before a
+    model is loaded.
     """
 
     def __init__(self, path: StrPath, options: ReadOptions) -> None:
-        self._file = TextFile(path, encoding=options.encoding)
-        self.name = self._file.name
-        self._lines = self._file.__iter__()
+        is_folder = os.fspath(path) != "-" and os.path.isdir(path)
+        if is_folder and options.format not in (None, "fasta"):
+            raise UsageError(f"{path} is a folder, and only FASTA is read from one. Give a file.")
+        self.paths: Sequence[StrPath] = fasta_files(path) if is_folder else [path]
+        self._open(0, options)
+        self.name = str(path) if is_folder else self._file.name
         try:
-            self._passages = self._start(path, options)
+            self._passages = self._start(self.paths[0], options)
         except BaseException:
             self.close()
             raise
@@ -75,7 +80,20 @@ class Source:
         return self._passages
 
     def fraction_read(self) -> float | None:
-        return self._file.fraction_read()
+        fraction = self._file.fraction_read()
+        return None if fraction is None else (self._n_finished + fraction) / len(self.paths)
+
+    def _open(self, index: int, options: ReadOptions) -> None:
+        self._n_finished = index
+        self._file = TextFile(self.paths[index], encoding=options.encoding)
+        self._lines = self._file.__iter__()
+
+    def _read_fasta(self, lines: Iterator[str], options: ReadOptions) -> Iterator[Passage]:
+        header_id = HeaderId(options.id_column, options.id_field, options.delimiter)
+        yield from read_fasta(lines, self._file.name, header_id)
+        for index in range(1, len(self.paths)):
+            self._open(index, options)
+            yield from read_fasta(self._lines, self._file.name, header_id)
 
     def _start(self, path: StrPath, options: ReadOptions) -> Iterator[Passage]:
         lines = self._lines
@@ -102,7 +120,7 @@ class Source:
             case "conllu":
                 return conllu.read_conllu(lines, self.name, column=column)
             case "fasta":
-                return read_fasta(lines, self.name, id_field=options.id_field)
+                return self._read_fasta(lines, options)
         table = read_delimited(
             lines,
             self.name,
