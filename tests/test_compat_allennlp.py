@@ -210,6 +210,23 @@ def test_weights_travel_in_a_users_state_dict_and_keep_learning(tiny):
     assert all(twin(ids).equal(expected) for twin in twins)
 
 
+def test_frozen_weights_can_be_edited_and_thawed_after_a_call(tiny):
+    frozen, thawed = (_ElmoBiLm(*files(tiny), requires_grad=flag) for flag in (False, True))
+    frozen._elmo_lstm.stateful = thawed._elmo_lstm.stateful = False
+    ids = batch_to_ids(TWO)
+    with torch.inference_mode():
+        frozen(ids)
+    frozen._token_embedder.requires_grad_()
+    frozen(ids)["activations"][2].sum().backward()
+    assert frozen._token_embedder._projection.weight.grad.any()
+
+    for bilm in (frozen, thawed):
+        bilm._elmo_lstm.forward_layer_0.input_linearity.weight.data[3] += 1
+    torch.testing.assert_close(frozen(ids), thawed(ids), rtol=0, atol=1e-6)
+    frozen.requires_grad_()(ids)["activations"][2].sum().backward()
+    assert all(parameter.grad.any() for parameter in frozen.parameters())
+
+
 def test_cached_words_give_the_same_vectors_and_a_miss_falls_back(tiny):
     elmo = Elmo(*files(tiny), 1, dropout=0, vocab_to_cache=["@@PADDING@@", *TWO[0], "Children"])
     elmo._elmo_lstm._elmo_lstm.stateful = False

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -19,6 +20,9 @@ from polyseme.checkpoint import DIRECTIONS, Checkpoint, Config, Floats
 from polyseme.nn import BiLM
 from polyseme.nn.encoder import TokenEncoder
 from polyseme.nn.recurrence import LstmState
+
+# Kept outside the modules, so that their copies and pickles don't have the weights twice.
+_FROZEN: WeakKeyDictionary[nn.Module, tuple[object, dict[str, Tensor]]] = WeakKeyDictionary()
 
 
 def add_parameters(
@@ -65,7 +69,28 @@ def recur(
     module: nn.Module, config: Config, vectors: Tensor, lengths: Tensor, state: LstmState
 ) -> tuple[Tensor, LstmState]:
     """`BiLM.run` on (n_tokens, projection_dim) inputs, with a module that has AllenNLP's LSTMs."""
+    weights = _lstm_weights(module, config)
+    ids = torch.arange(len(vectors), device=vectors.device).expand(2, -1)
+    layers, last = functional_call(_Run(_hollow(config)), weights, (vectors, ids, lengths, state))
+    return layers, last
 
+
+def _lstm_weights(module: nn.Module, config: Config) -> dict[str, Tensor]:
+    """On a CPU, rearranging takes longer than reading a sentence, so frozen weights are kept."""
+    parameters = list(module.parameters())
+    if not parameters or any(p.requires_grad or not p.is_cpu for p in parameters):
+        _FROZEN.pop(module, None)
+        return _rearrange_lstms(module, config)
+    # A write through `.data` leaves the version alone, but shows in the sum.
+    stamp = [(p.data_ptr(), p.is_inference() or p._version, p.sum().item()) for p in parameters]
+    if (kept := _FROZEN.get(module)) is None or kept[0] != stamp:
+        with torch.inference_mode(False):  # a later call may need gradients through them
+            weights = _rearrange_lstms(module, config)
+            kept = _FROZEN[module] = stamp, {k: v.contiguous() for k, v in weights.items()}
+    return kept[1]
+
+
+def _rearrange_lstms(module: nn.Module, config: Config) -> dict[str, Tensor]:
     def both(layer: int, name: str) -> list[Tensor]:
         return [attrgetter(f"{direction}_layer_{layer}.{name}")(module) for direction in DIRECTIONS]
 
@@ -79,9 +104,7 @@ def recur(
         weights[f"{ours}.bias"] = torch.stack(list(map(_swap_gates, biases)))
         if config.lstm.has_projection:
             weights[f"{ours}.projection"] = torch.stack(both(layer, "state_projection.weight")).mT
-    ids = torch.arange(len(vectors), device=vectors.device).expand(2, -1)
-    layers, last = functional_call(_Run(_hollow(config)), weights, (vectors, ids, lengths, state))
-    return layers, last
+    return weights
 
 
 class _Run(BiLM):
