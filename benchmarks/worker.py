@@ -94,6 +94,11 @@ def throughput(embed: Embed, sentences: Sentences) -> float:
     return sum(map(len, sentences)) / seconds(embed, sentences)
 
 
+def passes(embed: Embed, sentences: Sentences) -> list[float]:
+    """For a GPU, where the first pass also loads kernels and reserves memory. No word is cached."""
+    return [throughput(embed, sentences) for _ in range(3)]
+
+
 def latency(embed: Embed, sentences: Sentences) -> float:
     """Median seconds for a lone sentence, none of whose words has been seen before."""
     chosen = [tokens for tokens in sentences if len(tokens) == LATENCY_TOKENS]
@@ -110,7 +115,12 @@ def first_vector(embed: Embed, sentences: Sentences) -> float:
     return time.time()
 
 
-JOBS = {"throughput": throughput, "latency": latency, "first-vector": first_vector}
+JOBS = {
+    "throughput": throughput,
+    "passes": passes,
+    "latency": latency,
+    "first-vector": first_vector,
+}
 
 
 def main() -> None:

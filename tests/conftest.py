@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 from reference import make_weights
 from support import Outcome, grammar_text
+from task_data import LEARNING, write_task
 
 import polyseme
 from polyseme import cli
@@ -114,3 +115,20 @@ def fit(command):
         return outcome
 
     return run
+
+
+@pytest.fixture(scope="session")
+def learnt(tmp_path_factory, tiny):
+    """A task's folder, model, inputs and answers, after it has learnt its tiny set."""
+    from polyseme import tasks
+
+    root = tmp_path_factory.mktemp("tasks")
+
+    @functools.cache
+    def learn(task):
+        path, inputs, expected = write_task(task, root)
+        options = {"elmo": tiny, "elmo_at": "both", "threads": 1, **LEARNING[task]}
+        model = tasks.train(task, train=path, dev=path, output=root / task, **options)
+        return root / task, model, inputs, expected
+
+    return learn

@@ -5,8 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from span_data import write_span_task
 from tables import notes
 
+NAMES = ["ner", "sentiment", "entailment", "qa", "srl", "coref"]
+# Training that is enough to learn each set.
+LEARNING = {
+    **{name: {"max_steps": n} for name, n in zip(NAMES, (120, 80, 120, 50, 60), strict=False)},
+    "coref": {"max_steps": 100, "batch_size": 2, "dropout": 0, "elmo_dropout": 0},
+}
 PEOPLE = ("Ada", "Grace Hopper", "Alan", "Mary Ann Evans")
 PLACES = ("Paris", "New York", "Oslo")
 FRAMES = ("{PER} went to {LOC} .", "In {LOC} , we met {PER} today .", "{PER} sings .", "It rains .")
@@ -69,8 +76,21 @@ def pairs(n_rows=60, seed=0):
     )
 
 
+def main_field(answers):
+    def of(answer):
+        if "frames" in answer:
+            return [frame["description"] for frame in answer["frames"]]
+        if "clusters" in answer:
+            return [[mention["text"] for mention in cluster] for cluster in answer["clusters"]]
+        return next(answer[key] for key in ("entities", "label", "answer") if key in answer)
+
+    return list(map(of, answers))
+
+
 def write_task(task, folder=Path()):
     """The training file, some inputs for `predict`, and the right answers' main field."""
+    if task in NAMES[3:]:
+        return write_span_task(task, folder)
     if task == "ner":
         (path := folder / "ner.conll").write_text(as_conll(rows := entities()))
         return path, [row["text"] for row in rows], [row["entities"] for row in rows]

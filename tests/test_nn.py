@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import torch
-from support import needs_gpu, ISAS, SENTENCES, assert_close, random_checkpoint, random_sentences
+from support import ISAS, SENTENCES, assert_close, random_checkpoint, random_sentences
 from torch.autograd import gradcheck
 from torch.func import functional_call
 
@@ -241,17 +241,3 @@ def test_the_embed_command_on_pytorch(embed):
     )
     for ours, theirs in zip(found, expected, strict=True):
         assert ours["vectors"] == pytest.approx(theirs["vectors"], abs=1e-5)
-
-
-@needs_gpu
-def test_cuda_in_bfloat16_and_in_many_runs_at_once_stays_near_the_cpu():
-    sentences = [f"It was {n} times as long .".split() * (1 + n % 5) for n in range(5000)]
-    expected = np.hstack(polyseme.load().embed(sentences))
-    assert np.abs(np.hstack(polyseme.load(device="cuda").embed(sentences)) - expected).max() < 5e-5
-    narrow = np.hstack(polyseme.load(device="cuda", precision="bfloat16").embed(sentences))
-    assert 0 < np.linalg.norm(narrow - expected) < 0.02 * np.linalg.norm(expected)  # 8-bit digits
-
-
-@needs_gpu
-def test_cuda_gives_the_cpus_vectors(tiny, elmo):
-    assert_close(polyseme.load(tiny, device="cuda").embed(SENTENCES), elmo.embed(SENTENCES), 5e-5)

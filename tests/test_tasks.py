@@ -1,6 +1,5 @@
 """Training, saving and using task models."""
 
-import functools
 import json
 import shutil
 import signal
@@ -13,18 +12,12 @@ import pandas as pd
 import pytest
 import torch
 from support import COMMAND, REFERENCE, posix_only, run_process, shared
-from task_data import as_conll, as_jsonl, entities, pairs, tags_in, write_task
+from task_data import NAMES, as_conll, as_jsonl, entities, main_field, pairs, tags_in, write_task
 
 import polyseme
 from polyseme import DataError, ModelError, UsageError, tasks
 from polyseme.data.tagged import TaggedFile, TagOptions
 from polyseme.tasks.frozen import FrozenBilm
-
-NAMES = ["ner", "sentiment", "entailment"]
-
-
-def main_field(answers):
-    return [answer.get("entities", answer.get("label")) for answer in answers]
 
 
 def weights(folder):
@@ -33,22 +26,6 @@ def weights(folder):
 
 def assert_same_weights(first, second):
     torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
-
-
-@pytest.fixture(scope="session")
-def learnt(tmp_path_factory, tiny):
-    """A task's folder, inputs and answers, after it has learnt its tiny set."""
-    root = tmp_path_factory.mktemp("tasks")
-
-    @functools.cache
-    def learn(task):
-        path, inputs, expected = write_task(task, root)
-        steps = {"sentiment": 80}.get(task, 120)
-        options = {"elmo": tiny, "elmo_at": "both", "max_steps": steps, "threads": 1}
-        model = tasks.train(task, train=path, dev=path, output=root / task, **options)
-        return root / task, model, inputs, expected
-
-    return learn
 
 
 @pytest.fixture
@@ -103,7 +80,7 @@ def test_entities_have_offsets_into_the_text_as_it_was_typed(learnt):
     assert model.predict([["Ada", "sings", "."]])[0]["tags"] == ["B-PER", "O", "O"]
 
 
-@pytest.mark.parametrize("task", NAMES)
+@pytest.mark.parametrize("task", NAMES[:3])
 def test_empty_and_very_long_inputs_get_a_prediction_in_their_place(command, learnt, task):
     folder, _, inputs, expected = learnt(task)
     long = "Ada went to Paris . " * 1000
@@ -151,6 +128,22 @@ def test_empty_and_very_long_inputs_get_a_prediction_in_their_place(command, lea
                 "network.project.0.weight": (300, 2400),
                 "network.composer.back.weight_hh_l0": (4 * 300, 300),
                 "network.output.1.weight": (300, 2400),
+            },
+        ),
+        (
+            "qa",
+            {
+                "network.encoder.ahead.weight_ih_l0": (4 * 90, 300 + 100 + 384),
+                "network.merge.weight": (180, 4 * 180),
+                "network.ends.back.weight_ih_l0": (4 * 90, 360),
+            },
+        ),
+        ("srl", {"network.layers.7.lstm.weight_hh_l0": (4 * 300, 300)}),
+        (
+            "coref",
+            {
+                "network.encoder.ahead.weight_ih_l0": (4 * 200, 300 + 100 + 384),
+                "network.span.0.weight": (150, 800 + 784 + 20),
             },
         ),
     ],

@@ -57,6 +57,7 @@ def span_scores(
             "recall": n_right / max(n_true, 1),
             "f1": 2 * n_right / max(n_predicted + n_true, 1),
             "n_spans": n_true,
+            "n_predicted": n_predicted,
         }
 
     types = {name: scores(right[name], predicted[name], true[name]) for name in true | predicted}

@@ -36,7 +36,7 @@ class Coref(Task):
             elmo_dropout=0.3,
             penalty=0.001,
             batch_size=1,
-            learning_rate=0.002,
+            learning_rate=0.004,
             epochs=30,
         ),
         "paper": Size(

@@ -1,6 +1,7 @@
 """Layers that the task models share. Tensors are (batch, time, dim), with padding at the end."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -25,12 +26,10 @@ class Lstm(nn.LSTM):
 
     def read(self, x: Tensor) -> Tensor:
         """Autocast would run cuDNN's in float16, whose small gradients vanish."""
-        if x.is_cuda and torch.is_autocast_enabled("cuda"):
-            with torch.autocast("cuda", enabled=False):
-                output: Tensor = self(x.float())[0]
-            return output.to(torch.get_autocast_dtype("cuda"))
-        output = self(x)[0]
-        return output
+        widens = x.is_cuda and torch.is_autocast_enabled("cuda")
+        with torch.autocast("cuda", enabled=False) if widens else nullcontext():
+            output: Tensor = self(x.float() if widens else x)[0]
+        return output.to(torch.get_autocast_dtype("cuda")) if widens else output
 
 
 class BiLstm(nn.Module):

@@ -33,7 +33,7 @@ class Srl(Task):
             elmo_dropout=0.2,
             penalty=0.001,
             batch_size=24,
-            learning_rate=0.003,
+            learning_rate=0.006,
             epochs=15,
         ),
         "paper": Size(
