@@ -12,6 +12,7 @@ from hashlib import md5
 import h5py
 import numpy as np
 import pytest
+from foreign import fingerprint_of, read_datasets
 from safetensors.numpy import save_file
 from support import MARKERS, REFERENCE, SENTENCES, assert_close, random_checkpoint, read_golden
 
@@ -41,12 +42,7 @@ def edit_options(folder, section, **changes):
 
 
 def datasets(path):
-    found = {}
-    with h5py.File(path) as file:
-        file.visititems(
-            lambda name, node: found.update({name: node[()]} if hasattr(node, "shape") else {})
-        )
-    return {name: (values.shape, values.tobytes()) for name, values in found.items()}
+    return {name: (values.shape, values.tobytes()) for name, values in read_datasets(path).items()}
 
 
 @pytest.fixture
@@ -217,12 +213,14 @@ def test_truncated_weights(tiny, tmp_path, name, size):
     ("marker", "kind"),
     [
         ("tfhub_module.pb", "TensorFlow Hub module"),
-        ("encoder.pkl", "ELMoForManyLangs"),
-        ("model.ckpt-300.index", "training checkpoint"),
+        ("encoder.pkl", "encoder.pkl is truncated"),
+        ("weights.th", "weights.th is truncated"),
+        ("faiss.index", "holds no model"),
+        ("model.ckpt-300.index", "TensorFlow checkpoint, is truncated"),
         ("notes.txt", "holds no model"),
     ],
 )
-def test_other_formats_are_refused_by_name(tmp_path, marker, kind):
+def test_what_is_not_a_whole_model_is_named(tmp_path, marker, kind):
     (tmp_path / "other").mkdir()
     (tmp_path / "other" / marker).touch()
     for model in ("other", shutil.make_archive("other", "gztar", ".", "other")):
@@ -235,7 +233,6 @@ def test_other_formats_are_refused_by_name(tmp_path, marker, kind):
     [
         ("orignal", "Did you mean original"),
         ("tfhub.dev/google/elmo/3", "TensorFlow Hub module"),
-        ("nlpl-144", "ELMoForManyLangs"),
         ("hf:nothing", "hf:owner/name"),
     ],
 )
@@ -307,9 +304,20 @@ def test_our_format_holds_every_variant(tmp_path):
 def test_a_folded_forget_bias_is_taken_out_for_bilm_tf(tmp_path):
     write_checkpoint(random_checkpoint(forget_bias=0.0), tmp_path / "model")
     exported = polyseme.load(polyseme.convert(tmp_path / "model", "out.hdf5"))
-    assert_close(
-        exported.embed(SENTENCES), polyseme.load(tmp_path / "model").embed(SENTENCES), 1e-6
-    )
+    expected = polyseme.load(tmp_path / "model").embed(SENTENCES)
+    assert_close(exported.embed(SENTENCES), expected, 0)
+    assert fingerprint_of("out.hdf5") == fingerprint_of(tmp_path / "model")
+    with h5py.File("out.hdf5", "r+") as file:
+        del file["polyseme_biases"]  # which other tools don't read
+    assert_close(polyseme.load("out.hdf5").embed(SENTENCES), expected, 1e-6)
+
+
+def test_a_bias_that_was_changed_after_converting_counts(tmp_path):
+    write_checkpoint(random_checkpoint(forget_bias=0.0), tmp_path / "model")
+    with h5py.File(polyseme.convert(tmp_path / "model", "out.hdf5"), "r+") as file:
+        file[W_0.replace("W_0", "B")][0] = 5
+    with open_checkpoint("out.hdf5") as checkpoint:
+        assert checkpoint.lstm("backward", 1).bias[0] == 5
 
 
 def test_format_version_1_still_loads():

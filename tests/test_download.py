@@ -5,16 +5,18 @@ import json
 import os
 import shutil
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from support import run_process
+from foreign import write_softmax
+from support import MARKERS, REFERENCE, run_process
 
 import polyseme
 from polyseme import ModelError
-from polyseme.checkpoint.catalogue import CATALOGUE, Entry, Mirror
+from polyseme.checkpoint.catalogue import CATALOGUE, Entry, Mirror, SoftmaxMirror
 
 COMMIT = "a" * 40
 
@@ -109,6 +111,42 @@ def test_a_failure_gives_each_reason_and_the_way_round_and_caches_nothing(publis
     assert list((tmp_path / "cache").iterdir()) == []
 
 
+def test_a_softmax_is_fetched_only_under_its_own_name(server, publish, monkeypatch, tmp_path):
+    publish("/good/weights.hdf5")
+    write_softmax(tmp_path / "softmax.hdf5", n_words=4, dim=16)
+    softmax = (tmp_path / "softmax.hdf5").read_bytes()
+    server.files |= {"/softmax": softmax, "/short": softmax[:-4]}
+    server.files |= {"/vocab": "\n".join([*MARKERS, "a"]).encode()}
+    mirrors = [
+        SoftmaxMirror(server.url + to, f"{server.url}/vocab") for to in ("/short", "/softmax")
+    ]
+    entry = replace(CATALOGUE["demo"], name="demo-softmax", softmax=mirrors, weights_of="demo")
+    monkeypatch.setitem(CATALOGUE, entry.name, entry)
+
+    with pytest.raises(ModelError, match="ends in -softmax"):
+        polyseme.load("demo").score(["a"])
+    assert "/softmax" not in server.requests
+    assert polyseme.load("demo-softmax").suggest(["b"]) == [[["a"]]]
+    assert server.requests.count("/good/weights.hdf5") == 1
+
+
+def test_the_catalogue_has_the_published_softmax_files():
+    stem = "2x4096_512_2048cnn_2xhighway"
+    mirror = CATALOGUE["original-softmax"].softmax[0]
+    assert mirror.url.endswith(f"/elmo/{stem}/elmo_{stem}_softmax_weights.hdf5")
+    assert mirror.vocabulary_url.endswith("/elmo/vocab-2016-09-10.txt")
+    assert not CATALOGUE["original"].softmax
+
+
+def test_an_elmoformanylangs_zip_from_the_catalogue(server, monkeypatch):
+    packed = shutil.make_archive("179", "zip", REFERENCE / "elmoformanylangs" / "word-char")
+    server.files["/179.zip"] = Path(packed).read_bytes()
+    entry = replace(CATALOGUE["nlpl-179"], mirrors=(Mirror(f"{server.url}/179.zip"),))
+    monkeypatch.setitem(CATALOGUE, entry.name, entry)
+    elmo = polyseme.load("nlpl-179")
+    assert (elmo.dim, elmo.model_tokenizer) == (32, "zh")
+
+
 def test_a_server_that_is_down(server):
     server.shutdown()
     server.server_close()
@@ -122,8 +160,13 @@ def test_a_cache_that_cannot_be_written(server, tmp_path):
         polyseme.load(f"{server.url}/packed.zip")
 
 
-def test_a_model_on_the_hub(server, tmp_path):
-    files = {"weights.hdf5": server.weights, "options.json": server.options, "big.bin": b"x"}
+@pytest.mark.parametrize("kind", ["bilm-tf", "elmoformanylangs"])
+def test_a_model_on_the_hub(server, tmp_path, kind):
+    files = {"weights.hdf5": server.weights, "options.json": server.options, "big.bin.index": b"x"}
+    if kind == "elmoformanylangs":
+        folder = REFERENCE / kind / "word-char"
+        files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.*")}
+    files["big.bin"] = b"x"
     about = {"id": "lab/elmo", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
     tree = [
         {"type": "file", "path": name, "size": len(body), "oid": hashlib.sha1(body).hexdigest()}

@@ -5,13 +5,15 @@ gate lets the input through, the LSTM's forget gate comes before its candidate, 
 is part of the stored bias.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import count, takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint.config import Config
+from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
 from polyseme.checkpoint.container import (
     DIRECTIONS,
     Checkpoint,
@@ -19,6 +21,7 @@ from polyseme.checkpoint.container import (
     Shapes,
     shift_forget_bias,
 )
+from polyseme.errors import ModelError
 
 StateDict = Mapping[str, NDArray[Any]]
 
@@ -90,6 +93,40 @@ def state_shapes(outline: Checkpoint) -> Shapes:
             case [direction, layer, "projection"]:
                 shapes[f"{_lstm(direction, layer)}.state_projection.weight"] = shape[::-1]
     return shapes
+
+
+def infer_config(shapes: Shapes, source: Path, *, word_table: str | None = None) -> Config:
+    """The sizes that a state's shapes imply, with the published activation and clips.
+
+    Args:
+        source: for messages.
+        word_table: the key of a word table, which the state may have.
+    """
+
+    def numbered(key: Callable[[int], str]) -> list[tuple[int, ...]]:
+        return [shapes[name] for name in takewhile(shapes.__contains__, map(key, count()))]
+
+    try:
+        cnn = None
+        if CHARACTERS in shapes:
+            filters = numbered(lambda group: f"{_convolution(group)}.weight")
+            _, character_dim = shapes[CHARACTERS]
+            cnn = CnnConfig(
+                character_dim=character_dim,
+                filters=tuple((width, n_filters) for n_filters, _, width in filters),
+                n_highways=len(numbered(lambda layer: f"{_highway(layer)}.weight")),
+            )
+        projection_dim, cell_dim = shapes[f"{_lstm('forward', 0)}.state_projection.weight"]
+        layers = numbered(lambda layer: f"{_lstm('forward', layer)}.input_linearity.weight")
+        lstm = LstmConfig(
+            cell_dim=cell_dim, projection_dim=projection_dim, n_layers=len(layers), forget_bias=0.0
+        )
+        _, word_dim = shapes.get(word_table or "", (0, 0))
+        return Config(cnn=cnn, lstm=lstm, word_dim=word_dim)
+    except KeyError as error:
+        raise ModelError(f"{source} doesn't hold a whole ELMo: it lacks {error}.") from error
+    except ValueError as error:
+        raise ModelError(f"{source} has weights of shapes that make no ELMo: {error}.") from error
 
 
 def read_tensor(name: str, state: StateDict, config: Config) -> NDArray[Any]:

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
+import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
@@ -20,12 +21,15 @@ from polyseme.checkpoint.container import (
     find_mismatch,
     shift_forget_bias,
 )
-from polyseme.errors import DataError, ModelError, warn
-from polyseme.files import TextFile, atomic_output
+from polyseme.checkpoint.side_files import read_json, read_lines
+from polyseme.errors import ModelError, warn
+from polyseme.files import atomic_output
 from polyseme.files.hdf5 import Hdf5Output, signals_held
 
 _FORGET_BIAS = 1.0  # TensorFlow adds it at run time
 _TOKENIZER_ATTRIBUTE = "polyseme_tokenizer"
+# Taking the forget bias out of a complete bias can lose its last bits. They are kept in this group.
+_EXACT_BIASES = "polyseme_biases/"
 _WEIGHT_NAMES = re.compile(r"char_embed$|embedding$|CNN|RNN_")
 # What an options file calls the config's fields, for messages.
 _OPTION_KEYS = {
@@ -39,6 +43,15 @@ _OPTION_KEYS = {
 _H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 
 
+class Datasets(NamedTuple):
+    """A file's arrays, by the names that bilm-tf's dump has for them."""
+
+    path: Path
+    shapes: Shapes
+    read: Callable[[str], NDArray[Any]]
+    tokenizer: str = "words"
+
+
 def holds_weights(path: Path) -> bool:
     """Tells a model from the embeddings and softmax files that often lie beside it."""
     try:
@@ -46,6 +59,11 @@ def holds_weights(path: Path) -> bool:
             return "RNN_0" in file
     except _H5PY_ERRORS:
         return True  # a damaged model: opening it will say so
+
+
+def holds_only_softmax(path: Path) -> bool:
+    with _reading(path), h5py.File(path, "r") as file:
+        return "softmax/W" in file and "RNN_0" not in file
 
 
 def is_intact(path: Path) -> bool:
@@ -63,44 +81,68 @@ def reads_words(path: Path) -> bool:
 
 
 @contextmanager
-def open_hdf5(weights: Path, options: Path, vocabulary: Path | None) -> Iterator[Checkpoint]:
+def open_datasets(path: Path) -> Iterator[Datasets]:
+    shapes: Shapes = {}
+
+    def visit(name: str, node: object) -> None:
+        if isinstance(node, h5py.Dataset):
+            shapes[name] = node.shape
+
+    def read(name: str) -> NDArray[Any]:
+        with _reading(path):
+            return np.asarray(file[name][()])
+
     with ExitStack() as stack:
-        with _reading(weights):
-            file = stack.enter_context(h5py.File(weights, "r"))
-            found = _list_weights(file)
+        with _reading(path):
+            file = stack.enter_context(h5py.File(path, "r"))
+            file.visititems(visit)
             tokenizer = str(file.attrs.get(_TOKENIZER_ATTRIBUTE, "words"))
-        if not any(name.startswith("RNN_") for name in found):
-            raise ModelError(f"{weights} is an HDF5 file, but has no ELMo weights (no RNN_0).")
-        config = read_options(options, found)
-        if config.word_dim and "char_embed" in found:
-            raise ModelError(
-                f"{options} contradicts {weights}: it has no char_cnn, but the weights have one."
-            )
-        words = _read_vocabulary(vocabulary, weights) if config.word_dim else ()
-        try:
-            outline = Checkpoint(config=config, tensors={}, words=words, tokenizer=tokenizer)
-        except ValueError as error:
-            raise ModelError(f"{vocabulary if words else weights}: {error}.") from error
+        yield Datasets(path, shapes, read, tokenizer)
 
-        shapes = outline.shapes()
-        # Training leaves the multi-layer wrapper out of a lone layer's names.
-        wrapped = config.lstm.n_layers > 1 or "RNN_0/RNN/LSTMCell/W_0" not in found
-        datasets = {name: _dataset_name(name, wrapped=wrapped) for name in shapes}
-        expected = {datasets[name]: _stored_shape(shape) for name, shape in shapes.items()}
-        if mismatch := find_mismatch(expected, found):
-            culprit = vocabulary if mismatch.startswith("embedding has") else options
-            raise ModelError(
-                f"{culprit} contradicts {weights}: {mismatch}{_layer_hint(config, found)}. "
-                "Use the files that were published with these weights."
-            )
 
-        def read(name: str) -> NDArray[Any]:
-            with _reading(weights):
-                values: NDArray[Any] = file[datasets[name]][()]
-                return values.reshape(shapes[name])
+def assemble(source: Datasets, options: Path, vocabulary: Path | None) -> Checkpoint:
+    """The model without its softmax. Only one with word input needs `vocabulary`."""
+    weights = source.path
+    found = {name: shape for name, shape in source.shapes.items() if _WEIGHT_NAMES.match(name)}
+    if not any(name.startswith("RNN_") for name in found):
+        raise ModelError(f"{weights} is an HDF5 file, but has no ELMo weights (no RNN_0).")
+    config = read_options(options, found)
+    if config.word_dim and "char_embed" in found:
+        raise ModelError(
+            f"{options} contradicts {weights}: it has no char_cnn, but the weights have one."
+        )
+    if config.word_dim and vocabulary is None:
+        raise ModelError(
+            f"{weights} reads whole words, so it needs the vocabulary that it was trained with. "
+            "Put that beside it, as vocab.txt."
+        )
+    words = read_vocabulary(vocabulary) if config.word_dim and vocabulary else ()
+    try:
+        outline = Checkpoint(config=config, tensors={}, words=words, tokenizer=source.tokenizer)
+    except ValueError as error:
+        raise ModelError(f"{vocabulary if words else weights}: {error}.") from error
 
-        tensors = LazyTensors(shapes, read, lambda name: f"{weights}: {datasets[name]}")
-        yield replace(outline, tensors=tensors)
+    shapes = outline.shapes()
+    # Training leaves the multi-layer wrapper out of a lone layer's names.
+    wrapped = config.lstm.n_layers > 1 or "RNN_0/RNN/LSTMCell/W_0" not in found
+    datasets = {name: _dataset_name(name, wrapped=wrapped) for name in shapes}
+    expected = {datasets[name]: _stored_shape(shape) for name, shape in shapes.items()}
+    if mismatch := find_mismatch(expected, found):
+        culprit = vocabulary if mismatch.startswith("embedding has") else options
+        raise ModelError(
+            f"{culprit} contradicts {weights}: {mismatch}{_layer_hint(config, found)}. "
+            "Use the files that were published with these weights."
+        )
+    biases = [name for name in shapes if _is_lstm_bias(name)]
+    if all(_has_exact_bias(source, name, datasets[name]) for name in biases):
+        datasets |= {name: _EXACT_BIASES + name for name in biases}
+        config = replace(config, lstm=replace(config.lstm, forget_bias=0.0))
+    tensors = LazyTensors(
+        shapes,
+        lambda name: source.read(datasets[name]).reshape(shapes[name]),
+        lambda name: f"{weights}: {datasets[name]}",
+    )
+    return replace(outline, config=config, tensors=tensors)
 
 
 def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary: Path) -> None:
@@ -121,13 +163,14 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
             draft.write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
         with atomic_output(weights) as draft, Hdf5Output(draft) as output, output.writing() as file:
             file.attrs[_TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
-            shift = config.lstm.forget_bias - _FORGET_BIAS
             for name in checkpoint.shapes():
                 if name.startswith("softmax."):
                     continue
                 values = checkpoint.tensors[name]
-                if shift and name.startswith(DIRECTIONS) and name.endswith(".bias"):
-                    values = shift_forget_bias(values, shift)
+                if _is_lstm_bias(name) and config.lstm.forget_bias != _FORGET_BIAS:
+                    exact = shift_forget_bias(values, config.lstm.forget_bias)
+                    file[_EXACT_BIASES + name] = exact
+                    values = shift_forget_bias(exact, -_FORGET_BIAS)
                 file[_dataset_name(name)] = values.reshape(_stored_shape(values.shape))
 
 
@@ -142,15 +185,18 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _list_weights(file: h5py.File) -> Shapes:
-    found: Shapes = {}
+def _is_lstm_bias(name: str) -> bool:
+    return name.startswith(DIRECTIONS) and name.endswith(".bias")
 
-    def visit(name: str, node: object) -> None:
-        if isinstance(node, h5py.Dataset) and _WEIGHT_NAMES.match(name):
-            found[name] = node.shape
 
-    file.visititems(visit)
-    return found
+def _has_exact_bias(source: Datasets, name: str, dataset: str) -> bool:
+    """Not if another tool has changed the bias since polyseme wrote both."""
+    if source.shapes.get(_EXACT_BIASES + name) != source.shapes[dataset]:
+        return False
+    exact = source.read(_EXACT_BIASES + name)
+    return exact.dtype == np.float32 and np.array_equal(
+        shift_forget_bias(exact, -_FORGET_BIAS), source.read(dataset)
+    )
 
 
 def _dataset_name(name: str, *, wrapped: bool = True) -> str:
@@ -184,21 +230,19 @@ def _layer_hint(config: Config, found: Shapes) -> str:
     return f" (n_layers is {config.lstm.n_layers}, and the weights have {n_layers} layers)"
 
 
-def _read_lines(path: Path, encoding: str | None = None) -> list[str]:
-    try:
-        return list(TextFile(path, encoding=encoding))
-    except DataError as error:
-        raise ModelError(str(error)) from error
+def read_options(path: Path, found: Shapes, *, always_projects: bool = False) -> Config:
+    """`found` has the datasets of the weights that go with these options, if there are any.
 
-
-def read_options(path: Path, found: Shapes) -> Config:
-    """`found` has the datasets of the weights that go with these options, if there are any."""
+    Where sizes agree, bilm-tf omits a projection and AllenNLP doesn't. So the weights decide, or
+    else `always_projects`.
+    """
+    options = read_json(path, "a model's options")
     try:
-        return _as_config(json.loads("".join(_read_lines(path))), found)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ModelError(
-            f"{path} should hold a model's options, but isn't JSON: {error}."
-        ) from error
+        return _as_config(
+            options,
+            has_projection=always_projects or any(name.endswith("/W_P_0") for name in found),
+            projects_tokens=always_projects or "CNN_proj/W_proj" in found,
+        )
     except KeyError as error:
         raise ModelError(f"{path} should hold a model's options, but lacks {error}.") from error
     except (TypeError, AttributeError) as error:
@@ -212,11 +256,10 @@ def read_options(path: Path, found: Shapes) -> Config:
         ) from error
 
 
-def _as_config(options: dict[str, Any], found: Shapes) -> Config:
-    """Where sizes agree, bilm-tf omits a projection and AllenNLP doesn't: the weights decide."""
+def _as_config(options: dict[str, Any], *, has_projection: bool, projects_tokens: bool) -> Config:
     lstm = options["lstm"]
     dim = lstm["projection_dim"]
-    has_projection = lstm["dim"] > dim or any(name.endswith("/W_P_0") for name in found)
+    has_projection = lstm["dim"] > dim or has_projection
     lstm_config = LstmConfig(
         cell_dim=lstm["dim"],
         projection_dim=dim,
@@ -240,7 +283,7 @@ def _as_config(options: dict[str, Any], found: Shapes) -> Config:
         activation=cnn["activation"],
         max_characters=cnn["max_characters_per_token"],
     )
-    projects = cnn_config.n_filters != dim or "CNN_proj/W_proj" in found
+    projects = cnn_config.n_filters != dim or projects_tokens
     return Config(cnn=cnn_config, lstm=lstm_config, projects_tokens=projects)
 
 
@@ -268,11 +311,6 @@ def _as_options(config: Config) -> dict[str, Any]:
     return options
 
 
-def _read_vocabulary(path: Path | None, weights: Path) -> tuple[str, ...]:
-    if path is None:
-        raise ModelError(
-            f"{weights} reads whole words, so it needs the vocabulary that it was trained with. "
-            "Put that beside it, as vocab.txt."
-        )
-    words = (line.strip() for line in _read_lines(path))
+def read_vocabulary(path: Path) -> tuple[str, ...]:
+    words = (line.strip() for line in read_lines(path))
     return tuple(word for word in words if word != "!!!MAXTERMID")

@@ -1,15 +1,21 @@
 """The bundled model, and published ones, whose publishers' addresses are all untested."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from polyseme.checkpoint.layout import EFML, TF_HUB
+from polyseme.checkpoint.layout import TF_HUB
 
 
 @dataclass(frozen=True)
 class Mirror:
     url: str  # an archive, or a weights file
     options_url: str | None = None
+
+
+@dataclass(frozen=True)
+class SoftmaxMirror:
+    url: str
+    vocabulary_url: str
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,8 @@ class Entry:
     weights_checksum: str | None = None
     options_checksum: str | None = None
     tokenizer: str | None = None
-    unreadable: str | None = None  # what the model is, if that is a format we don't read
+    softmax: tuple[SoftmaxMirror, ...] = ()
+    weights_of: str | None = None  # the entry with which this one shares its download
 
 
 MINI = Entry(
@@ -60,6 +67,22 @@ def _allenai(
     return Entry(name, "English", mirrors, description, megabytes, "unrestricted", *checksums)
 
 
+def _with_softmax(entry: Entry, vocabulary: str, megabytes: int) -> tuple[Entry, Entry]:
+    """A name of its own spares those who only embed a download several times the model's size."""
+    mirrors = tuple(
+        SoftmaxMirror(mirror.url.replace("_weights.", "_softmax_weights."), f"{host}/{vocabulary}")
+        for mirror, host in zip(entry.mirrors, _ALLENAI_HOSTS, strict=True)
+    )
+    return entry, replace(
+        entry,
+        name=f"{entry.name}-softmax",
+        description=f"{entry.name}, to score and suggest",
+        megabytes=megabytes,
+        softmax=mirrors,
+        weights_of=entry.name,
+    )
+
+
 def _contributed(name: str, language: str, text: str, folder: str, *files: str) -> Entry:
     mirrors = tuple(_pair(f"{host}/contributed/{folder}", *files) for host in _ALLENAI_HOSTS)
     return Entry(name, language, mirrors, text)
@@ -77,7 +100,15 @@ def _nlpl(number: int, language: str, description: str = "") -> Entry:
 
 def _many_langs(number: int, language: str) -> Entry:
     mirror = Mirror(f"http://vectors.nlpl.eu/repository/11/{number}.zip")
-    return Entry(f"nlpl-{number}", language, (mirror,), licence="MIT", unreadable=EFML)
+    tokenizer = "zh" if language.startswith("Chinese") else None
+    return Entry(
+        f"nlpl-{number}",
+        language,
+        (mirror,),
+        "ELMoForManyLangs",
+        licence="MIT",
+        tokenizer=tokenizer,
+    )
 
 
 SEQVEC = Entry(
@@ -122,17 +153,25 @@ _ENTRIES = (
     MINI,
     _allenai("small", "2x1024_128_2048cnn_1xhighway", 54, "1 Billion Word"),
     _allenai("medium", "2x2048_256_2048cnn_1xhighway", 112, "1 Billion Word"),
-    _allenai(
-        "original",
-        _ORIGINAL,
-        374,
-        "the paper's model",
-        (
-            "sha256:a6b92b9ccbb13fe489faacd2221c795d4bebe84b75f8aded9d85ea464fa5c994",
-            "sha256:86cb4c1a7e2f25e3867d06810e33ae27fbbd511ac77ca377be5fb7405a7085b1",
+    *_with_softmax(
+        _allenai(
+            "original",
+            _ORIGINAL,
+            374,
+            "the paper's model",
+            (
+                "sha256:a6b92b9ccbb13fe489faacd2221c795d4bebe84b75f8aded9d85ea464fa5c994",
+                "sha256:86cb4c1a7e2f25e3867d06810e33ae27fbbd511ac77ca377be5fb7405a7085b1",
+            ),
         ),
+        "vocab-2016-09-10.txt",
+        2010,
     ),
-    _allenai("5.5b", f"{_ORIGINAL}_5.5B", 374, "Wikipedia and news"),
+    *_with_softmax(
+        _allenai("5.5b", f"{_ORIGINAL}_5.5B", 374, "Wikipedia and news"),
+        f"{_ORIGINAL}_5.5B/tf_checkpoint/vocab-enwiki-news-500000.txt",
+        1400,
+    ),
     _contributed(
         "pubmed",
         "English",
@@ -172,6 +211,12 @@ _ENTRIES = (
     *(_many_langs(*entry) for entry in enumerate(_MANY_LANGS.split(", "), start=136)),
 )
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+
+# AllenAI's English models all have ReLU and clips of 3.
+ALLENAI_OPTIONS = {
+    str(CATALOGUE[name].mirrors[0].options_url).rpartition("/")[2]
+    for name in ("small", "medium", "original", "5.5b")
+}
 
 # Addresses that are refused before anything is downloaded from them.
 FOREIGN_ADDRESSES = {

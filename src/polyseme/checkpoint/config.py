@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from polyseme.text import MARKERS
+
 # For the sizes that no tensor's shape vouches for, far above any real model's.
 _MOST_LAYERS = 1000
 _MOST_CHARACTERS = 10_000
@@ -89,8 +91,14 @@ class Config:
     lstm: LstmConfig
     word_dim: int = 0  # 0 for no word table
     projects_tokens: bool = True  # otherwise the features are the token vector
+    markers: tuple[str, ...] = MARKERS  # the model's own words for begin, end and unknown
+    longest_word: int | None = None  # a word is cut to this before it is looked up in the table
 
     def __post_init__(self) -> None:
+        if list(map(type, self.markers)) != [str] * 3:
+            raise ValueError(f"markers must be three words, got {self.markers!r}")
+        if self.longest_word is not None:
+            _check_count("longest_word", self.longest_word)
         _check_count("word_dim", self.word_dim, 0 if self.cnn else 1)
         _check_flag("projects_tokens", self.projects_tokens)
         if not self.projects_tokens and self.feature_dim != self.lstm.projection_dim:
@@ -104,7 +112,8 @@ class Config:
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
         if cnn := fields["cnn"]:
             cnn = CnnConfig(**{**cnn, "filters": tuple(map(tuple, cnn["filters"]))})
-        return cls(**{**fields, "cnn": cnn, "lstm": LstmConfig(**fields["lstm"])})
+        lstm, markers = LstmConfig(**fields["lstm"]), tuple(fields.get("markers", MARKERS))
+        return cls(**{**fields, "cnn": cnn, "lstm": lstm, "markers": markers})
 
     @property
     def feature_dim(self) -> int:

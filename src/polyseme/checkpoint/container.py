@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polyseme.checkpoint.config import Config
 from polyseme.errors import ModelError
-from polyseme.text import BEGIN, END, TOKENIZERS, UNKNOWN, Speller
+from polyseme.text import MARKERS, TOKENIZERS, Speller
 
 Floats = NDArray[np.float32]
 Shapes = dict[str, tuple[int, ...]]
@@ -46,9 +46,9 @@ class Checkpoint:
     def __post_init__(self) -> None:
         if self.tokenizer not in TOKENIZERS:
             raise ValueError(f"there is no tokenizer called {self.tokenizer!r}")
-        if self.config.word_dim and (missing := {BEGIN, END, UNKNOWN}.difference(self.words)):
+        if self.config.word_dim and (missing := set(self.config.markers).difference(self.words)):
             raise ValueError(f"the vocabulary lacks {' and '.join(sorted(missing))}")
-        if self.vocabulary and (missing := {BEGIN, END, UNKNOWN}.difference(self.vocabulary)):
+        if self.vocabulary and (missing := set(MARKERS).difference(self.vocabulary)):
             raise ValueError(f"the softmax lacks {' and '.join(sorted(missing))}")
 
     def shapes(self) -> Shapes:
@@ -86,8 +86,14 @@ class Checkpoint:
         return sum(math.prod(shape) for shape in self.shapes().values())
 
     def speller(self) -> Speller:
-        max_characters = self.config.cnn.max_characters if self.config.cnn else 0
-        return Speller(max_characters, alphabet=self.alphabet, words=self.words)
+        config = self.config
+        return Speller(
+            config.cnn.max_characters if config.cnn else 0,
+            alphabet=self.alphabet,
+            words=self.words,
+            markers=config.markers,
+            longest_word=config.longest_word,
+        )
 
     def linear(self, name: str) -> Linear:
         return Linear(self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"])
@@ -138,6 +144,8 @@ class LazyTensors(Mapping[str, Floats]):
             raise ModelError(f"{self._describe(name)} holds {stored.dtype}, not real numbers.")
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(stored, dtype=np.float32)
+        if not values.flags.writeable:  # a view of a file's bytes, which PyTorch won't take
+            values = values.copy()
         if not np.isfinite([values.min(), values.max()]).all():
             raise ModelError(
                 f"{self._describe(name)} has values that are not finite (NaN or infinity). "

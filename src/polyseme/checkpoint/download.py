@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from polyseme.checkpoint.archives import unpack
 from polyseme.checkpoint.bilm_tf import is_intact, reads_words
-from polyseme.checkpoint.catalogue import Entry, Mirror
+from polyseme.checkpoint.catalogue import Entry, Mirror, SoftmaxMirror
 from polyseme.checkpoint.layout import (
     HDF5_SUFFIXES,
     companion_name,
@@ -31,8 +31,13 @@ _Fill = Callable[[Path], object]
 
 _TIMEOUT_SECONDS = 30
 _LOCAL_COPY = (
-    "To use a local copy, put its weights (.hdf5) and options.json in a folder, "
-    "and give that folder as the model."
+    "To use a local copy, give its archive as the model, or a folder with its files: "
+    "the weights (.hdf5) and options.json, say."
+)
+_OTHER_FORMATS = (
+    *("*encoder.pkl", "*token_embedder.pkl", "*.dic", "*.json"),  # ELMoForManyLangs
+    *("*.index", "*.data-?????-of-?????", "*checkpoint"),  # TensorFlow
+    *("*weights.th", "*options_file"),  # AllenNLP
 )
 
 
@@ -71,7 +76,21 @@ def fetch_entry(entry: Entry, progress: OnProgress) -> Path:
             if path and checksum and not checksum_matches(path, checksum):
                 raise ModelError(f"{mirror.url}: {path.name} fails its checksum ({checksum})")
 
-    return _cached(entry.name, [partial(fill, mirror) for mirror in entry.mirrors])
+    ways = [partial(fill, mirror) for mirror in entry.mirrors]
+    return _cached(entry.weights_of or entry.name, ways)
+
+
+def fetch_softmax(entry: Entry, progress: OnProgress) -> Path:
+    """An entry's softmax file, with its vocabulary beside it."""
+    name = "softmax_weights.hdf5"
+
+    def fill(mirror: SoftmaxMirror, folder: Path) -> None:
+        _download(mirror.vocabulary_url, folder / "vocab.txt", progress)
+        _download(mirror.url, folder / name, progress)
+        if not is_intact(folder / name):
+            raise ModelError(f"{mirror.url}: the softmax is truncated or damaged")
+
+    return _cached(entry.name, [partial(fill, mirror) for mirror in entry.softmax]) / name
 
 
 def fetch_model(url: str, progress: OnProgress) -> Path:
@@ -112,8 +131,13 @@ def fetch_from_hub(name: str) -> Path:
     prefix = f"{folder}/" if folder else ""
     models = [inner] if is_file else [f"{prefix}*{s}" for s in (".safetensors", *HDF5_SUFFIXES)]
     beside = [f"{prefix}*{pattern}" for pattern in ("options*.json", "vocab*.txt*", "module.pb")]
+    fetch = partial(snapshot_download, repository, revision=revision)
     try:
-        snapshot = snapshot_download(repository, revision=revision, allow_patterns=models + beside)
+        snapshot = fetch(allow_patterns=models + beside)
+        # Only now, as a training checkpoint is far larger than the weights dumped from it.
+        suffixes = {path.suffix.lower() for path in Path(snapshot, folder).rglob("*")}
+        if not is_file and suffixes.isdisjoint((".safetensors", *HDF5_SUFFIXES)):
+            fetch(allow_patterns=[prefix + pattern for pattern in _OTHER_FORMATS])
     except Exception as error:  # its own errors, and those of whichever HTTP library it uses
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(f"Can't download {name}: {reason}\n{_LOCAL_COPY}") from error

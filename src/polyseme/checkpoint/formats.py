@@ -9,20 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from polyseme.checkpoint import download
+from polyseme.checkpoint.allennlp_archive import open_allennlp
 from polyseme.checkpoint.archives import unpack
-from polyseme.checkpoint.bilm_tf import open_hdf5, write_hdf5
-from polyseme.checkpoint.catalogue import BUNDLED, CATALOGUE, FOREIGN_ADDRESSES, MINI, SEQVEC
+from polyseme.checkpoint.bilm_tf import Datasets, assemble, open_datasets, write_hdf5
+from polyseme.checkpoint.catalogue import BUNDLED, CATALOGUE, FOREIGN_ADDRESSES, MINI, SEQVEC, Entry
 from polyseme.checkpoint.container import Checkpoint
 from polyseme.checkpoint.layout import (
     HDF5_SUFFIXES,
     MODEL_FILE,
-    file_kind,
     find_companion,
+    find_index,
     find_weights,
+    local_path,
+    model_kind,
     place_companion,
     refuse,
 )
+from polyseme.checkpoint.many_langs import open_many_langs
+from polyseme.checkpoint.softmax import add_softmax
 from polyseme.checkpoint.stored import open_stored, write_checkpoint
+from polyseme.checkpoint.tf_checkpoint import open_variables
 from polyseme.errors import ModelError, UsageError, check_choice
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
@@ -47,28 +53,37 @@ def open_checkpoint(
             raise UsageError(f"{name} must be a name or a path, got {value!r:.60}.")
     model = BUNDLED if model is None else model
     with ExitStack() as stack:
-        path, tokenizer = _locate(model, progress)
+        path, entry = _locate(model, progress)
         try:
             weights = _weights_in(path, model, stack)
-            kind = file_kind(weights)
+            kind = model_kind(weights)
         except OSError as error:
             raise ModelError(f"Can't read {model}: {error.strerror or error}.") from error
+        if kind == "safetensors" and options is not None:
+            raise UsageError(f"{model} has its options inside it, so leave out --options.")
+        options_file = None if options is None else _locate_options(options, progress)
         if kind == "safetensors":
-            if options is not None:
-                raise UsageError(f"{model} has its options inside it, so leave out --options.")
             checkpoint = stack.enter_context(open_stored(weights))
-        elif kind == "hdf5":
-            options_file = _locate_options(weights, options, model, progress)
-            vocabulary = find_companion(weights, "vocab", ".txt")
-            checkpoint = stack.enter_context(open_hdf5(weights, options_file, vocabulary))
-            if checkpoint.tokenizer == "words" and _is_seqvec(weights, options_file):
-                tokenizer = SEQVEC.tokenizer
+        elif kind == "many-langs":
+            checkpoint = stack.enter_context(open_many_langs(weights.parent, options_file))
+        elif kind == "allennlp":
+            checkpoint = stack.enter_context(open_allennlp(weights, options_file))
+        elif kind in ("hdf5", "tensorflow"):
+            source = (
+                stack.enter_context(open_datasets(weights))
+                if kind == "hdf5"
+                else open_variables(weights)
+            )
+            checkpoint = _from_bilm_tf(source, options_file, model)
+            fetched = download.fetch_softmax(entry, progress) if entry and entry.softmax else None
+            checkpoint = add_softmax(checkpoint, source, fetched, stack)
         else:
             raise ModelError(
                 f"{weights} is not a model: it is neither HDF5, safetensors, zip nor tar. "
                 "Give the weights, or their folder. If these should be the weights, they are "
                 "damaged, or a Git LFS pointer: fetch them again."
             )
+        tokenizer = entry and entry.tokenizer
         yield replace(checkpoint, tokenizer=tokenizer) if tokenizer else checkpoint
 
 
@@ -119,11 +134,11 @@ def convert(
     return path
 
 
-def _locate(model: StrPath, progress: OnProgress) -> tuple[Path, str | None]:
-    """A local file or folder, and the model's tokeniser if the catalogue knows it."""
+def _locate(model: StrPath, progress: OnProgress) -> tuple[Path, Entry | None]:
+    """A local file or folder, and the model's entry if it comes from the catalogue."""
     name = os.fspath(model)
-    if name and os.path.exists(local := os.path.expanduser(name)):
-        return Path(local), None
+    if local := local_path(name):
+        return local, None
     for address, kind in FOREIGN_ADDRESSES.items():
         if address in name:
             raise refuse(name, kind)
@@ -132,9 +147,7 @@ def _locate(model: StrPath, progress: OnProgress) -> tuple[Path, str | None]:
     if name.startswith("hf:"):
         return download.fetch_from_hub(name), None
     if isinstance(model, str) and (entry := CATALOGUE.get(name.lower())):
-        if entry.unreadable:
-            raise refuse(name, entry.unreadable)
-        return BUNDLED if entry is MINI else download.fetch_entry(entry, progress), entry.tokenizer
+        return BUNDLED if entry is MINI else download.fetch_entry(entry, progress), entry
     similar = difflib.get_close_matches(name.lower(), CATALOGUE, n=1)
     raise ModelError(
         f"There is no file, folder or published model called {name!r}. "
@@ -144,26 +157,42 @@ def _locate(model: StrPath, progress: OnProgress) -> tuple[Path, str | None]:
 
 
 def _weights_in(path: Path, model: StrPath, stack: ExitStack) -> Path:
-    if not path.is_dir() and file_kind(path) in ("zip", "tar"):
+    if path.is_dir():
+        return find_weights(path, name=model)
+    if model_kind(path) in ("zip", "tar"):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="polyseme-")))
         unpack(path, folder, name=model)
-        path = folder
-    return find_weights(path, name=model) if path.is_dir() else path
+        stack.enter_context(_naming(folder, model))
+        return find_weights(folder, name=model)
+    return (path.name == "checkpoint" and find_index(path.parent)) or path
 
 
-def _locate_options(
-    weights: Path, options: StrPath | None, model: StrPath, progress: OnProgress
-) -> Path:
-    if options is None:
-        if found := find_companion(weights, "options", ".json"):
-            return found
+@contextmanager
+def _naming(folder: Path, archive: StrPath) -> Iterator[None]:
+    """Errors name the archive, since the folder that it was unpacked into is about to go."""
+    try:
+        yield
+    except ModelError as error:
+        error.args = (str(error).replace(str(folder), os.fspath(archive)),)
+        raise
+
+
+def _locate_options(options: StrPath, progress: OnProgress) -> Path:
+    if download.is_url(name := os.fspath(options)):
+        return download.fetch_options(name, progress)
+    return Path(name).expanduser()
+
+
+def _from_bilm_tf(source: Datasets, options: Path | None, model: StrPath) -> Checkpoint:
+    if not (options := options or find_companion(source.path, "options", ".json")):
         raise ModelError(
             f"Can't tell which options go with {model}. Put them beside the weights as "
             "options.json, or name their file with --options."
         )
-    if download.is_url(name := os.fspath(options)):
-        return download.fetch_options(name, progress)
-    return Path(name).expanduser()
+    checkpoint = assemble(source, options, find_companion(source.path, "vocab", ".txt"))
+    if SEQVEC.tokenizer and checkpoint.tokenizer == "words" and _is_seqvec(source.path, options):
+        return replace(checkpoint, tokenizer=SEQVEC.tokenizer)
+    return checkpoint
 
 
 def _is_seqvec(weights: Path, options: Path) -> bool:

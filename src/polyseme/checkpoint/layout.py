@@ -1,23 +1,25 @@
 """Which file of a model's folder is which."""
 
+import glob
+import os
+import re
+from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Literal
 
-from polyseme.checkpoint.bilm_tf import holds_weights
+from polyseme.checkpoint.bilm_tf import holds_only_softmax, holds_weights, is_intact
+from polyseme.checkpoint.many_langs import WEIGHT_FILES
+from polyseme.checkpoint.tf_checkpoint import newest_index
 from polyseme.errors import ModelError, warn
+from polyseme.files import format_suffix
 
 HDF5_SUFFIXES = (".hdf5", ".h5")
 MODEL_FILE = "model.safetensors"
 TRAINING_FILE = "training.safetensors"  # lies beside the model in a run's folder
 
 TF_HUB = "a TensorFlow Hub module"
-EFML = "an ELMoForManyLangs model"
-_FOREIGN_FILES = {
-    "tfhub_module.pb": TF_HUB,
-    "saved_model.pb": TF_HUB,
-    "encoder.pkl": EFML,
-    "*ckpt*.index": "a TensorFlow training checkpoint",
-}
+_TF_HUB_FILES = ("tfhub_module.pb", "saved_model.pb")
+_ALLENNLP_FILES = ("weights.th", "best.th")  # in an archive, and in the folder of a run
 
 
 def refuse(model: object, kind: str) -> ModelError:
@@ -25,6 +27,22 @@ def refuse(model: object, kind: str) -> ModelError:
         f"{model} is {kind}, which polyseme can't read. It reads bilm-tf's weights (.hdf5) with "
         "their options.json; `polyseme models` lists published ones."
     )
+
+
+def local_path(name: str) -> Path | None:
+    """The file or folder of this name. Any way to name a TensorFlow checkpoint gives its index."""
+    path = os.path.expanduser(name)
+    prefix = re.sub(r"\.(meta|data-[0-9]+-of-[0-9]+)$", "", path)
+    if not os.path.isdir(path) and _is_index(index := Path(f"{prefix}.index")):
+        return index
+    return Path(path) if os.path.exists(path) else None
+
+
+def model_kind(path: Path) -> str | None:
+    """As `file_kind`, but some formats go by name: a state dict is a zip too."""
+    if path.name in WEIGHT_FILES:
+        return "many-langs"
+    return {".index": "tensorflow", ".th": "allennlp"}.get(path.suffix) or file_kind(path)
 
 
 def file_kind(path: Path) -> Literal["hdf5", "safetensors", "zip", "tar"] | None:
@@ -51,10 +69,8 @@ def find_weights(folder: Path, *, name: object) -> Path:
         ours = [
             path for path in files if path.suffix == ".safetensors" and path.name != TRAINING_FILE
         ]
-        theirs = [
-            path for path in files if path.suffix.lower() in HDF5_SUFFIXES and holds_weights(path)
-        ]
-        found = ours or theirs
+        theirs = [path for path in files if _is_hdf5_model(path)]
+        found = ours or theirs or _other_models(files, name)
         if len(found) == 1:
             if ours and theirs:
                 warn(f"{name} holds both {ours[0].name} and {theirs[0].name}. Using the first.")
@@ -62,10 +78,71 @@ def find_weights(folder: Path, *, name: object) -> Path:
         if found:
             names = ", ".join(str(path.relative_to(folder)) for path in found)
             raise ModelError(f"{name} holds several models ({names}). Give the path of one.")
-        for pattern, kind in _FOREIGN_FILES.items():
-            if any(path.match(pattern) for path in files):
-                raise refuse(name, kind)
-    raise ModelError(f"{name} holds no model: expected an .hdf5 file, or a .safetensors file.")
+    raise ModelError(
+        f"{name} holds no model: expected an .hdf5 or .safetensors file, a TensorFlow checkpoint's "
+        ".index, ELMoForManyLangs's encoder.pkl or AllenNLP's weights.th."
+    )
+
+
+def _other_models(files: list[Path], name: object) -> list[Path]:
+    """A file that stands for each model of several files."""
+    if any(path.name in _TF_HUB_FILES for path in files):
+        raise refuse(name, TF_HUB)
+    found = []
+    for folder, group in groupby(files, key=lambda path: path.parent):
+        beside = {path.name: path for path in group}
+        if index := find_index(folder):
+            found.append(index)
+        for names in (WEIGHT_FILES, _ALLENNLP_FILES):
+            found += [beside[file] for file in names if file in beside][:1]
+    return found
+
+
+def find_index(folder: Path) -> Path | None:
+    """The index of a folder's newest TensorFlow checkpoint."""
+    indexes = sorted(filter(_is_index, folder.glob("[!.]*.index")))
+    return newest_index(indexes) if indexes else None
+
+
+def _is_index(path: Path) -> bool:
+    """Other programs use the suffix too."""
+    shards = f"{glob.escape(path.stem)}.data-*"
+    return os.path.isfile(path) and ("ckpt" in path.name or any(path.parent.glob(shards)))
+
+
+def _is_hdf5_model(path: Path) -> bool:
+    return path.suffix.lower() in HDF5_SUFFIXES and holds_weights(path) and not _is_softmax(path)
+
+
+def _is_softmax(path: Path) -> bool:
+    """A damaged file goes by its name alone."""
+    if "softmax" not in path.name.lower() or path.suffix.lower() not in HDF5_SUFFIXES:
+        return False
+    return not is_intact(path) or holds_only_softmax(path)
+
+
+def find_softmax(weights: Path) -> Path | None:
+    """`x_softmax_weights.hdf5` for `x_weights.hdf5`, or the only softmax beside the only model."""
+    if (own := weights.with_name(companion_name(weights, "softmax_weights", ".hdf5"))).is_file():
+        return own
+    beside = [path for path in weights.parent.glob("[!.]*") if path.name != weights.name]
+    found = list(filter(_is_softmax, beside))
+    if len(found) != 1 or any(map(_is_hdf5_model, beside)):
+        return None
+    if "_weights" in weights.name and "_softmax_weights" in found[0].name:
+        warn(f"Using {found[0].name} with {weights.name}, though it is named for other weights.")
+    return found[0]
+
+
+def find_vocabularies(weights: Path) -> list[Path]:
+    """The vocabulary named for these weights, or else all that lie beside them."""
+    if found := find_companion(weights, "vocab", ".txt"):
+        return [found]
+    return sorted(
+        path
+        for path in weights.parent.glob("*vocab*")
+        if path.is_file() and not path.name.startswith(".") and format_suffix(path) == ".txt"
+    )
 
 
 def companion_name(weights: PurePath, role: str, suffix: str) -> str:

@@ -26,7 +26,7 @@ def models(as_json: shared.AsJson = False) -> None:
             "language": entry.language,
             "megabytes": entry.megabytes,
             "licence": entry.licence,
-            "notes": f"not readable: {entry.unreadable}" if entry.unreadable else entry.description,
+            "notes": entry.description,
         }
         for entry in CATALOGUE.values()
     ]

@@ -20,7 +20,7 @@ from polyseme.engine import PRECISIONS, BackEnd, Engine
 from polyseme.errors import ModelError, UsageError, check_choice, check_number, import_extra
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
-from polyseme.text import Sentence, Token, Tokenizer, TokenizerChoice, as_words
+from polyseme.text import Sentence, Token, Tokenizer, TokenizerChoice, as_words, quote_markers
 
 _DEVICES = re.compile(r"cpu|cuda(:[0-9]+)?|torch-cpu")
 
@@ -213,13 +213,15 @@ class Embedder:
         return [sentence.split() for sentence in automatic.TEXT]
 
     def _read(self, sentences: Iterable[Sentence]) -> Iterator[Words]:
-        return as_words(sentences, self._tokenizer)
+        markers = self._engine.config.markers
+        return (quote_markers(words, markers) for words in as_words(sentences, self._tokenizer))
 
     def _scorer(self) -> Scorer:
         if self._engine.softmax is None:
             raise ModelError(
                 "This model has no softmax, so it gives vectors but can't score or suggest words. "
-                "bilm-tf's weights files leave the softmax out. `polyseme pretrain CORPUS --from "
-                "MODEL` trains a new one."
+                "bilm-tf's weights files leave it out: put its softmax_weights.hdf5 and vocab.txt "
+                "beside them, or use the training checkpoint with its vocab.txt, or a name that "
+                "ends in -softmax. `polyseme pretrain CORPUS --from MODEL` trains a new one."
             )
         return Scorer(self._batcher, self._engine.softmax, self.n_layers)

@@ -6,6 +6,7 @@ from functools import partial
 
 from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.fingerprint import fingerprint
+from polyseme.checkpoint.layout import local_path
 from polyseme.embedder.embedder import Embedder, check_running, start_back_end
 from polyseme.errors import ModelError
 from polyseme.files import StrPath
@@ -70,7 +71,7 @@ class BilmRecord:
     ) -> "BilmRecord":
         """The same biLM in another place. With no `model`, it is where it was."""
         if model is None:
-            if self.model and os.path.isabs(self.model) and not os.path.exists(self.model):
+            if self.model and os.path.isabs(self.model) and not local_path(self.model):
                 raise ModelError(
                     f"This was trained with the biLM at {self.model}, which isn't there now. "
                     f"Name its new place with {flag}."
@@ -84,5 +85,5 @@ def as_place(path: StrPath | None) -> str | None:
 
 
 def _anchored(place: str | None) -> str | None:
-    is_local = place and os.path.exists(os.path.expanduser(place))
+    is_local = place and local_path(place)
     return os.path.abspath(os.path.expanduser(place)) if place and is_local else place

@@ -46,9 +46,15 @@ def format_suffix(path: StrPath) -> str:
 
 
 class TextFile:
-    """The lines of a file, or of stdin if `path` is `-`. Every kind of line end becomes `\\n`."""
+    """The lines of a file, or of stdin if `path` is `-`. Every kind of line end becomes `\\n`.
 
-    def __init__(self, path: StrPath, *, encoding: str | None = None) -> None:
+    With `verbatim`, NUL is a character like any other, and so is U+FEFF after the first line.
+    """
+
+    def __init__(
+        self, path: StrPath, *, encoding: str | None = None, verbatim: bool = False
+    ) -> None:
+        self._verbatim = verbatim
         self._path = None if os.fspath(path) == "-" else Path(path)
         self._encoding = encoding
         self._sample: _Replay | None = None
@@ -61,10 +67,11 @@ class TextFile:
             with ExitStack() as stack:
                 text = self._open(stack)
                 for line in text:
-                    if "\0" in line:
+                    if "\0" in line and not self._verbatim:
                         raise self._binary()
                     n_lines += 1
-                    yield line.removeprefix("\ufeff")  # joined files have a BOM further down
+                    # Joined files have a BOM further down.
+                    yield line if self._verbatim and n_lines > 1 else line.removeprefix("\ufeff")
         except UnicodeError as error:
             # Text is decoded a block at a time, so count the block's lines up to the fault.
             if isinstance(error, UnicodeDecodeError):

@@ -14,7 +14,16 @@ from polyseme.errors import UsageError
 from polyseme.files import StrPath
 from polyseme.nn.encoder import TokenEncoder
 from polyseme.nn.recurrence import BiLstm, LstmState, Steps
-from polyseme.text import BEGIN, END, Batch, Sentence, Tokenizer, TokenizerChoice, as_words
+from polyseme.text import (
+    BEGIN,
+    END,
+    Batch,
+    Sentence,
+    Tokenizer,
+    TokenizerChoice,
+    as_words,
+    quote_markers,
+)
 
 
 class Inputs(NamedTuple):
@@ -82,7 +91,8 @@ class BiLM(nn.Module):
 
     def prepare(self, sentences: Iterable[Sentence]) -> Inputs:
         """Strings are tokenised, and lists of tokens taken as they are."""
-        batch = Batch.of([[BEGIN, *words, END] for words in as_words(sentences, self._tokenizer)])
+        rows, markers = as_words(sentences, self._tokenizer), self.config.markers
+        batch = Batch.of([[BEGIN, *quote_markers(words, markers), END] for words in rows])
         if not batch.n_rows:
             raise UsageError("A batch needs at least one sentence.")
         lengths = torch.from_numpy(batch.offsets).diff()

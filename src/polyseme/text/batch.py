@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 BEGIN = "<S>"
 END = "</S>"
 UNKNOWN = "<UNK>"
+MARKERS = (BEGIN, END, UNKNOWN)
 
 
 @dataclass(frozen=True)

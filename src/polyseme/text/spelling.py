@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.text.batch import BEGIN, END, UNKNOWN
+from polyseme.text.batch import BEGIN, END, MARKERS
+
+_QUOTED = {marker: f"\udfff{marker}" for marker in (BEGIN, END)}  # no text has a lone surrogate
+
+
+def quote_markers(words: list[str], markers: tuple[str, ...]) -> list[str]:
+    """For a model with `markers` of its own, `<S>` in a text is a word like any other. This keeps
+    it apart from the `BEGIN` that is put around the text."""
+    return words if markers == MARKERS else [_QUOTED.get(word, word) for word in words]
 
 
 class Spellings(NamedTuple):
@@ -21,19 +29,30 @@ class Speller:
     The character table has a row for each of the 256 bytes of UTF-8, or else for each code point
     of `alphabet`. Then come: begin and end of sentence, begin and end of word, padding and, with an
     alphabet, unknown. `max_characters` is 0 for a model that reads no characters.
+    `markers` and `longest_word` are those of the model's config.
     """
 
     def __init__(
-        self, max_characters: int, *, alphabet: Sequence[str] = (), words: Sequence[str] = ()
+        self,
+        max_characters: int,
+        *,
+        alphabet: Sequence[str] = (),
+        words: Sequence[str] = (),
+        markers: tuple[str, ...] = MARKERS,
+        longest_word: int | None = None,
     ) -> None:
+        begin, end, self._unknown_word = markers
+        self._own_forms = {BEGIN: begin, END: end} | {new: old for old, new in _QUOTED.items()}
+        self._longest_word = longest_word or (max_characters - 2 if alphabet else None)
         self._max_characters = max_characters
         self._letter_ids = {letter: row for row, letter in enumerate(alphabet)}
         self._word_ids = {word: row for row, word in enumerate(words)}
         first = len(alphabet) or 256
-        self._markers = {BEGIN: [first], END: [first + 1]}
+        self._markers = {begin: [first], end: [first + 1]}
         self._begin_word, self._end_word, self.padding, self._unknown = range(first + 2, first + 6)
 
     def __call__(self, words: Sequence[str]) -> Spellings:
+        words = [self._own_forms.get(word, word) for word in words]
         return Spellings(*self._spell(words), self._look_up(words))
 
     def _spell(self, words: Sequence[str]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -58,8 +77,7 @@ class Speller:
     def _look_up(self, words: Sequence[str]) -> NDArray[np.int32]:
         if not self._word_ids:
             return np.zeros(0, dtype=np.int32)
-        if self._letter_ids:  # such models cut a word before they look it up
-            room = self._max_characters - 2
+        if room := self._longest_word:
             words = [word if word in self._markers else word[:room] for word in words]
-        unknown = self._word_ids[UNKNOWN]
+        unknown = self._word_ids[self._unknown_word]
         return np.array([self._word_ids.get(word, unknown) for word in words], dtype=np.int32)

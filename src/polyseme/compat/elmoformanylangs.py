@@ -1,0 +1,88 @@
+"""ELMoForManyLangs's `Embedder`, on the native engine and with no PyTorch."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from types import SimpleNamespace
+
+import numpy as np
+
+from polyseme.checkpoint import Floats, State, open_checkpoint
+from polyseme.checkpoint.many_langs import as_settings
+from polyseme.engine import Engine
+from polyseme.errors import UsageError, check_number
+from polyseme.files import StrPath
+from polyseme.text import BEGIN, END, Batch, Tokenizer, as_words, quote_markers
+
+__all__ = ["Embedder"]
+
+_AVERAGE, _ALL = -1, -2
+
+
+class Embedder:
+    """Like the original, it carries its state from batch to batch and from call to call.
+
+    Sentences are batched by falling length, and each row of a batch goes on from where that row
+    last ended. The original shuffles its batches; here they stay in order, so a run repeats.
+
+    Args:
+        model_dir: anything that `polyseme.load` takes.
+    """
+
+    use_cuda = False
+
+    def __init__(self, model_dir: StrPath, batch_size: int = 64) -> None:
+        check_number("batch_size", batch_size, whole=True)
+        self.model_dir, self.batch_size = model_dir, batch_size
+        with open_checkpoint(model_dir) as checkpoint:
+            self._engine = Engine(checkpoint)
+        self.config = as_settings(self._engine.config)
+        self.reset_states()
+        # The path by which the original's users reach it.
+        self.model = SimpleNamespace(encoder=SimpleNamespace(reset_states=self.reset_states))
+
+    def reset_states(self) -> None:
+        """Start the next batch from zeros."""
+        self._state = State.zeros(self._engine.config.lstm, 0)
+
+    def sents2elmo(self, sents: Iterable[Iterable[str]], output_layer: int = -1) -> list[Floats]:
+        """An array for each sentence. A sentence that is a string is read letter by letter.
+
+        Args:
+            output_layer: a layer's index, or -1 for the mean of all, gives (n_tokens, dim).
+                -2 gives (n_layers + 1, n_tokens, dim).
+        """
+        config = self._engine.config
+        top = config.lstm.n_layers
+        if not (isinstance(output_layer, Integral) and _ALL <= int(output_layer) <= top):
+            raise UsageError(
+                f"output_layer must be a layer from 0 to {top}, -1 for their mean or -2 for all; "
+                f"got {output_layer!r}."
+            )
+        rows = [
+            [BEGIN, *quote_markers(words, config.markers), END]
+            for words in as_words(sents, Tokenizer(list))
+        ]
+        order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        results: dict[int, Floats] = {}
+        for start in range(0, len(order), self.batch_size):
+            indices = order[start : start + self.batch_size]
+            found = self._run([rows[index] for index in indices])
+            for index, layers in zip(indices, found, strict=True):
+                results[index] = _select(layers[:, 1:-1], output_layer)
+        return [results[index] for index in range(len(rows))]
+
+    def _run(self, rows: list[list[str]]) -> list[Floats]:
+        batch = Batch.of(rows)
+        if (n_new := len(rows) - self._state.cells.shape[2]) > 0:
+            new = State.zeros(self._engine.config.lstm, n_new)
+            pairs = zip(self._state, new, strict=True)
+            self._state = State(*(np.concatenate(pair, axis=2) for pair in pairs))
+        layers, last = self._engine.run(batch, self._state.rows(range(len(rows))))
+        self._state.cells[:, :, : len(rows)], self._state.hidden[:, :, : len(rows)] = last
+        return np.split(layers, batch.offsets[1:-1], axis=1)
+
+
+def _select(layers: Floats, output_layer: int) -> Floats:
+    if output_layer == _AVERAGE:
+        return np.asarray(layers.mean(axis=0))
+    return np.array(layers if output_layer == _ALL else layers[output_layer], order="C")
