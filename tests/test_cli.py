@@ -32,7 +32,7 @@ def test_version(command):
 
 def test_models(command):
     rows = {row["name"]: row for row in json.loads(command("models", "--json").stdout)}
-    assert len(rows) == 1 + 4 + 7 + 7 + 1 + 12 + 44
+    assert len(rows) == 1 + 6 + 7 + 7 + 1 + 12 + 44
     assert (rows["original"]["megabytes"], rows["german"]["licence"]) == (374, "BSD-2-Clause")
     assert rows["nlpl-179"]["language"] == "Chinese (traditional)"
     assert "seqvec proteins 360 MIT" in " ".join(command("models").stdout.split())

@@ -176,6 +176,15 @@ def test_the_wrong_vocabulary(run, words, message):
         polyseme.load(run)
 
 
+@pytest.mark.parametrize(
+    ("lines", "words"), [([*VOCABULARY, "", " "], VOCABULARY), ([*MARKERS, "", *"abc"],) * 2]
+)
+def test_a_blank_line_is_a_word_only_if_training_counted_it(run, lines, words):
+    write_vocabulary(run / "vocab.txt", lines)
+    with open_checkpoint(run) as checkpoint:
+        assert list(checkpoint.vocabulary) == words
+
+
 def test_a_dump_takes_the_softmax_of_its_own_step_only(run, variables, tiny):
     expected = polyseme.load(run).score(SENTENCES)
     shutil.copy(tiny / "weights.hdf5", run)
@@ -204,13 +213,15 @@ def test_published_softmax_files(run, tiny_copy, weights, softmax):
     assert_close(polyseme.load(tiny_copy).score(SENTENCES), polyseme.load(run).score(SENTENCES), 0)
 
 
-def test_another_models_softmax_is_left_alone(tiny_copy):
-    for name in "ab":
-        shutil.copy(tiny_copy / "weights.hdf5", tiny_copy / f"{name}_weights.hdf5")
+@pytest.mark.parametrize("names", [["b_weights.hdf5"], ["weights.hdf5", "a_weights.hdf5"]])
+def test_another_models_softmax_is_left_alone(tiny, tiny_copy, names):
+    (tiny_copy / "weights.hdf5").unlink()
+    for name in names:
+        shutil.copy(tiny / "weights.hdf5", tiny_copy / name)
     write_softmax(tiny_copy / "a_softmax_weights.hdf5", n_words=len(VOCABULARY), dim=16)
     write_vocabulary(tiny_copy / "vocab.txt")
     with pytest.raises(ModelError, match="no softmax"):
-        polyseme.load(tiny_copy / "b_weights.hdf5").score(SENTENCES)
+        polyseme.load(tiny_copy / names[0]).score(SENTENCES)
 
 
 def test_a_softmax_that_is_too_narrow_or_truncated(tiny_copy):

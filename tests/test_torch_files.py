@@ -106,7 +106,7 @@ def test_a_pickle_imports_nothing(monkeypatch, tmp_path):
 def test_a_file_cut_anywhere_is_named(save):
     save({"a": torch.ones(50), "b": torch.ones(3)})
     content = PATH.read_bytes()
-    for size in (*range(0, len(content), 23), len(content) - 1):
+    for size in (*range(0, len(content), 7), len(content) - 1):
         PATH.write_bytes(content[:size])
         with pytest.raises(ModelError, match=r"state\.pkl is truncated"):
             read()

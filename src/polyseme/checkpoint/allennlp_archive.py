@@ -107,8 +107,8 @@ def _find_options(weights: Path) -> Path | None:
             return path
     if not any(PureWindowsPath(name).name in ALLENAI_OPTIONS for name in named):
         warn(
-            f"Can't find the options of the ELMo in {weights} ({', '.join(named) or 'none named'})."
-            " Assuming ReLU and clips of 3. If that is wrong, name them with --options."
+            f"Can't find the ELMo's options ({', '.join(named) or 'no config.json names them'}). "
+            "Assuming ReLU and clips of 3. If that is wrong, name them with --options."
         )
     return None
 

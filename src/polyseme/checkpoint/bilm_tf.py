@@ -51,6 +51,9 @@ class Datasets(NamedTuple):
     read: Callable[[str], NDArray[Any]]
     tokenizer: str = "words"
 
+    def n_rows(self, name: str) -> int:
+        return (self.shapes.get(name) or (0,))[0]
+
 
 def holds_weights(path: Path) -> bool:
     """Tells a model from the embeddings and softmax files that often lie beside it."""
@@ -116,7 +119,9 @@ def assemble(source: Datasets, options: Path, vocabulary: Path | None) -> Checkp
             f"{weights} reads whole words, so it needs the vocabulary that it was trained with. "
             "Put that beside it, as vocab.txt."
         )
-    words = read_vocabulary(vocabulary) if config.word_dim and vocabulary else ()
+    words: tuple[str, ...] = ()
+    if config.word_dim and vocabulary:
+        words = read_vocabulary(vocabulary, source.n_rows("embedding"))
     try:
         outline = Checkpoint(config=config, tensors={}, words=words, tokenizer=source.tokenizer)
     except ValueError as error:
@@ -311,6 +316,9 @@ def _as_options(config: Config) -> dict[str, Any]:
     return options
 
 
-def read_vocabulary(path: Path) -> tuple[str, ...]:
-    words = (line.strip() for line in read_lines(path))
-    return tuple(word for word in words if word != "!!!MAXTERMID")
+def read_vocabulary(path: Path, n_words: int) -> tuple[str, ...]:
+    """bilm-tf gives a blank line an id, so it is dropped only if that leaves `n_words`."""
+    lines = (line.strip() for line in read_lines(path))
+    words = tuple(word for word in lines if word != "!!!MAXTERMID")
+    filled = tuple(filter(None, words))
+    return filled if len(filled) == n_words else words

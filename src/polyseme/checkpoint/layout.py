@@ -129,9 +129,8 @@ def find_softmax(weights: Path) -> Path | None:
     found = list(filter(_is_softmax, beside))
     if len(found) != 1 or any(map(_is_hdf5_model, beside)):
         return None
-    if "_weights" in weights.name and "_softmax_weights" in found[0].name:
-        warn(f"Using {found[0].name} with {weights.name}, though it is named for other weights.")
-    return found[0]
+    is_for_others = "_weights" in weights.name and "_softmax_weights" in found[0].name
+    return None if is_for_others else found[0]
 
 
 def find_vocabularies(weights: Path) -> list[Path]:

@@ -165,7 +165,7 @@ def _find_config(folder: Path) -> Path | None:
         return path
     if PureWindowsPath(named).name not in _USUAL_CONFIGS:
         warn(
-            f"Can't find the config of {folder} ({named or 'config.json names none'}). Assuming "
+            f"Can't find the model's config ({named or 'config.json names none'}). Assuming "
             "ReLU, clips of 3 and 50 characters a token. If that is wrong, name it with --options."
         )
     return None

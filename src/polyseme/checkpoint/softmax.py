@@ -48,11 +48,11 @@ def _same_step(weights: Datasets, variables: Datasets) -> bool:
 def _with_softmax(model: Checkpoint, source: Datasets) -> Checkpoint:
     if not (vocabularies := find_vocabularies(source.path)):
         warn(
-            f"{source.path} has a softmax but no vocabulary, so the model gives only vectors. To "
+            f"{source.path.name} has a softmax but no vocabulary, so it gives only vectors. To "
             "score or suggest words, put the vocabulary of its training beside it, as vocab.txt."
         )
         return model
-    n_words = (source.shapes.get("softmax/W") or (0,))[0]
+    n_words = source.n_rows("softmax/W")
     expected = {"softmax/W": (n_words, model.config.lstm.projection_dim), "softmax/b": (n_words,)}
     found = {name: shape for name, shape in source.shapes.items() if name in expected}
     if mismatch := find_mismatch(expected, found):
@@ -76,7 +76,7 @@ def _with_softmax(model: Checkpoint, source: Datasets) -> Checkpoint:
 
 def _choose(paths: Sequence[Path], n_words: int, softmax: Path) -> tuple[Path, tuple[str, ...]]:
     """Of several vocabularies, the one of the right length."""
-    lists = {path: read_vocabulary(path) for path in paths}
+    lists = {path: read_vocabulary(path, n_words) for path in paths}
     fitting = {words: path for path, words in lists.items() if len(words) == n_words}
     if len(fitting) > 1:
         names = " and ".join(path.name for path in fitting.values())

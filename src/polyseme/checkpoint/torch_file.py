@@ -6,10 +6,11 @@ pickle and the storages are members of a zip. Before that, they followed one ano
 
 import math
 import pickle
+import struct
 import zipfile
 import zlib
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -38,6 +39,7 @@ _STORAGES = {
 _DAMAGE = (
     *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, OSError, EOFError, MemoryError),
     *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+    *(struct.error, AssertionError),
 )
 
 
@@ -82,8 +84,13 @@ _ALLOWED: dict[str, Any] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
-    """Imports nothing: each name that it allows stands for a container or for a record of ours."""
+class _Unpickler(pickle._Unpickler):
+    """Imports nothing: each name that it allows stands for a container or for a record of ours.
+
+    This is the unpickler written in Python. One damaged index makes the C one fill gigabytes.
+    """
+
+    read: Callable[[int], bytes]  # the rest of the pickle, while it is being loaded
 
     def __init__(self, file: IO[bytes], path: Path) -> None:
         super().__init__(file, encoding="latin1")  # for Python 2's strings
@@ -95,6 +102,8 @@ class _Unpickler(pickle.Unpickler):
             return _STORAGES[name]
         if allowed := _ALLOWED.get(f"{module}.{name}"):
             return lambda *arguments: allowed(*arguments)  # a copy, since a pickle can alter it
+        if not self.read(1):
+            raise EOFError("it ends inside a name")
         raise ModelError(
             f"{self._path} is a pickle that asks to run {f'{module}.{name}'!r:.100}, so it is "
             "refused, and nothing has been run. Only a state dict of plain tensors is read."
