@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from polyseme.checkpoint import Floats, State, open_checkpoint
+from polyseme.checkpoint import Floats, open_checkpoint
 from polyseme.checkpoint.many_langs import as_settings
+from polyseme.compat.stateful import RowStates, as_token_lists, run_rows
 from polyseme.engine import Engine
 from polyseme.errors import UsageError, check_number
 from polyseme.files import StrPath
-from polyseme.text import BEGIN, END, Batch, Tokenizer, as_words, quote_markers
+from polyseme.text import quote_markers
 
 __all__ = ["Embedder"]
 
@@ -36,13 +37,12 @@ class Embedder:
         with open_checkpoint(model_dir) as checkpoint:
             self._engine = Engine(checkpoint)
         self.config = as_settings(self._engine.config)
-        self.reset_states()
-        # The path by which the original's users reach it.
-        self.model = SimpleNamespace(encoder=SimpleNamespace(reset_states=self.reset_states))
+        self._states = RowStates()
+        self.model = SimpleNamespace(encoder=self._states)  # where the original's users reset it
 
     def reset_states(self) -> None:
         """Start the next batch from zeros."""
-        self._state = State.zeros(self._engine.config.lstm, 0)
+        self._states.reset_states()
 
     def sents2elmo(self, sents: Iterable[Iterable[str]], output_layer: int = -1) -> list[Floats]:
         """An array for each sentence. A sentence that is a string is read letter by letter.
@@ -58,28 +58,15 @@ class Embedder:
                 f"output_layer must be a layer from 0 to {top}, -1 for their mean or -2 for all; "
                 f"got {output_layer!r}."
             )
-        rows = [
-            [BEGIN, *quote_markers(words, config.markers), END]
-            for words in as_words(sents, Tokenizer(list))
-        ]
+        rows = [quote_markers(words, config.markers) for words in as_token_lists(sents)]
         order = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
         results: dict[int, Floats] = {}
         for start in range(0, len(order), self.batch_size):
             indices = order[start : start + self.batch_size]
-            found = self._run([rows[index] for index in indices])
+            found = run_rows(self._engine, self._states, [rows[index] for index in indices])
             for index, layers in zip(indices, found, strict=True):
                 results[index] = _select(layers[:, 1:-1], output_layer)
         return [results[index] for index in range(len(rows))]
-
-    def _run(self, rows: list[list[str]]) -> list[Floats]:
-        batch = Batch.of(rows)
-        if (n_new := len(rows) - self._state.cells.shape[2]) > 0:
-            new = State.zeros(self._engine.config.lstm, n_new)
-            pairs = zip(self._state, new, strict=True)
-            self._state = State(*(np.concatenate(pair, axis=2) for pair in pairs))
-        layers, last = self._engine.run(batch, self._state.rows(range(len(rows))))
-        self._state.cells[:, :, : len(rows)], self._state.hidden[:, :, : len(rows)] = last
-        return np.split(layers, batch.offsets[1:-1], axis=1)
 
 
 def _select(layers: Floats, output_layer: int) -> Floats:

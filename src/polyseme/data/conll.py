@@ -40,7 +40,7 @@ def cells_of(line: str) -> list[str]:
 
 def word_column(sentences: Sequence[Sequence[Row]]) -> int:
     """The column after the one that numbers the words, as in CoNLL-2012, or else the first."""
-    width = min((len(row.cells) for rows in sentences for row in rows), default=0)
+    widths = {len(row.cells) for rows in sentences for row in rows} or {0}
 
     def counts_words(at: int) -> bool:
         """Mostly, since a line may have been lost."""
@@ -50,7 +50,9 @@ def word_column(sentences: Sequence[Sequence[Row]]) -> int:
             return at == 2 and all(rows[0].cells[at] == "0" for rows in sentences)
         return n_rises > 0.8 * len(pairs)
 
-    return max(filter(counts_words, range(min(width - 2, 3))), default=-1) + 1
+    return (
+        max(filter(counts_words, range(min(min(widths) - 1, max(widths) - 2, 3))), default=-1) + 1
+    )
 
 
 def tag_column(sentences: Sequence[Sequence[Row]], word: int) -> int:

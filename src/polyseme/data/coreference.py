@@ -99,8 +99,9 @@ def _divide(lines: Iterable[str], name: str) -> Iterator[tuple[str, int, list[li
     for number, line in enumerate(lines, start=1):
         begin, is_end = _BEGIN.match(line), _END.match(line)
         cells = conll.cells_of(line)
-        while cells and not cells[-1]:  # LitBank leaves the cell of no mention empty
-            cells.pop()
+        if cells and not cells[-1]:  # a stray tab, or LitBank's cell of no mention
+            cells = "\t".join(cells).rstrip("\t").split("\t")
+            cells += [] if _CELL.fullmatch(cells[-1]) else ["-"]
         named = f"({cells[0]}); part 000" if len(cells) > _WORD_COLUMN + 1 else ""
         is_another = cells and not has_begun and not sentences[-1] and named != heading
         if begin or is_end or is_another:

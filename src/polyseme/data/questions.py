@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from polyseme.data import jsonl
@@ -15,7 +16,8 @@ from polyseme.files import StrPath, TextFile, format_suffix
 
 TEXT_FIELDS = ("context", "question")
 
-_SQUAD = re.compile(r'\s*[\[{].*?"(?:paragraphs|qas)"\s*:', re.DOTALL)
+_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_LEVELS = ("data", "paragraphs", "qas")
 _ANSWER_FORM = '{"text": "Paris", "answer_start": 12}'
 
 
@@ -36,7 +38,7 @@ def read_questions(path: StrPath, options: RecordOptions, *, needs_label: bool) 
     name, kind = str(path), options.format or _guess_format(path, options)
     lines = TextFile(path, encoding=options.encoding)
     if kind == "squad":
-        records = _read_objects(_squad_objects("".join(lines), name), options, needs_label)
+        records = _read_objects([(name, _parse("".join(lines), name))], options, needs_label)
     elif kind == "jsonl":
         values = ((f"{name}:{line}", value) for line, value in jsonl.read_values(lines, name))
         records = _read_objects(values, options, needs_label)
@@ -47,20 +49,16 @@ def read_questions(path: StrPath, options: RecordOptions, *, needs_label: bool) 
 
 def _guess_format(path: StrPath, options: RecordOptions) -> str | None:
     opening = opening_lines(path, options)
-    joined, is_json = "".join(opening), format_suffix(path) == ".json"
-    if _SQUAD.match(joined):
-        return "squad"
-    if table_format(path) == "jsonl" and not is_json:
+    if opening[1:] and jsonl.OPENING.match(opening[0]):
         return "jsonl"
-    if opening and jsonl.OPENING.match(opening[0]) and '"data"' not in opening[0][:40]:
+    if table_format(path) == "jsonl" and not (opening and format_suffix(path) == ".json"):
         return "jsonl"
-    return "squad" if opening and (is_json or re.match(r'\s*(\[\s*)?\{\s*"', joined)) else None
+    return "squad" if format_suffix(path) == ".json" or _JSON.match("".join(opening)) else None
 
 
-def _squad_objects(source: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Each question's place and fields. The levels above a question may be left out."""
+def _parse(source: str, name: str) -> Any:
     try:
-        root = json.loads(source, strict=False)
+        return json.loads(source, strict=False)
     except json.JSONDecodeError as error:
         raise DataError(
             f"{name}:{error.lineno}: this isn't JSON ({error.msg}, at column {error.colno}). "
@@ -68,27 +66,30 @@ def _squad_objects(source: str, name: str) -> Iterator[tuple[str, Any]]:
         ) from error
     except (ValueError, RecursionError) as error:
         raise DataError(f"{name} can't be read as JSON ({error}).") from error
+
+
+def _questions(where: str, root: Any) -> Iterator[tuple[str, Any]]:
+    """Each question's place, and its fields with its paragraph's. Any level may be left out."""
     waiting: list[tuple[str, Any, dict[str, Any]]] = [("", root, {})]
     while waiting:
         trail, value, inherited = waiting.pop()
+        fields = value if isinstance(value, dict) else {}
         if isinstance(value, list):
             waiting += reversed([(f"{trail}[{n}]", v, inherited) for n, v in enumerate(value)])
-        elif not isinstance(value, dict):
-            yield f"{name}, at {trail.lstrip('.') or 'the top'}", value
-        elif level := next((key for key in ("data", "paragraphs", "qas") if key in value), None):
-            own = {key: found for key, found in value.items() if isinstance(found, str)}
-            own.pop("id", None)
-            waiting.append((f"{trail}.{level}", value[level], own))
+        elif level := next((key for key in _LEVELS if isinstance(fields.get(key), list)), None):
+            waiting.append((f"{trail}.{level}", fields[level], fields | {"id": None, level: None}))
         else:
-            called = f" (question {value['id']})" if "id" in value else ""
-            yield f"{name}, at {trail.lstrip('.') or 'the top'}{called}", inherited | value
+            place = f"{where}, at {trail.lstrip('.')}" if trail else where
+            yield (
+                place + (f" (question {fields['id']})" if "id" in fields else ""),
+                inherited | fields,
+            )
 
 
 def _read_objects(
     values: Iterable[tuple[str, Any]], options: RecordOptions, needs_label: bool
 ) -> Iterator[Record]:
-    for where, value in values:
-        fields = value if isinstance(value, dict) else {}
+    for where, fields in chain.from_iterable(starmap(_questions, values)):
         as_trained = tuple(name for name in options.trained.text_names if name in fields)
         names = options.text or (as_trained if len(as_trained) == 2 else TEXT_FIELDS)
         for name in names:

@@ -40,7 +40,7 @@ class Qa(Task):
             elmo_dropout=0.1,
             penalty=0.001,
             batch_size=8,
-            learning_rate=0.002,
+            learning_rate=0.005,
             epochs=4,
         ),
         "paper": Size(
