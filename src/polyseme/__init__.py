@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from polyseme.errors import (
+    ClusterError,
     DataError,
     ModelError,
     OutputError,
@@ -15,11 +16,13 @@ from polyseme.errors import (
 
 if TYPE_CHECKING:
     from polyseme.checkpoint import convert
+    from polyseme.data.outputs.reading import read_vectors
     from polyseme.embedder import Embedder, load
     from polyseme.text import Token
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClusterError",
     "DataError",
     "Embedder",
     "ModelError",
@@ -31,10 +34,17 @@ __all__ = [
     "UsageError",
     "convert",
     "load",
+    "read_vectors",
 ]
 
 # Imported on first use, so that `polyseme --help` doesn't wait for NumPy.
-_HOMES = {"Embedder": "embedder", "Token": "text", "convert": "checkpoint", "load": "embedder"}
+_HOMES = {
+    "Embedder": "embedder",
+    "Token": "text",
+    "convert": "checkpoint",
+    "load": "embedder",
+    "read_vectors": "data.outputs.reading",
+}
 _PACKAGES = ("analysis", "classify", "nn", "pipelines", "pretrain", "tasks")
 
 

@@ -1,12 +1,18 @@
 """What a user's mistake raises. Each message says where, what was found and what to do."""
 
 import math
+import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
+from itertools import islice
 from numbers import Integral, Real
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class PolysemeError(Exception):
@@ -33,12 +39,47 @@ class TrainingError(PolysemeError):
     """Training has diverged."""
 
 
+class ClusterError(PolysemeError):
+    """A Dask scheduler or its workers can't be used."""
+
+
 class PolysemeWarning(UserWarning):
     """The work goes on, but perhaps not as the user expects."""
 
 
+_collected: ContextVar[dict[str, str] | None] = ContextVar("warnings", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, PolysemeWarning, stacklevel=2)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, PolysemeWarning, stacklevel=2)
+    else:
+        caller = sys._getframe(1)
+        collected.setdefault(f"{caller.f_globals['__name__']}:{caller.f_lineno}", message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[dict[str, str]]:
+    """Hold back this thread's warnings, and keep the first from each place in the code.
+
+    `warnings.catch_warnings` would take those of a worker's other threads too.
+    """
+    collected: dict[str, str] = {}
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
+def without_warnings(items: Iterator[T]) -> Iterator[T]:
+    """For a second pass over a file, whose warnings the first has given."""
+    while True:
+        with collected_warnings():
+            found = list(islice(items, 1))
+        if not found:
+            return
+        yield found.pop()
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from polyseme.data.table import TableOptions
     from polyseme.metrics.classification import Confusion
     from polyseme.pipelines.classify.plan import Plan
+    from polyseme.pipelines.cluster import Sharding
     from polyseme.pipelines.settings import ModelSettings
 
 app = typer.Typer(no_args_is_help=True, help="Learn labels from a table, by LDA or naive Bayes.")
@@ -71,6 +72,7 @@ def fit(
     layers: Annotated[str | None, option("LAYERS", "For elmo. By default concat.")] = None,
     pool: Annotated[str | None, option("mean|max", "For elmo. By default mean.")] = None,
     *,
+    sharding: "Sharding",
     reading: "TableOptions",
     settings: "ModelSettings",
 ) -> None:
@@ -80,7 +82,8 @@ def fit(
     from polyseme.pipelines.classify.plan import Wishes
     from polyseme.pipelines.classify.survey import Roles
 
-    check_outputs([output, report], inputs=[path, vectors, *settings.files])
+    unfinished = f"{output}.partial" if sharding.is_wanted else None
+    check_outputs([output, report, unfinished], inputs=[path, vectors, *settings.files])
     if features != "elmo" and (settings.model or settings.tokenizer or layers or pool):
         raise UsageError("--model, --tokenizer, --layers and --pool go with --features elmo.")
     roles = Roles(
@@ -109,10 +112,12 @@ def fit(
             wishes,
             bilm=bilm,
             running=settings.running(progress),
+            output=output,
+            sharding=sharding,
             vectors=vectors,
             on_plan=_describe,
+            tell=say,
         )
-    fitted.save(output)
     say(f"Learnt from {n_rows:,} rows, and wrote {output}.")
     if report:
         from polyseme.pipelines.classify.report import write_report

@@ -1,7 +1,6 @@
 """`polyseme embed`."""
 
 import sys
-import time
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
@@ -21,6 +20,8 @@ from polyseme.report.plain import counted, printable
 if TYPE_CHECKING:
     from polyseme.data.outputs import Embedded
     from polyseme.data.source import ReadOptions
+    from polyseme.pipelines.cluster import Sharding
+    from polyseme.pipelines.embed import Request, Written
     from polyseme.pipelines.settings import ModelSettings
 
 _PREVIEW_SENTENCES = 5
@@ -40,8 +41,8 @@ def embed(
         Path | None,
         option(
             "FILE",
-            "An .h5, .jsonl or .npz file; with --pool, also .npy or .parquet. Without it, a pipe "
-            "gets JSON Lines and a terminal a preview.",
+            "An .h5, .jsonl or .npz file; with --pool, also .npy or .parquet; or a folder that "
+            "ends in .shards. Without it, a pipe gets JSON Lines and a terminal a preview.",
             *("--output", "-o"),
         ),
     ] = None,
@@ -66,19 +67,21 @@ def embed(
         int | None, option("N", "Take a FASTA id from this field between |s, counting from 0.")
     ] = None,
     *,
+    sharding: "Sharding",
     settings: "ModelSettings",
     reading: "ReadOptions",
 ) -> None:
     """Write the vectors of every sentence in a file."""
-    from polyseme.data.outputs import choose_writer, jsonl
-    from polyseme.data.source import Source
-    from polyseme.pipelines.embed import CorpusRun
+    from polyseme.pipelines.corpus import write_corpus
+    from polyseme.pipelines.embed import Request, default_layers
 
     reading = replace(reading, id_column=id_column, id_field=id_field)
     split_language = (language or "en") if split_sentences else None
     if targets is not None:
         if pool:
             raise UsageError("--targets gives a vector for each use, so leave out --pool.")
+        if sharding.is_wanted:
+            raise UsageError("--targets can't be used with --workers, --scheduler or --resume.")
         _embed_targets(
             *(path, targets, output, settings, reading),
             layers=shared.parse_layers("all" if layers is None else layers),
@@ -88,40 +91,58 @@ def embed(
         return
     if match_case:
         raise UsageError("--match-case goes with --targets.")
-    to_file = output is not None and str(output) != "-"
-    write = choose_writer(output, pooled=bool(pool), source=path) if output and to_file else None
-    if output and write:
-        settings.protect_from(output)
-    is_preview = output is None and sys.stdout.isatty()
-    with closing(Source(path, reading)) as source, progress_bars() as progress:
-        elmo = settings.load_for(source, progress)
-        started = time.perf_counter()
-        run = CorpusRun(
-            source,
-            elmo,
-            layers=shared.parse_layers(layers),
-            pool=pool,
-            split_language=split_language,
-            limit=_PREVIEW_SENTENCES if is_preview else None,
-            progress=progress,
+    request = Request(
+        path=path,
+        reading=reading,
+        settings=settings,
+        layers=default_layers(shared.parse_layers(layers), pool),
+        pool=pool,
+        split_language=split_language,
+    )
+    if output is not None and str(output) != "-":
+        with progress_bars() as progress:
+            written = write_corpus(request, output, sharding, progress, say)
+        say(_summary(written, output))
+        n_sentences = written.n_sentences
+    elif sharding.is_wanted:
+        raise UsageError(
+            "--workers, --scheduler and --resume keep their shards beside the output, so it "
+            "can't be stdout. Add -o out.h5."
         )
-        if output and write:
-            write(output, run)
-        elif is_preview:
+    else:
+        n_sentences = _print(request, is_preview=output is None and sys.stdout.isatty())
+    if not n_sentences:
+        say(f"warning: {'stdin' if path == '-' else path} has no sentences.")
+
+
+def _summary(written: "Written", output: Path) -> str:
+    sentences, tokens = counted(written.n_sentences, "sentence"), counted(written.n_tokens, "token")
+    n_new = written.n_tokens - written.n_tokens_kept
+    if written.n_tokens_kept and not n_new:
+        return f"{output} is complete, with {sentences} ({tokens}). None was left to embed."
+    kept = f"{written.n_tokens_kept:,} from an earlier run, " if written.n_tokens_kept else ""
+    rate = n_new / written.seconds if n_new else 0
+    return f"Wrote {sentences} ({tokens}, {kept}{rate:,.0f} a second) to {output}."
+
+
+def _print(request: "Request", *, is_preview: bool) -> int:
+    """Returns the number of sentences."""
+    from polyseme.data.outputs import jsonl
+    from polyseme.data.source import Source
+    from polyseme.pipelines.embed import CorpusRun
+
+    with closing(Source(request.path, request.reading)) as source, progress_bars() as progress:
+        elmo = request.settings.load_for(source, progress)
+        limit = _PREVIEW_SENTENCES if is_preview else None
+        run = CorpusRun(source, elmo, request, limit=limit, progress=progress)
+        if is_preview:
             preview = _preview(run)
         else:
             jsonl.write_lines(sys.stdout.buffer, run)
     if is_preview:
         typer.echo(preview)
         say("This is a preview of the first sentences. To keep them all, add -o out.h5.")
-    elif write:
-        rate = run.n_tokens / (time.perf_counter() - started)
-        say(
-            f"Wrote {counted(run.n_sentences, 'sentence')} ({counted(run.n_tokens, 'token')}, "
-            f"{rate:,.0f} a second) to {output}."
-        )
-    if not run.n_sentences:
-        say(f"warning: {source.name} has no sentences.")
+    return run.n_sentences
 
 
 def _embed_targets(

@@ -12,6 +12,7 @@ from polyseme.errors import UsageError
 if TYPE_CHECKING:
     from polyseme.data.source import ReadOptions
     from polyseme.data.table import TableOptions
+    from polyseme.pipelines.cluster import Sharding
     from polyseme.pipelines.settings import ModelSettings
     from polyseme.tasks.datasets import Reading
 
@@ -97,9 +98,36 @@ def _table_options(
     return TableOptions(**flags)
 
 
+def _sharding(
+    workers: Annotated[
+        int | None, option("N", "Share the work among this many local processes, with Dask.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, option("ADDRESS", "Use the workers of a running Dask cluster.")
+    ] = None,
+    resume: Annotated[
+        bool,
+        shared.switch(
+            "--resume",
+            "Go on from a run that had --resume, --workers or --scheduler, if there was one.",
+        ),
+    ] = False,
+) -> "Sharding":
+    from polyseme.pipelines.cluster import Sharding
+
+    return Sharding(workers=workers, scheduler=scheduler, resume=resume)
+
+
 _GROUPS: dict[str, Callable[..., Any]] = {
     build.__annotations__["return"]: build
-    for build in (_model_settings, _elmo_settings, _task_reading, _read_options, _table_options)
+    for build in (
+        _model_settings,
+        _elmo_settings,
+        _task_reading,
+        _read_options,
+        _table_options,
+        _sharding,
+    )
 }
 
 

@@ -4,10 +4,12 @@ import os
 from dataclasses import dataclass, replace
 from functools import partial
 
-from polyseme.checkpoint import open_checkpoint
+from polyseme.checkpoint import Checkpoint, open_checkpoint
 from polyseme.checkpoint.fingerprint import fingerprint
 from polyseme.embedder.embedder import Embedder, check_running, start_back_end
-from polyseme.errors import ModelError
+from polyseme.embedder.layers import LayerChoice
+from polyseme.embedder.results import POOLS
+from polyseme.errors import ModelError, check_choice
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.text import Tokenizer
@@ -49,21 +51,18 @@ class BilmRecord:
             threads=running.threads,
         )
         with open_checkpoint(self.model, options=self.options, progress=running.progress) as found:
-            digest = fingerprint(found)
-            if self.fingerprint not in ("", digest):
-                raise ModelError(
-                    f"{self.model or 'mini'} is not the biLM that this was trained with: its hash "
-                    f"is {digest[:12]}, not {self.fingerprint[:12]}. Name that one with {flag}."
-                )
-            tokenizer = self.tokenizer or found.tokenizer
-            elmo = Embedder(found, start, tokenizer=Tokenizer(tokenizer), warm_up=self.warm_up)
-        return elmo, replace(
-            self,
-            model=_anchored(self.model),
-            options=_anchored(self.options),
-            fingerprint=digest,
-            tokenizer=tokenizer,
-        )
+            record = self._closed(found, flag)
+            tokenizer = Tokenizer(self.tokenizer or found.tokenizer)
+            return Embedder(found, start, tokenizer=tokenizer, warm_up=self.warm_up), record
+
+    def pinned(self, progress: OnProgress = ignore_progress) -> "BilmRecord":
+        """The record that `load` would give, checked, for a process that won't run the model."""
+        if self.pool is not None:
+            check_choice("pool", self.pool, POOLS)
+        with open_checkpoint(self.model, options=self.options, progress=progress) as found:
+            LayerChoice(self.layers, found.config.lstm.n_layers)
+            Tokenizer(self.tokenizer or found.tokenizer)
+            return self._closed(found, "--model")
 
     def moved_to(
         self, model: StrPath | None, options: StrPath | None = None, *, flag: str = "--model"
@@ -77,6 +76,21 @@ class BilmRecord:
                 )
             return replace(self, options=os.fspath(options)) if options else self
         return replace(self, model=os.fspath(model), options=as_place(options))
+
+    def _closed(self, found: Checkpoint, flag: str) -> "BilmRecord":
+        digest = fingerprint(found)
+        if self.fingerprint not in ("", digest):
+            raise ModelError(
+                f"{self.model or 'mini'} is not the biLM that this was trained with: its hash "
+                f"is {digest[:12]}, not {self.fingerprint[:12]}. Name that one with {flag}."
+            )
+        return replace(
+            self,
+            model=_anchored(self.model),
+            options=_anchored(self.options),
+            fingerprint=digest,
+            tokenizer=self.tokenizer or found.tokenizer,
+        )
 
 
 def as_place(path: StrPath | None) -> str | None:

@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import glob
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,8 @@ from polyseme.errors import OutputError, UsageError
 
 StrPath = str | os.PathLike[str]
 
+_LONGEST_STEM = 50  # of a draft's name
+
 
 @contextmanager
 def atomic_output(path: StrPath) -> Iterator[Path]:
@@ -18,7 +21,7 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
     An OSError in the block counts as a failure to write, so readers must raise their own errors.
     """
     target = _target(path)
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:_LONGEST_STEM]}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         draft.touch(exist_ok=False)
@@ -33,6 +36,14 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise OutputError(f"Can't write {path}: {error.strerror or error}.") from error
+
+
+def remove_drafts(path: StrPath) -> None:
+    """Those that killed runs have left. A name so long that it was cut may be another file's."""
+    target = Path(os.path.realpath(path))
+    if len(target.name) < _LONGEST_STEM:
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.part"):
+            draft.unlink(missing_ok=True)
 
 
 def check_outputs(outputs: Iterable[StrPath | None], *, inputs: Iterable[StrPath | None]) -> None:

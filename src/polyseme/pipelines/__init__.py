@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from polyseme.pipelines.classify.classifier import load_classifier
+    from polyseme.pipelines.corpus import embed_corpus
     from polyseme.pipelines.vectorizer import ElmoVectorizer
 
-__all__ = ["ElmoVectorizer", "load_classifier"]
+__all__ = ["ElmoVectorizer", "embed_corpus", "load_classifier"]
 
 # Imported on first use, so that embedding doesn't wait for scikit-learn.
-_HOMES = {"ElmoVectorizer": "vectorizer", "load_classifier": "classify.classifier"}
+_HOMES = {
+    "ElmoVectorizer": "vectorizer",
+    "embed_corpus": "corpus",
+    "load_classifier": "classify.classifier",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,22 +1,57 @@
 """Embedding a corpus."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice, tee
+from typing import Any
 
 from polyseme.data.outputs import Embedded, Sentence
 from polyseme.data.passage import Passage
-from polyseme.data.source import Source
+from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder
 from polyseme.embedder.layers import Layers
+from polyseme.files import StrPath
+from polyseme.pipelines.settings import ModelSettings
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.text import split_sentences
 
 
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What is to be embedded, and how."""
+
+    path: StrPath
+    reading: ReadOptions
+    settings: ModelSettings
+    layers: str | int | list[int]
+    pool: str | None
+    split_language: str | None  # split passages into sentences, by this language's rules
+
+
+@dataclass(frozen=True)
+class Written:
+    n_sentences: int
+    n_tokens: int
+    n_tokens_kept: int  # of those, the ones that an earlier run had embedded
+    seconds: float
+
+
+def default_layers(layers: Layers | None, pool: str | None) -> str | int | list[int]:
+    """As plain JSON. What is no choice of layers is left for the model to refuse."""
+
+    def plain(value: Any) -> Any:
+        return value.item() if hasattr(value, "item") else value
+
+    if layers is None:
+        return "average" if pool else "all"
+    is_list = isinstance(layers, Iterable) and not isinstance(layers, str)
+    return list(map(plain, layers)) if is_list else plain(layers)  # type: ignore[arg-type]
+
+
 class CorpusRun:
-    """The embedded sentences of a source, in order, as they are made.
+    """The embedded sentences of a request's source, in order, as they are made.
 
     Args:
-        split_language: split passages into sentences, by this language's rules.
         limit: stop after this many sentences.
     """
 
@@ -24,15 +59,13 @@ class CorpusRun:
         self,
         source: Source,
         elmo: Embedder,
+        request: Request,
         *,
-        layers: Layers | None = None,
-        pool: str | None = None,
-        split_language: str | None = None,
         limit: int | None = None,
         progress: OnProgress = ignore_progress,
     ) -> None:
         self._source, self._elmo = source, elmo
-        self._split_language = split_language
+        self._split_language = request.split_language
         self._progress = progress
         self._n_tokens_read = 0
         self.n_tokens = 0
@@ -40,8 +73,8 @@ class CorpusRun:
         self._sentences, ahead = tee(islice(self._read(), limit))
         self._vectors = elmo.stream(
             (sentence.tokens for sentence in ahead),
-            layers=("average" if pool else "all") if layers is None else layers,
-            pool=pool,
+            layers=request.layers,
+            pool=request.pool,
             on_tokens=self._advance,
         )
 

@@ -54,11 +54,7 @@ class ModelSettings:
         if source.format != "fasta" or self.tokenizer is not None:
             return self.load(progress)
         elmo = replace(self, tokenizer="chars").load(progress)
-        if elmo.model_tokenizer != "chars":
-            warn(
-                f"{source.name} is FASTA, but {self.model or 'mini'} isn't known to be a protein "
-                "model. Use one that is (--model seqvec), or confirm it with --tokenizer chars."
-            )
+        warn_unless_protein_model(source, self, elmo.model_tokenizer)
         return elmo
 
     def running(self, progress: OnProgress = ignore_progress) -> Running:
@@ -92,3 +88,13 @@ class ModelSettings:
         if self.warm_up in (None, "auto"):
             return self.warm_up
         return [passage.content for passage in Source(str(self.warm_up), ReadOptions())]
+
+
+def warn_unless_protein_model(
+    source: Source, settings: ModelSettings, model_tokenizer: str | None
+) -> None:
+    if model_tokenizer != "chars":
+        warn(
+            f"{source.name} is FASTA, but {settings.model or 'mini'} isn't known to be a protein "
+            "model. Use one that is (--model seqvec), or confirm it with --tokenizer chars."
+        )

@@ -30,7 +30,7 @@ def choose_writer(path: Path, *, pooled: bool, source: StrPath) -> Writer:
     if name is None:
         raise UsageError(
             f"Can't tell which format to write from the name {path}. "
-            f"End it in one of {', '.join(_MODULES)}."
+            f"End it in one of {', '.join(_MODULES)}, or in .shards for a folder of shards."
         )
     if name in ("npy", "parquet") and not pooled:
         raise UsageError(

@@ -96,17 +96,24 @@ class Featuriser:
 
     def __call__(self, chunk: Chunk) -> tuple[Features, Indices]:
         """The features, and which of the chunk's rows they are of: those that have a vector."""
-        kept = np.arange(len(chunk))
-        vectors = [np.empty((len(chunk), 0), dtype=np.float32)]
-        if self.join:
-            rows = self.join.rows(chunk, self.places.id)
-            kept = np.flatnonzero(rows >= 0)
-            chunk, vectors = chunk.select(kept.tolist()), [self.join.file.read(rows[kept])]
+        chunk, joined, kept = self.joined(chunk)
+        return self.read(chunk, joined), kept
+
+    def joined(self, chunk: Chunk) -> tuple[Chunk, Floats, Indices]:
+        """The rows that are kept, their vectors from the file, and which rows they were."""
+        if not self.join:
+            return chunk, np.empty((len(chunk), 0), dtype=np.float32), np.arange(len(chunk))
+        rows = self.join.rows(chunk, self.places.id)
+        kept = np.flatnonzero(rows >= 0)
+        return chunk.select(kept.tolist()), self.join.file.read(rows[kept]), kept
+
+    def read(self, chunk: Chunk, joined: Floats) -> Features:
+        vectors = [joined]
         columns = [self._read(chunk, column) for column in self.schema.tabular]
         texts = [chunk.texts(self.places.columns[column.name]) for column in self.schema.texts]
         if self.encode:
             vectors, texts = [*vectors, *map(self.encode, texts)], []
-        return Features(columns, np.hstack(vectors), WordCounts.of(texts, len(chunk))), kept
+        return Features(columns, np.hstack(vectors), WordCounts.of(texts, len(chunk)))
 
     def _read(self, chunk: Chunk, column: Column) -> Array:
         at, method = self.places.columns[column.name], METHODS[self.method]

@@ -1,12 +1,14 @@
 """A random sample of the rows that go by, in bounded memory. A small file is kept whole."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from polyseme.classify.arrays import Array, Indices
 from polyseme.pipelines.classify.features import Features
+from polyseme.pipelines.classify.words import WordCounts
 
 MOST_ROWS = 100_000
 MOST_BYTES = 256 << 20
@@ -32,6 +34,24 @@ class Sample:
 
     def __len__(self) -> int:
         return sum(len(piece.labels) for piece in self)
+
+    def state(self) -> dict[str, Any]:
+        """As plain values and arrays, for `of`."""
+        pieces = []
+        for features, labels, folds in self._pieces:
+            terms, counts = features.words
+            words = terms, counts.data, counts.indices, counts.indptr
+            pieces.append([features.columns, features.vectors, labels, folds, *words])
+        return {"random": self._random.bit_generator.state, "share": self._share, "pieces": pieces}
+
+    @classmethod
+    def of(cls, state: dict[str, Any]) -> Self:
+        sample = cls()
+        sample._random.bit_generator.state, sample._share = state["random"], state["share"]
+        for columns, vectors, labels, folds, terms, *counts in state["pieces"]:
+            words = WordCounts(terms, sparse.csr_array(tuple(counts), (len(labels), len(terms))))
+            sample._pieces.append(Rows(Features(columns, vectors, words), labels, folds))
+        return sample
 
     def add(self, rows: Rows) -> None:
         self._pieces += self._thinned([rows], self._share)

@@ -1,0 +1,86 @@
+"""A sharded output's manifest: JSON Lines with a header, and then a line for each shard in order.
+
+It is read and written a line at a time, so its length costs no memory.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from polyseme.data.outputs.embedded import Embedded
+from polyseme.data.outputs.shard import Shard, read_shard
+from polyseme.errors import DataError
+from polyseme.files import atomic_output
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.jsonl"
+
+_KIND = "sharded vectors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    complete: bool = False  # no shard is listed until it is
+    n_shards: int
+    input_hash: str  # of the texts, ids and line numbers, however the file was encoded
+    settings: dict[str, Any]  # all else that decides the vectors, by flag
+    joined: dict[str, int] | None = None  # about the one file that has taken the shards' place
+
+
+def write_manifest(path: Path, header: Header, shards: Iterable[Shard] = ()) -> None:
+    with atomic_output(path) as draft, draft.open("w", encoding="utf-8") as file:
+        first = {"kind": _KIND, "format_version": FORMAT_VERSION, **asdict(header)}
+        print(json.dumps(first), file=file)
+        for shard in shards:
+            print(json.dumps(shard._asdict()), file=file)
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as file:
+        fields = json.loads(file.readline())
+        if fields.pop("kind") != _KIND:
+            raise ValueError("another kind of file")
+        if (version := fields.pop("format_version")) > FORMAT_VERSION:
+            raise DataError(
+                f"{path} has format version {version}, and this polyseme reads up to "
+                f"{FORMAT_VERSION}. Install a newer polyseme."
+            )
+        return Header(**fields)
+
+
+def listed_shards(path: Path) -> Iterator[Shard]:
+    with _opened(path) as file:
+        for line in islice(file, 1, None):
+            shard = Shard(**json.loads(line))
+            if Path(shard.name).name != shard.name:
+                raise ValueError("a shard outside the folder")
+            yield shard
+
+
+def read_sharded(folder: Path) -> Iterator[Embedded]:
+    """An output that isn't whole is refused before its first sentence."""
+    if not (path := folder / MANIFEST).is_file():
+        raise DataError(f"{folder} has no {MANIFEST}, so `polyseme embed` didn't write it.")
+    header = read_header(path)
+    fix = "To finish it, repeat the `polyseme embed` command with --resume."
+    if not header.complete:
+        raise DataError(f"{folder} is unfinished: its run has stopped, or is still going. {fix}")
+    n_found = sum((folder / shard.name).is_file() for shard in listed_shards(path))
+    if n_found != header.n_shards:
+        raise DataError(f"{folder} has {n_found:,} of its {header.n_shards:,} shards. {fix}")
+    return (row for shard in listed_shards(path) for row in read_shard(folder / shard.name))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise DataError(f"Can't read {path}: {error.strerror or error}.") from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise DataError(f"{path} is damaged, or is not a manifest that polyseme wrote.") from error
