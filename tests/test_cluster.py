@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 from sharding import contents, labelled_text, numbered_text, shards_in
-from support import COMMAND, posix_only
+from support import COMMAND, posix_only, run_process
 
 import polyseme
 from polyseme.data.table import chunks
@@ -26,7 +26,7 @@ HERE = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0
 # Run in each worker: notes every load of a model, and holds tasks back while the file `hold` is
 # in the worker's folder, so that a test can act in the middle of a run however fast that is.
 PRELOAD = """
-import os, pathlib, time
+import os, time
 from polyseme.embedder.record import BilmRecord
 from polyseme.pipelines import sharded
 from polyseme.pipelines.classify import folds
@@ -54,7 +54,8 @@ def encoder(*arguments, encoder=folds.encoder):
     hold()
     return encoder(*arguments)
 
-BilmRecord.load, sharded.write_shard, folds.encoder = load, write, encoder
+if sharded.write_shard.__name__ != "write":  # Dask imports this file several times
+    BilmRecord.load, sharded.write_shard, folds.encoder = load, write, encoder
 """
 
 
@@ -236,15 +237,17 @@ def test_a_fit_counts_a_killed_workers_shard_once(cluster, fit, tiny):
     assert theirs._fitted.learner.on_matrix.class_count_.sum() == 2000
 
 
-def test_an_unreachable_scheduler(embed, monkeypatch):
-    monkeypatch.setattr("polyseme.pipelines.cluster.dask_team._SECONDS_TO_CONNECT", 0.5)
-    with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
-        closed.bind(("127.0.0.1", 0))
-        ports = closed.getsockname()[1], silent.getsockname()[1], "port"
-        for address in (f"tcp://127.0.0.1:{port}" for port in ports):
-            outcome = embed("in.txt", "a", "-o", "out.h5", "--scheduler", address)
-            outcome.assert_error(f"Can't reach a Dask scheduler at {address}")
-            assert outcome.stderr.count("\n") == 1
+@pytest.mark.parametrize(("listens", "reason"), [(False, "refused"), (True, "no answer")])
+def test_an_unreachable_scheduler(listens, reason):
+    Path("in.txt").write_text("a")
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if listens:
+            port.listen()
+        address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
+        outcome = run_process("embed", "in.txt", "-o", "out.h5", "--scheduler", address)
+    outcome.assert_error(f"Can't reach a Dask scheduler at {address}", reason)
+    assert outcome.stderr.count("\n") == 1
     assert os.listdir() == ["in.txt"]
 
 

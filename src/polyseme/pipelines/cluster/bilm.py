@@ -25,7 +25,8 @@ class SharedBilm:
 
     def load(self) -> Embedder:
         with _lock:
-            elmo = _loaded[self.job] = _loaded.pop(self.job, None) or self._open()
+            found = _loaded.pop(self.job, None)
+            _loaded[self.job] = elmo = found or self._open()
             for job in list(_loaded)[:-_MOST_LOADED]:
                 _loaded.pop(job, None)
         return elmo

@@ -3,10 +3,11 @@
 import logging
 import os
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent import futures
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
@@ -87,11 +88,12 @@ class DaskTeam(Team):
             yield
         except KilledWorker as error:
             raise ClusterError(
-                "One shard has outlasted several workers, which died while they had it. If they "
+                "Several workers in turn have died while they had the same shard. If they "
                 "ran out of memory, use fewer of them, --pool, or shorter lines."
             ) from error
-        except (Exception, CancelledError) as error:
-            if self._client.status != "running" or isinstance(error, OSError | CancelledError):
+        except Exception as error:
+            is_cut_off = isinstance(error, OSError | futures.CancelledError)
+            if is_cut_off or self._client.status != "running":
                 raise ClusterError(f"Lost the connection to the {self._name}.") from error
             raise ClusterError(
                 f"The {self._name} couldn't run a shard ({error!r:.300}). It and its workers need "
@@ -102,23 +104,36 @@ class DaskTeam(Team):
 @contextmanager
 def remote_team(address: str) -> Iterator[Team]:
     """Each of a worker's threads takes a shard, so a shard gets one thread."""
-    with _without_logs():
+    with _without_logs(), _closing(_connect(address)) as client:
+        team = DaskTeam(client, f"scheduler at {address}", threads=1)
         try:
-            client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-        except Exception as error:  # of many kinds, by what is at the address
-            reason = getattr(error.__cause__, "strerror", None) or error.__cause__ or error
-            reason = "connection refused" if "Refused" in str(reason) else str(reason) or "silence"
-            raise ClusterError(
-                f"Can't reach a Dask scheduler at {address} ({reason:.200}). Check the address, "
-                "which is like tcp://HOST:8786, or use --workers N to start workers here."
-            ) from error
-        with _closing(client):
-            team = DaskTeam(client, f"scheduler at {address}", threads=1)
-            try:
-                yield team
-            finally:
-                with suppress(Exception):
-                    client.run(unload, team.job, on_error="ignore", callback_timeout=2)
+            yield team
+        finally:
+            with suppress(Exception):
+                client.run(unload, team.job, on_error="ignore", callback_timeout=2)
+
+
+def _connect(address: str) -> Client:
+    """In a thread, since Dask's timeout doesn't cover a server that accepts and says nothing."""
+    connected: futures.Future[Client] = futures.Future()
+
+    def connect() -> None:
+        try:
+            connected.set_result(Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False))
+        except Exception as error:
+            connected.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    try:
+        return connected.result(timeout=1.5 * _SECONDS_TO_CONNECT)
+    except Exception as error:  # of many kinds, by what is at the address
+        connected.add_done_callback(lambda late: late.exception() or late.result().close())
+        reason = str(error.__cause__ or error) or "no answer"
+        reason = "connection refused" if "ConnectionRefused" in reason else reason
+        raise ClusterError(
+            f"Can't reach a Dask scheduler at {address} ({reason:.200}). Check the address, "
+            "which is like tcp://HOST:8786, or use --workers N to start workers here."
+        ) from error
 
 
 @contextmanager
