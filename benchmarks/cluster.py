@@ -11,8 +11,8 @@ from pathlib import Path
 import harness
 
 BILLION = 10**9
-# Each is several shards, and five to ten seconds of one core in float32.
-N_TOKENS = {"mini": 100_000, "original": 12_000}
+# Each is several shards, and three to ten seconds of one core in float32.
+N_TOKENS = {"mini": 60_000, "original": 14_000}
 OUTPUTS = {
     "All layers": {"layers": "all"},
     "`--layers top`": {"layers": "top"},
@@ -24,10 +24,19 @@ def child(arguments: dict) -> None:
     """One run, in a process of its own. Prints its time without start-up, and its own memory."""
     from polyseme.pipelines import embed_corpus
 
-    written = embed_corpus(**arguments, tokenizer="whitespace", threads=1)
+    marks = []
+
+    def mark(progress) -> None:
+        if progress.task == "Embedding":
+            marks.append((progress.done, time.perf_counter()))
+
+    written = embed_corpus(**arguments, tokenizer="whitespace", threads=1, progress=mark)
+    # A long run's rate: after the first shard, which waits for the model to be loaded.
+    (n_before, started), (n_tokens, ended) = marks[len(marks) > 2], marks[-1]
+    steady = (n_tokens - n_before) / (ended - started)
     # Unlike ru_maxrss, this has nothing of the parent's or of the workers'.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    print(json.dumps({**vars(written), "megabytes": int(peak) * 1024 / 1e6}))
+    print(json.dumps({**vars(written), "steady": steady, "megabytes": int(peak) * 1024 / 1e6}))
 
 
 def embed(source: Path, size: str, suffix: str = ".shards", **arguments: object) -> dict:
@@ -56,23 +65,23 @@ def write_text(folder: Path, sentences: list[list[str]], n_tokens: float) -> Pat
     return path
 
 
-def scaling(source: Path, n_rounds: int) -> None:
-    runs: dict[int, list[dict]] = {1: [], 2: []}
-    for _, n_workers in itertools.product(range(n_rounds), runs):
-        runs[n_workers].append(embed(source, "mini", ".h5", pool="mean", workers=n_workers))
-    best = {n: max(found, key=lambda run: run["rate"]) for n, found in runs.items()}
-    rows = [
-        [
-            str(n_workers),
-            f"{run['rate']:,.0f}",
-            f"{run['rate'] / best[1]['rate']:.2f}x",
-            f"{run['wall'] - run['seconds']:.1f}",
-        ]
-        for n_workers, run in best.items()
-    ]
-    print(f"`mini` on {best[1]['n_tokens']:,} tokens, pooled and joined into one `.h5`:\n")
-    header = ["One-thread workers", "Tokens a second", "Speed-up", "Starting and stopping, s"]
-    harness.print_table(header, rows)
+def scaling(cases: list[tuple[str, str, Path]], n_rounds: int) -> None:
+    rows = []
+    for size, suffix, source in cases:
+        runs: dict[int, list[dict]] = {1: [], 2: []}
+        for _, n_workers in itertools.product(range(n_rounds), runs):
+            runs[n_workers].append(embed(source, size, suffix, pool="mean", workers=n_workers))
+        one, two = (max(found, key=lambda run: run["rate"]) for found in runs.values())
+        rows.append(
+            [
+                f"`{size}`, {one['n_tokens']:,} tokens, to `{suffix}`",
+                *(f"{run['rate']:,.0f}" for run in (one, two)),
+                f"{two['rate'] / one['rate']:.2f}x",
+                f"{two['wall'] - two['seconds']:.1f}",
+            ]
+        )
+    print("Tokens a second on one-thread workers, with `--pool mean`:\n")
+    harness.print_table(["", "One worker", "Two", "Speed-up", "Starting and stopping, s"], rows)
 
 
 def memory(sources: list[Path]) -> None:
@@ -96,7 +105,7 @@ def projection(sources: dict[str, Path]) -> None:
                 run = runs[name]
                 if precision != "float32":
                     run = embed(source, size, precision=precision, **OUTPUTS[name])
-                cells += [f"{run['rate']:,.0f}", f"{BILLION / run['rate'] / 3600:,.0f}"]
+                cells += [f"{run['steady']:,.0f}", f"{BILLION / run['steady'] / 3600:,.0f}"]
             hours.append(cells)
     print("Rates measured on one core, and the **projected** core-hours for a billion tokens:\n")
     header = ["Tokens a second, all layers", "Core-hours", "Tokens a second, pooled", "Core-hours"]
@@ -126,8 +135,10 @@ def main() -> None:
         def text(n_tokens: int) -> Path:
             return write_text(Path(folder), sentences, n_tokens * args.scale)
 
-        scaling(text(600_000), args.rounds)
-        memory([text(1_000_000), text(4_000_000)])
+        cases = [("original", ".h5", text(45_000))]
+        cases += [("mini", suffix, text(400_000)) for suffix in (".shards", ".h5")]
+        scaling(cases, args.rounds)
+        memory([text(1_500_000), text(4_500_000)])
         projection({size: text(n_tokens) for size, n_tokens in N_TOKENS.items()})
 
 

@@ -1,5 +1,6 @@
 """A real Dask scheduler and worker processes, all on 127.0.0.1."""
 
+import gc
 import json
 import os
 import shutil
@@ -8,7 +9,9 @@ import socket
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -19,6 +22,7 @@ from support import COMMAND, posix_only, run_process
 import polyseme
 from polyseme.data.table import chunks
 from polyseme.pipelines import cutting, embed_corpus
+from polyseme.pipelines.cluster import Sharding
 
 pytestmark = [pytest.mark.slow, posix_only]
 
@@ -157,13 +161,27 @@ def test_workers_give_a_local_runs_vectors_and_load_the_model_once(cluster, big,
 
 
 def test_the_client_reads_only_a_little_ahead(cluster):
-    from polyseme.pipelines.cluster import Sharding
-
     with Sharding(scheduler=cluster.address).team() as team:
         numbers = iter(range(1000))
         results = team.run((number, os.getpid) for number in numbers)
         assert [next(results)[0] for _ in range(10)] == list(range(10))
         assert next(numbers) <= 10 + 3 * 2
+
+
+@pytest.mark.parametrize("is_local", [False, True])
+def test_the_client_lets_go_of_finished_shards(cluster, is_local):
+    n_shards, shard_bytes = 100, 1 << 20
+    sharding = Sharding(workers=1) if is_local else Sharding(scheduler=cluster.address)
+    with sharding.team() as team:
+        tracemalloc.start()
+        try:
+            tasks = ((None, partial(len, os.urandom(shard_bytes))) for _ in range(n_shards))
+            assert [size for _, size in team.run(tasks)] == [shard_bytes] * n_shards
+            gc.collect()
+            held, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert held < 20 * shard_bytes  # the last few may still be on their way out
 
 
 def test_a_killed_worker_loses_and_duplicates_nothing(cluster, big):

@@ -29,14 +29,15 @@ class _Copy(os.PathLike[str]):
 @contextmanager
 def rereadable(path: StrPath) -> Iterator[StrPath]:
     """A pipe, or stdin if `path` is `-`, is copied to a temporary file."""
-    if path != "-" and not (Path(path).is_fifo() or Path(path).is_char_device()):
+    is_stdin = os.fspath(path) == "-"
+    if not is_stdin and not (Path(path).is_fifo() or Path(path).is_char_device()):
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="polyseme-") as folder:
-        copy = Path(folder, "stdin" if path == "-" else Path(path).name)
+        copy = Path(folder, "stdin" if is_stdin else Path(path).name)
         with (
-            nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as source,
+            nullcontext(sys.stdin.buffer) if is_stdin else open(path, "rb") as source,
             copy.open("wb") as file,
         ):
             shutil.copyfileobj(source, file)
-        yield _Copy(copy, "stdin" if path == "-" else str(path))
+        yield _Copy(copy, "stdin" if is_stdin else str(path))

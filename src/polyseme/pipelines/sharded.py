@@ -98,16 +98,18 @@ def embed_in_shards(
                 if write is None:
                     folder.commit(header, shards)
                     return run.written()
-                for target in output, output.with_suffix(".json"):
-                    remove_drafts(target)
+                remove_drafts(output)
+                if output.suffix.lower() == ".npy":
+                    remove_drafts(output.with_suffix(".json"))
                 write(output, (row for one in shards for row in read_shard(folder.path / one.name)))
             except BaseException:
                 if folder.has_shards():
                     tell(f"The finished shards are in {folder.path}. --resume goes on from them.")
                 raise
             written = run.written()
-            counts_by_name = {"n_sentences": written.n_sentences, "n_tokens": written.n_tokens}
-            joined = _stamp(output) | counts_by_name
+            joined = dict(
+                _stamp(output), n_sentences=written.n_sentences, n_tokens=written.n_tokens
+            )
             write_manifest(receipt, replace(header, complete=True, joined=joined))
             folder.clear()
             return written

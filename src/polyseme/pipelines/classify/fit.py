@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polyseme import __version__
 from polyseme.data.table import TableOptions, open_table
 from polyseme.data.table.chunks import Chunk, read_chunks
 from polyseme.data.vectors import VectorFile
@@ -153,5 +154,6 @@ def _settings(path: StrPath, lesson: Lesson, join: Join | None, *flags: Any) -> 
         **settings,
         **(settings_of(lesson.bilm) if lesson.bilm else {}),
         "--vectors": join.file.digest() if join else None,
+        "polyseme's version": __version__,  # which decides where a table is cut
         "the input": file_digest(path),
     }

@@ -27,6 +27,7 @@ class Unfinished:
     def __init__(self, output: StrPath, tell: Callable[[str], None]) -> None:
         self.path = Path(f"{output}.partial")
         self._output, self._tell = output, tell
+        self._settings: dict[str, Any] = {}
         self._next_save = 0.0
 
     def open(self, fresh: Folds, settings: dict[str, Any], *, resume: bool) -> Folds:
@@ -59,6 +60,8 @@ class Unfinished:
     def saving_on_failure(self, folds: Folds) -> Iterator[None]:
         try:
             yield
+        except DataError:
+            raise  # the table has to be mended, and then can't be resumed
         except BaseException:
             if folds.n_shards and folds.is_whole:
                 with suppress(OutputError):

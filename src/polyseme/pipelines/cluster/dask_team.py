@@ -27,8 +27,17 @@ _HOST = "127.0.0.1"
 _SECONDS_TO_CONNECT = 5
 _SECONDS_FOR_A_FIRST_WORKER = 5
 _SECONDS_FOR_A_RESTART = 60
+_SECONDS_TO_FETCH = 300
 _TASKS_PER_THREAD = 3  # in flight, so that no worker waits for the client or for a slower one
 _BLAS_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# Otherwise each connection keeps its last thousand messages, with all their shards' texts.
+_NO_MESSAGE_LOG = {"distributed.admin.low-level-log-length": 0}
+# Measurements that only a dashboard would show, and that take a few percent of a core.
+_NO_MONITORING = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+}
 
 
 class DaskTeam(Team):
@@ -64,7 +73,8 @@ class DaskTeam(Team):
         while outcome is None:
             self._n_threads = self._count_threads(_SECONDS_FOR_A_RESTART)
             with self._explaining(), suppress(TimeoutError):
-                outcome = future.result(timeout=1)
+                future.exception(timeout=1)  # waits for the task, and not for its result to arrive
+                outcome = future.result(timeout=_SECONDS_TO_FETCH)
                 future.release()
         return key, self.accept(outcome)
 
@@ -104,7 +114,7 @@ class DaskTeam(Team):
 @contextmanager
 def remote_team(address: str) -> Iterator[Team]:
     """Each of a worker's threads takes a shard, so a shard gets one thread."""
-    with _without_logs(), _closing(_connect(address)) as client:
+    with _without_logs(), dask.config.set(_NO_MESSAGE_LOG), _closing(_connect(address)) as client:
         team = DaskTeam(client, f"scheduler at {address}", threads=1)
         try:
             yield team
@@ -142,7 +152,11 @@ def local_team(n_workers: int) -> Iterator[Team]:
     threads = max(available_threads() // n_workers, 1)
     # In place of Dask's own variables, one of which has glibc return every freed buffer at once.
     environment = dict.fromkeys(_BLAS_THREADS, str(threads))
-    config = {"distributed.nanny.pre-spawn-environ": environment}
+    config = {
+        "distributed.nanny.pre-spawn-environ": environment,
+        **_NO_MESSAGE_LOG,
+        **_NO_MONITORING,
+    }
     with _without_logs(), _restoring(environment), dask.config.set(config), ExitStack() as stack:
         try:
             with _ctrl_c_held():

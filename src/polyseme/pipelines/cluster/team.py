@@ -18,12 +18,12 @@ Task = Callable[[], T]
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
     value: T | None
-    error: PolysemeError | MemoryError | None
+    error: PolysemeError | OSError | MemoryError | None
     warnings: dict[str, str]  # by the place that gave each
 
 
 def attempt(task: Task[T], version: str = polyseme.__version__) -> Outcome[T]:
-    """A user's mistake comes back as a value, so that it isn't logged as the worker's failure."""
+    """A user's mistake comes back as a value, so that it isn't taken for the cluster's fault."""
     with collected_warnings() as warnings:
         try:
             if version != polyseme.__version__:
@@ -32,7 +32,7 @@ def attempt(task: Task[T], version: str = polyseme.__version__) -> Outcome[T]:
                     "Install the same version everywhere."
                 )
             return Outcome(task(), None, warnings)
-        except (PolysemeError, MemoryError) as error:
+        except (PolysemeError, OSError, MemoryError) as error:
             return Outcome(None, error.with_traceback(None), warnings)
 
 
