@@ -242,6 +242,12 @@ def test_a_mistake_leaves_nothing_behind(embed, flags, phrase):
     assert os.listdir() == ["in.jsonl"]
 
 
+def test_a_mistake_leaves_an_empty_folder_that_was_there(embed):
+    os.mkdir("out")
+    embed("in.txt", "a", "-o", "out", "--resume", "--threads", 0).assert_error("threads must be")
+    assert os.listdir("out") == []
+
+
 def test_workers_need_the_extra(embed, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     embed("in.txt", "a", "-o", "out.h5", "--workers", 2).assert_error('pip install ".[dask]"')

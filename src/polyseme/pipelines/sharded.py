@@ -69,7 +69,7 @@ def embed_in_shards(
     tell: Callable[[str], None],
 ) -> Written:
     """With `write`, the shards are joined into one file and then removed. Otherwise they stay."""
-    folder = ShardFolder(Path(f"{output}.partial") if write else output)
+    folder = ShardFolder(Path(f"{output}.partial") if write else output, is_output=not write)
     receipt = output.parent / f".{output.name}.manifest"
     earlier = folder.earlier()
     if write and earlier is None and sharding.resume:

@@ -52,6 +52,7 @@ def appears(path: Path) -> bool:
 @dataclass(frozen=True)
 class ShardFolder:
     path: Path
+    is_output: bool = True  # and not a place for shards that are to be joined
 
     def earlier(self) -> Header | None:
         """That of the last run to have started here."""
@@ -94,7 +95,7 @@ class ShardFolder:
             finally:
                 self._remove(_SCRAP)
                 (self.path / _LOCK).unlink(missing_ok=True)
-                if not (was_there and manifest.exists()):
+                if not (was_there and self.is_output):
                     with suppress(OSError):  # unless it is empty
                         self.path.rmdir()
 
