@@ -52,7 +52,7 @@ CASES = {
         ["squad/train-v1.1.json.gz"],
         None,
         "squad/dev-v1.1.json.gz",
-        12,
+        10,
         {"precision": "int8", "cache_gb": 9},
     ),
     "srl": Case("srl", "PropBank EWT", *_splits("propbank_ewt/{}.gold_conll.gz"), 8),
