@@ -52,11 +52,11 @@ CASES = {
         ["squad/train-v1.1.json.gz"],
         None,
         "squad/dev-v1.1.json.gz",
-        10,
+        12,
         {"precision": "int8", "cache_gb": 9},
     ),
-    "srl": Case("srl", "PropBank EWT", *_splits("propbank_ewt/{}.gold_conll.gz"), 8),
-    "coref": Case("coref", "LitBank", *_splits("litbank/{}.conll.gz"), 4),
+    "srl": Case("srl", "PropBank EWT", *_splits("propbank_ewt/{}.gold_conll.gz"), 9),
+    "coref": Case("coref", "LitBank", *_splits("litbank/{}.conll.gz"), 5),
     "ontogum": Case("coref", "OntoGUM", *_splits("ontogum/{}.conll.gz"), 4),
 }
 
