@@ -16,7 +16,7 @@ from typing import NamedTuple
 import ablation_charts
 import harness
 import numpy as np
-from task_cases import CASES, DATA
+from task_cases import CASES
 
 from polyseme import tasks
 
@@ -56,9 +56,9 @@ def plan(n_seeds: int) -> list[Run]:
     return [Run(task, BOTH) for task in STEPS_FOR_WEIGHTS] + ablations
 
 
-def training_files(run: Run, folder: Path) -> list[Path]:
+def training_files(run: Run, data: Path, folder: Path) -> list[Path]:
     """A share is drawn by the seed, so the models that are compared have the same examples."""
-    paths = [DATA / name for name in CASES[run.task].train]
+    paths = [data / name for name in CASES[run.task].train]
     if run.share == 100:
         return paths
     separator = SEPARATORS[run.task]
@@ -79,8 +79,8 @@ def perform(run: Run, args: argparse.Namespace) -> dict:
         with warnings.catch_warnings(action="ignore"):  # of roles that a small share lacks
             model = tasks.train(
                 case.task,
-                train=training_files(run, folder),
-                dev=case.dev and DATA / case.dev,
+                train=training_files(run, args.data, folder),
+                dev=case.dev and args.data / case.dev,
                 output=folder / "run",
                 max_steps=max(round(args.scale * n_steps), 1),
                 seed=run.seed,
@@ -89,7 +89,7 @@ def perform(run: Run, args: argparse.Namespace) -> dict:
                 threads=1 if args.jobs > 1 else None,
                 **settings | VARIANTS[run.variant],
             )
-            score = model.evaluate(DATA / case.dev)["score"] if run.task in ABLATED else None
+            score = model.evaluate(args.data / case.dev)["score"] if run.task in ABLATED else None
         seconds = time.perf_counter() - started
         (draft := folder / "result").write_text(json.dumps({"score": score, "mix": model.mix}))
         draft.replace(result)
@@ -142,7 +142,7 @@ def report(results: dict[Run, dict], folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.argument_parser(__doc__, corpus=None)
     parser.add_argument("--seeds", type=int, default=3, help="runs of each kind")
     parser.add_argument("--scale", type=float, default=1, help="of every run's steps")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once")

@@ -1,6 +1,5 @@
 """`polyseme classify` on public data sets, with its defaults unless a row gives flags."""
 
-import argparse
 import csv
 import gzip
 import json
@@ -75,8 +74,7 @@ def rows(data: Path, work: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Fit classifiers to public data sets.")
-    parser.add_argument("--data", type=Path, default=harness.SHARED / "data")
+    parser = harness.argument_parser("Fit classifiers to public data sets.", corpus=None)
     with tempfile.TemporaryDirectory() as work:
         harness.print_table(
             ["Data", "Rows", "Method", "Majority, %", "Cross-validated, %", "Test, %", "Seconds"],

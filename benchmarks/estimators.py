@@ -3,7 +3,6 @@
 Everyone runs in turn in each round, and each one's best round counts.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -80,7 +79,7 @@ def measure(name: str) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Time the estimators beside scikit-learn's.")
+    parser = harness.argument_parser("Time the estimators beside scikit-learn's.", corpus=None)
     parser.add_argument("names", nargs="*", default=list(CASES), help="by default, all")
     names = parser.parse_args().names
     if any(name in os.environ for name in harness.SLOWS_NUMPY):

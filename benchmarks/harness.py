@@ -31,18 +31,39 @@ PEER_ENVIRONMENT = {
     "TF_USE_LEGACY_KERAS": "1",
 }
 SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-HELDOUT = SHARED / "data" / "corpus" / "heldout.txt.xz"
+# Within the data folder.
+HELDOUT = "corpus/heldout.txt.xz"
+SHARD = "corpus/train-00.txt.xz"
+EWT = "ud_english_ewt/en_ewt-ud-{}.conllu.gz"
 
 
-def argument_parser(description: str, *, corpus: Path = HELDOUT) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "--corpus",
+def argument_parser(description: str, *, corpus: str | None = HELDOUT) -> argparse.ArgumentParser:
+    """A parser with `--data`, and with `--corpus` if that is given a default in the data folder."""
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument(
+        "--data",
         type=Path,
-        default=corpus,
-        help="English text, plain or .xz: a sentence on each line, with spaces between tokens",
+        default=SHARED / "data",
+        metavar="DIR",
+        help="the public data sets, laid out as docs/data.md says (default: %(default)s)",
     )
+    parser = argparse.ArgumentParser(description=description, parents=[common])
+    if corpus:
+        parser.add_argument(
+            "--corpus",
+            type=Path,
+            default=common.parse_known_args()[0].data / corpus,
+            metavar="FILE",
+            help="English text, plain or .xz: a sentence on each line, with spaces between tokens "
+            f"(default: DIR/{corpus})",
+        )
     return parser
+
+
+def find_data(data: Path, name: str) -> Path:
+    if not (path := data / name).is_file():
+        sys.exit(f"There is no {name} in {data}. Name the folder with --data: see docs/data.md.")
+    return path
 
 
 def read_sentences(corpus: Path, n_tokens: int) -> list[list[str]]:

@@ -1,6 +1,5 @@
 """What a model's layers know: both probes, and the explorer's groups against SemCor's senses."""
 
-import argparse
 import json
 import subprocess
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import harness
 import numpy as np
+from harness import find_data
 from limits import COMMAND
 from sklearn.metrics import adjusted_rand_score
 
@@ -19,8 +19,7 @@ from polyseme.analysis.groups import Span, describe, embed_uses, find_groups
 from polyseme.data.senses import read_senses
 from polyseme.report.plain import percent
 
-DATA = harness.SHARED / "data"
-SEMCOR = DATA / "wsd" / "semcor" / "semcor.data.xml.gz"
+SEMCOR = "wsd/semcor/semcor.data.xml.gz"
 MOST_USES = 300
 
 
@@ -31,8 +30,8 @@ def timed(*arguments: object) -> tuple[dict, str]:
     return json.loads(output), f"{time.perf_counter() - started:.0f}"
 
 
-def print_probes(model: str, split: str) -> None:
-    files = [DATA / "ud_english_ewt" / f"en_ewt-ud-{name}.conllu.gz" for name in ("train", split)]
+def print_probes(data: Path, model: str, split: str) -> None:
+    files = [find_data(data, harness.EWT.format(name)) for name in ("train", split)]
     rows = []
     for method in "logistic", "lda":
         found, seconds = timed("probe", "tags", *files, "--model", model, "--method", method)
@@ -46,10 +45,9 @@ def print_probes(model: str, split: str) -> None:
     harness.print_table([f"UPOS on EWT {split}", *layers, "Most frequent tag", "Seconds"], rows)
 
     test = "ALL/ALL.data.xml.gz" if split == "test" else "semeval2007/semeval2007.data.xml"
-    index = DATA / "wsd" / "wordnet" / "index.sense.gz"
-    found, seconds = timed(
-        "probe", "senses", SEMCOR, DATA / "wsd" / test, "--sense-index", index, "--model", model
-    )
+    files = [find_data(data, name) for name in (SEMCOR, f"wsd/{test}")]
+    index = find_data(data, "wsd/wordnet/index.sense.gz")
+    found, seconds = timed("probe", "senses", *files, "--sense-index", index, "--model", model)
     harness.print_table(
         [f"Sense F1, in {seconds} s", *layers, "First sense"],
         (
@@ -59,10 +57,10 @@ def print_probes(model: str, split: str) -> None:
     )
 
 
-def ambiguous_lemmas(split: str) -> list[list[tuple[Span, str]]]:
+def ambiguous_lemmas(data: Path, split: str) -> list[list[tuple[Span, str]]]:
     """The uninflected uses of lemmas that have 40 of them, with ten in each of two senses."""
     uses = defaultdict(list)
-    for words, instances, _ in read_senses(SEMCOR):
+    for words, instances, _ in read_senses(find_data(data, SEMCOR)):
         for (lemma, _), senses, start, stop in instances:
             if len(senses) == 1 and [word.lower() for word in words[start:stop]] == [lemma]:
                 uses[lemma].append((Span(words, start, stop), senses[0]))
@@ -76,9 +74,9 @@ def ambiguous_lemmas(split: str) -> list[list[tuple[Span, str]]]:
     return chosen
 
 
-def print_grouping(model: str, split: str) -> None:
+def print_grouping(data: Path, model: str, split: str) -> None:
     elmo, rng, scores = polyseme.load(model), np.random.default_rng(0), []
-    for uses in ambiguous_lemmas(split):
+    for uses in ambiguous_lemmas(data, split):
         spans, senses = zip(*uses, strict=True)
         embedded = embed_uses(elmo, spans)
         groupings = [find_groups(describe(embedded, at)) for at in range(elmo.n_layers + 1)]
@@ -92,25 +90,25 @@ def print_grouping(model: str, split: str) -> None:
     )
 
 
-def print_exploring(model: str) -> None:
+def print_exploring(data: Path, model: str) -> None:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for word in "bank", "play", "the":
-            corpus, report = DATA / "corpus" / "train-00.txt.xz", Path(folder, "report.html")
+            corpus, report = find_data(data, harness.SHARD), Path(folder, "report.html")
             found, seconds = timed("explore", word, corpus, "-o", report, "--model", model)
             rows.append([word, f"{found['n_uses']:,}", seconds])
     harness.print_table(["Exploring two million tokens", "Uses", "Seconds"], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.argument_parser(__doc__, corpus=None)
     parser.add_argument("model", nargs="?", default="mini")
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     args = parser.parse_args()
     print(f"{harness.describe_machine()}\n")
-    print_probes(args.model, args.split)
-    print_grouping(args.model, args.split)
-    print_exploring(args.model)
+    print_probes(args.data, args.model, args.split)
+    print_grouping(args.data, args.model, args.split)
+    print_exploring(args.data, args.model)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """What a model has learnt: its perplexity, a probe of its layers, and how soon it adapts."""
 
-import argparse
 import gzip
 import json
 import lzma
@@ -20,10 +19,6 @@ from polyseme.engine import choose_isa, instruction_sets
 from polyseme.pretrain import pretrain
 from polyseme.text import END, UNKNOWN
 
-CORPUS = harness.SHARED / "data" / "corpus"
-EWT = harness.SHARED / "data" / "ud_english_ewt"
-SNLI = harness.SHARED / "data" / "snli"
-
 
 def read_stream(paths: Iterable[Path], ids: dict[str, int]) -> np.ndarray:
     unknown, parts = ids[UNKNOWN], [np.array([ids[END]], dtype=np.int32)]
@@ -33,13 +28,14 @@ def read_stream(paths: Iterable[Path], ids: dict[str, int]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def print_perplexities(model: str) -> None:
-    with lzma.open(harness.HELDOUT, "rt", encoding="utf-8") as file:
+def print_perplexities(data: Path, model: str) -> None:
+    heldout, shard = (harness.find_data(data, name) for name in (harness.HELDOUT, harness.SHARD))
+    with lzma.open(heldout, "rt", encoding="utf-8") as file:
         found = polyseme.load(model).perplexity(map(str.split, file))
     with open_checkpoint(model) as checkpoint:
         ids = {word: row for row, word in enumerate(checkpoint.vocabulary)}
-    train = read_stream(sorted(CORPUS.glob("train-*.txt.xz")), ids)
-    test = read_stream([harness.HELDOUT], ids)
+    train = read_stream(sorted(shard.parent.glob("train-*.txt.xz")), ids)
+    test = read_stream([heldout], ids)
     baseline = [
         trigram.perplexity(train[::way], test[::way], n_words=len(ids), boundary=ids[END])
         for way in (1, -1)
@@ -52,8 +48,8 @@ def print_perplexities(model: str) -> None:
     )
 
 
-def print_probe(model: str, split: str, precisions: Sequence[str]) -> None:
-    train, test = (EWT / f"en_ewt-ud-{name}.conllu.gz" for name in ("train", split))
+def print_probe(data: Path, model: str, split: str, precisions: Sequence[str]) -> None:
+    train, test = (harness.find_data(data, harness.EWT.format(name)) for name in ("train", split))
     rows = []
     for precision in precisions:
         found = probe_tags(train, test, model=polyseme.load(model, precision=precision)).layers
@@ -62,21 +58,21 @@ def print_probe(model: str, split: str, precisions: Sequence[str]) -> None:
     harness.print_table([f"UPOS accuracy on EWT {split}", *layers], rows)
 
 
-def snli_sentences(split: str) -> list[str]:
+def snli_sentences(data: Path, split: str) -> list[str]:
     """The distinct premises and hypotheses."""
     pairs = [
         json.loads(line)
-        for path in sorted(SNLI.glob(f"snli_1.0_{split}*.jsonl.gz"))
+        for path in sorted(data.glob(f"snli/snli_1.0_{split}*.jsonl.gz"))
         for line in gzip.decompress(path.read_bytes()).splitlines()
     ]
     return list(dict.fromkeys(pair[key] for pair in pairs for key in ("sentence1", "sentence2")))
 
 
-def print_adaptation(model: str, minutes: float = 4) -> None:
-    dev = snli_sentences("dev")
+def print_adaptation(data: Path, model: str, minutes: float = 4) -> None:
+    dev = snli_sentences(data, "dev")
     with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "snli.txt")
-        corpus.write_text("\n".join(snli_sentences("train")), encoding="utf-8")
+        corpus.write_text("\n".join(snli_sentences(data, "train")), encoding="utf-8")
         started = time.perf_counter()
         run = pretrain(corpus, Path(folder, "run"), from_model=model, max_minutes=minutes)
         took = (time.perf_counter() - started) / 60
@@ -91,14 +87,14 @@ def print_adaptation(model: str, minutes: float = 4) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Measure a biLM that was trained on the corpus.")
+    parser = harness.argument_parser("Measure a biLM that was trained on the corpus.", corpus=None)
     parser.add_argument("model", nargs="?", default="mini")
     parser.add_argument("--split", choices=("dev", "test"), default="dev", help="of EWT")
     args = parser.parse_args()
-    print_perplexities(args.model)
+    print_perplexities(args.data, args.model)
     precisions = [name for name in instruction_sets()[choose_isa()] if name != "bfloat16"]
-    print_probe(args.model, args.split, precisions)
-    print_adaptation(args.model)
+    print_probe(args.data, args.model, args.split, precisions)
+    print_adaptation(args.data, args.model)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-import harness
 import numpy as np
 
 from polyseme import tasks
@@ -14,7 +13,6 @@ from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.coref import clusters_in_tokens
 from polyseme.tasks.datasets import read_examples
 
-DATA = harness.SHARED / "data"
 N_RESAMPLES = 2000
 
 

@@ -1,6 +1,5 @@
 """Each task with ELMo and without, given the same time. Run it again to go on where it stopped."""
 
-import argparse
 import json
 import subprocess
 import time
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import harness
 from limits import COMMAND
-from task_cases import CASES, DATA, Case, gain, tallies
+from task_cases import CASES, Case, gain, tallies
 
 from polyseme import tasks
 from polyseme.report.plain import percent
@@ -16,11 +15,11 @@ from polyseme.report.plain import percent
 HEADER = ["Task", "Data", "Without", "With ELMo", "Gain (95% interval)", "Dev", "Minutes", "Mix"]
 
 
-def run(case: Case, elmo: str, folder: Path) -> dict:
+def run(case: Case, elmo: str, data: Path, folder: Path) -> dict:
     """Train, unless that was done, and tally the test examples."""
     if not (result := folder / "result.json").exists():
-        flags = [flag for name in case.train for flag in ("--train", DATA / name)]
-        flags += ["--dev", DATA / case.dev] if case.dev else []
+        flags = [flag for name in case.train for flag in ("--train", data / name)]
+        flags += ["--dev", data / case.dev] if case.dev else []
         for name, value in {"elmo": elmo, "max_minutes": case.minutes, **case.settings}.items():
             flags += [f"--{name.replace('_', '-')}", *[value] * (value is not True)]
         started = time.perf_counter()
@@ -29,12 +28,12 @@ def run(case: Case, elmo: str, folder: Path) -> dict:
         took = (time.perf_counter() - started) / 60
         model = tasks.load(folder, precision=case.settings.get("precision", "float32"))
         found = {"minutes": took, "dev": model.dev_score, "mix": model.mix}
-        result.write_text(json.dumps({**found, "tallies": tallies(model, DATA / case.test)}))
+        result.write_text(json.dumps({**found, "tallies": tallies(model, data / case.test)}))
     return json.loads(result.read_text())
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = harness.argument_parser(__doc__, corpus=None)
     parser.add_argument("names", nargs="*", default=list(CASES), help="by default, all")
     parser.add_argument("--minutes", type=float, help="for each run, in place of the task's own")
     parser.add_argument("--elmo", default="mini")
@@ -44,7 +43,7 @@ def main() -> None:
     for name in args.names:
         case = CASES[name]._replace(minutes=args.minutes or CASES[name].minutes)
         both = [
-            run(case, elmo, args.work / f"{name}-{Path(elmo).name}-{case.minutes:g}")
+            run(case, elmo, args.data, args.work / f"{name}-{Path(elmo).name}-{case.minutes:g}")
             for elmo in ("none", args.elmo)
         ]
         scores, difference = gain(both[0]["tallies"], both[1]["tallies"], case.task)

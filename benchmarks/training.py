@@ -37,8 +37,8 @@ def peer_rate(sentences: Path, batch_size: int, threads: int) -> float:
 
 
 def main() -> None:
-    shard = harness.SHARED / "data" / "corpus" / "train-00.txt.xz"  # enough for a full vocabulary
-    parser = harness.argument_parser("Time training beside AllenNLP's biLM.", corpus=shard)
+    # A shard is enough for a full vocabulary.
+    parser = harness.argument_parser("Time training beside AllenNLP's biLM.", corpus=harness.SHARD)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
