@@ -90,12 +90,12 @@ def test_searching_and_opening_a_group(explorer):
 
 
 def test_a_short_list_is_text_too(visit):
-    explore("bank", [SENTENCE, "A bank."], split_language=None).save_report("out.html")
+    explore("bank", [SENTENCE, "A bank."], split_sentences=False).save_report("out.html")
     assert visit("out.html").locator("li .text").all_inner_texts() == [SENTENCE, "A bank."]
 
 
 def test_the_map_works_inside_a_notebook(visit):
-    shown = explore("bank", [SENTENCE, *BANKS[0]], split_language=None)._repr_html_()
+    shown = explore("bank", [SENTENCE, *BANKS[0]], split_sentences=False)._repr_html_()
     Path("out.html").write_text(
         f'<meta charset="utf-8"><link rel="icon" href="data:,">{shown}', "utf-8"
     )

@@ -181,7 +181,7 @@ def test_targets_get_the_vectors_that_embed_gives(embed, layers):
 
 
 def test_split_sentences_keep_their_place_in_the_line(elmo):
-    uses = collect_uses(["bank"], TEXT.splitlines(), model=elmo, split_language="en")
+    uses = collect_uses(["bank"], TEXT.splitlines(), model=elmo, split_sentences=True)
     assert uses["bank"].positions.tolist() == [1, 5, 7]
     (alone,) = elmo.embed(["The bank's shut."])
     np.testing.assert_array_equal(uses["bank"].vectors[:, 2], alone[:, 1])

@@ -16,8 +16,9 @@ import polyseme
 from polyseme import PolysemeWarning, UsageError
 from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.stored import write_checkpoint
-from polyseme.nn import BiLM, Elmo, Inputs, ScalarMix
+from polyseme.nn import BiLM, Elmo, ScalarMix
 from polyseme.nn.backend import TorchEngine
+from polyseme.nn.bilm import Inputs
 
 TEXTS = ["The play opens tonight.", "", "Children play.", "A b c d e f g h"]
 

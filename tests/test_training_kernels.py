@@ -74,7 +74,7 @@ def test_convolution(monkeypatch, isa):
 
     def run(dtype):
         bilm = BiLM(random_checkpoint(cnn=CNN)).to(dtype)
-        vectors = bilm.encoder(*bilm.spell(words))
+        vectors = bilm.encoder(*bilm._spell(words))
         return [vectors, *torch.autograd.grad(vectors.sin().sum(), bilm.encoder.parameters())]
 
     assert max(map(relative_error, run(torch.float32), run(torch.float64))) < 1e-5

@@ -1,6 +1,5 @@
 """Contextual word vectors from any ELMo checkpoint (Peters et al. 2018)."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from polyseme.errors import (
@@ -13,6 +12,7 @@ from polyseme.errors import (
     TrainingError,
     UsageError,
 )
+from polyseme.lazy import on_first_use
 
 if TYPE_CHECKING:
     from polyseme.checkpoint import convert
@@ -37,23 +37,16 @@ __all__ = [
     "read_vectors",
 ]
 
-# Imported on first use, so that `polyseme --help` doesn't wait for NumPy.
+_PACKAGES = ("analysis", "classify", "nn", "pipelines", "pretrain", "tasks")
 _HOMES = {
     "Embedder": "embedder",
     "Token": "text",
     "convert": "checkpoint",
     "load": "embedder",
     "read_vectors": "data.outputs.reading",
+    **{name: name for name in _PACKAGES},
 }
-_PACKAGES = ("analysis", "classify", "nn", "pipelines", "pretrain", "tasks")
-
-
-def __getattr__(name: str) -> object:
-    if name in _PACKAGES:
-        return import_module(f"polyseme.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'polyseme' has no attribute {name!r}")
-    return getattr(import_module(f"polyseme.{_HOMES[name]}"), name)
+__getattr__ = on_first_use(__name__, _HOMES)  # so that `polyseme --help` doesn't wait for NumPy
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,8 @@
 """What a biLM's layers know: probes of tags and senses, and the uses of one word."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from polyseme.lazy import on_first_use
 
 if TYPE_CHECKING:
     from polyseme.analysis.explorer import explore
@@ -11,11 +12,14 @@ if TYPE_CHECKING:
 
 __all__ = ["collect_uses", "explore", "probe_senses", "probe_tags"]
 
-# Imported on first use, so that `embed --targets` doesn't wait for scikit-learn.
-_HOMES = dict(zip(__all__, ("uses", "explorer", "senses", "tags"), strict=True))
+_HOMES = {
+    "collect_uses": "uses",
+    "explore": "explorer",
+    "probe_senses": "senses",
+    "probe_tags": "tags",
+}
+__getattr__ = on_first_use(__name__, _HOMES)  # `embed --targets` doesn't need scikit-learn
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+def __dir__() -> list[str]:
+    return __all__

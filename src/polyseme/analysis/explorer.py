@@ -87,7 +87,8 @@ def explore(
     n_groups: int | None = None,
     max_uses: int = MAX_USES,
     match_case: bool = False,
-    split_language: str | None = "en",
+    split_sentences: bool = True,
+    language: str = "en",
     progress: OnProgress = ignore_progress,
 ) -> Exploration:
     """Find a word's uses, and group them into senses. Only sentences that have it are embedded.
@@ -100,7 +101,7 @@ def explore(
         layer: the one that decides the groups and the nearest uses.
         n_groups: by default, up to five.
         max_uses: more uses than this are sampled.
-        split_language: whose rules split each line into sentences; None leaves lines whole.
+        split_sentences: split each line into sentences, by the rules of `language`.
     """
     forms = [word] if isinstance(word, str) else list(word)
     if not forms:
@@ -109,7 +110,7 @@ def explore(
     check_number("--max-uses", max_uses, whole=True, below=20_001)  # its square must fit in memory
     if n_groups is not None:
         check_number("--groups", n_groups, whole=True, below=len(PALETTE) + 1)
-    elmo = as_embedder(model)
+    elmo, split_language = as_embedder(model), language if split_sentences else None
     layer = check_index(-1 if layer == "top" else layer, elmo.n_layers)
     finder = Search(forms, elmo, match_case=False, split_language=None)
     queries = [

@@ -109,7 +109,8 @@ def collect_uses(
     model: Embedder | StrPath | None = None,
     layers: Layers = "all",
     match_case: bool = False,
-    split_language: str | None = None,
+    split_sentences: bool = False,
+    language: str = "en",
     progress: OnProgress = ignore_progress,
 ) -> Uses:
     """The vectors of all uses of each word or phrase. Only sentences that have one are embedded.
@@ -117,14 +118,14 @@ def collect_uses(
     Args:
         corpus: a file that `polyseme embed` reads, or sentences as for `Embedder.embed`.
         model: what `polyseme.load` takes or returns.
-        split_language: split each line into sentences, by the rules of a language such as "en".
+        split_sentences: split each line into sentences, by the rules of `language`.
     """
     words = list(dict.fromkeys([words] if isinstance(words, str) else words))
     if not words:
         raise UsageError("There are no words to look for.")
     if clashes := {f"{word}/{field}" for word in words for field in _PLACES}.intersection(words):
         raise UsageError(f"{min(clashes)!r} can't be listed, as it names another word's array.")
-    elmo = as_embedder(model)
+    elmo, split_language = as_embedder(model), language if split_sentences else None
     search = Search(words, elmo, match_case=match_case, split_language=split_language)
     *n_layers, _, dim = elmo.embed([[]], layers=layers)[0].shape
     uses = Uses(words, (*n_layers, dim))

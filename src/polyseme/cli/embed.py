@@ -76,7 +76,6 @@ def embed(
     from polyseme.pipelines.embed import Request, default_layers
 
     reading = replace(reading, id_column=id_column, id_field=id_field)
-    split_language = (language or "en") if split_sentences else None
     if targets is not None:
         if pool:
             raise UsageError("--targets gives a vector for each use, so leave out --pool.")
@@ -86,7 +85,8 @@ def embed(
             *(path, targets, output, settings, reading),
             layers=shared.parse_layers("all" if layers is None else layers),
             match_case=match_case,
-            split_language=split_language,
+            split_sentences=split_sentences,
+            language=language or "en",
         )
         return
     if match_case:
@@ -97,7 +97,7 @@ def embed(
         settings=settings,
         layers=default_layers(shared.parse_layers(layers), pool),
         pool=pool,
-        split_language=split_language,
+        split_language=(language or "en") if split_sentences else None,
     )
     if output is not None and str(output) != "-":
         with progress_bars() as progress:

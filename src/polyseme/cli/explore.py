@@ -62,7 +62,8 @@ def explore(
             n_groups=groups,
             max_uses=max_uses,
             match_case=match_case,
-            split_language=(language or "en") if split_sentences else None,
+            split_sentences=split_sentences,
+            language=language or "en",
             progress=progress,
         )
     if output:

@@ -1,5 +1,6 @@
 """`polyseme pretrain`."""
 
+import time
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -63,6 +64,7 @@ def pretrain(
     quoting: shared.Quoting = None,
 ) -> None:
     """Train a biLM on text or proteins, or adapt one."""
+    started = time.monotonic()  # before PyTorch is imported
     from polyseme.pretrain import pretrain
 
     with reporting_stops(), progress_bars() as progress:
@@ -103,6 +105,7 @@ def pretrain(
             progress=progress,
             on_start=say,
             on_record=_Commentary(),
+            _started=started,
         )
     if result:
         figure = f"; held-out perplexity {result.perplexity:,.1f}" if result.perplexity else ""

@@ -81,7 +81,7 @@ def train(
             progress=progress,
             on_start=say,
             on_record=_comment,
-            started=started,
+            _started=started,
         )
     score = (
         "" if model.dev_score is None else f", with dev {model.metric} {percent(model.dev_score)}"
@@ -111,7 +111,7 @@ def evaluate(
     typer.echo(
         f"{metric} {percent(scores['score'])} on {counted(scores['n_examples'], 'example')}."
     )
-    typer.echo(f"\n{aligned(model.table(scores))}")
+    typer.echo(f"\n{aligned(model._table(scores))}")
 
 
 @app.command()
@@ -145,7 +145,7 @@ def predict(
         file: Any = sys.stdout.buffer
         if output:
             file = stack.enter_context(stack.enter_context(atomic_output(output)).open("wb"))
-        for line in model.predict_conll(path, **reading) if as_conll else lines:
+        for line in model._predict_conll(path, **reading) if as_conll else lines:
             file.write(line.encode(errors="backslashreplace"))
             n_lines += 1
     if output:

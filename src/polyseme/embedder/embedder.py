@@ -99,7 +99,7 @@ class Embedder:
     ) -> None:
         self._engine, self._start = start(checkpoint), start
         self._outline = replace(checkpoint, tensors={}, vocabulary=())
-        self.model_tokenizer = checkpoint.tokenizer  # the one it comes with, whichever is in use
+        self._model_tokenizer = checkpoint.tokenizer  # whichever is in use
         self._tokenizer = tokenizer or Tokenizer(checkpoint.tokenizer)
         self._batcher = Batcher(self._engine, self._warm_up_sentences(warm_up))
 
@@ -116,7 +116,7 @@ class Embedder:
     def __repr__(self) -> str:
         return f"<Embedder: {self.n_layers} layers of {self.dim}, {self._engine}>"
 
-    def untrained(self, seed: int = 0) -> "Embedder":
+    def untrained(self, *, seed: int = 0) -> "Embedder":
         """The same model with the random weights that training starts from, as a control."""
         check_number("seed", seed, least=0, whole=True)
         checkpoint = replace(self._outline, tensors=initial_tensors(self._outline, seed))

@@ -57,12 +57,12 @@ class TorchEngine:
 
         narrow = torch.bfloat16 if self._narrows else None
         precision = torch.autocast(self._device.type, narrow, self._narrows)
-        spelt = self._bilm.spell(batch.words or [""])
+        spelt = self._bilm._spell(batch.words or [""])
         with self._lane(), torch.inference_mode(), precision:
             vectors = self._bilm.encoder(*(tensor.to(self._device) for tensor in spelt))
             ids = place(np.stack([batch.forward, batch.backward]))
             first = None if state is None else LstmState(*map(place, state))
-            layers, last = self._bilm.run(vectors, ids, torch.tensor(batch.offsets).diff(), first)
+            layers, last = self._bilm._run(vectors, ids, torch.tensor(batch.offsets).diff(), first)
             return self._fetch(layers), State(*map(self._fetch, last))
 
     @contextmanager

@@ -50,7 +50,10 @@ class BiLMOutput(NamedTuple):
 
 
 class BiLM(nn.Module):
-    """Every layer's vectors for a batch of sentences, each read from a state of zeros."""
+    """Every layer's vectors for a batch of sentences, each read from a state of zeros.
+
+    Make one with `from_pretrained`.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class BiLM(nn.Module):
         use_kernels: bool = True,
     ) -> None:
         super().__init__()
-        self.config = checkpoint.config
+        self._config = checkpoint.config
         self._outline = replace(checkpoint, tensors={}, vocabulary=())
         self._speller = checkpoint.speller()
         self._tokenizer = Tokenizer(checkpoint.tokenizer if tokenizer is None else tokenizer)
@@ -82,16 +85,16 @@ class BiLM(nn.Module):
 
     @property
     def dim(self) -> int:
-        return self.config.dim
+        return self._config.dim
 
     @property
     def n_layers(self) -> int:
         """The number of LSTM layers. Results have one more."""
-        return self.config.lstm.n_layers
+        return self._config.lstm.n_layers
 
     def prepare(self, sentences: Iterable[Sentence]) -> Inputs:
         """Strings are tokenised, and lists of tokens taken as they are."""
-        rows, markers = as_words(sentences, self._tokenizer), self.config.markers
+        rows, markers = as_words(sentences, self._tokenizer), self._config.markers
         batch = Batch.of([[BEGIN, *quote_markers(words, markers), END] for words in rows])
         if not batch.n_rows:
             raise UsageError("A batch needs at least one sentence.")
@@ -99,13 +102,13 @@ class BiLM(nn.Module):
         is_filled = torch.arange(int(lengths.max())) < lengths[:, None]
         types = torch.zeros(is_filled.shape, dtype=torch.int64)
         types[is_filled] = torch.from_numpy(batch.forward).long()
-        characters, word_ids = self.spell(batch.words)
+        characters, word_ids = self._spell(batch.words)
         return Inputs(characters[types], word_ids[types], types, lengths - 2)
 
-    def spell(self, words: Sequence[str]) -> tuple[Tensor, Tensor]:
+    def _spell(self, words: Sequence[str]) -> tuple[Tensor, Tensor]:
         """What the encoder reads, on the CPU."""
         characters, _, word_ids = map(torch.from_numpy, self._speller(words))
-        return characters, word_ids if self.config.word_dim else word_ids.new_zeros(len(words))
+        return characters, word_ids if self._config.word_dim else word_ids.new_zeros(len(words))
 
     def forward(self, inputs: Inputs) -> BiLMOutput:
         if not isinstance(inputs, Inputs):
@@ -120,7 +123,7 @@ class BiLM(nn.Module):
         first = torch.zeros_like(types).scatter_reduce(0, ids, places, "amin", include_self=False)
         at = rows[first], columns_read[first]
         vectors = self.encoder(inputs.characters[at], inputs.word_ids[at])
-        layers, _ = self.run(vectors, ids.expand(2, -1), inputs.lengths + 2)
+        layers, _ = self._run(vectors, ids.expand(2, -1), inputs.lengths + 2)
 
         is_token = (columns_read > 0) & (columns_read <= inputs.lengths[rows])
         mask = columns[:-2] < inputs.lengths[:, None]
@@ -128,7 +131,7 @@ class BiLM(nn.Module):
         padded[:, mask] = layers[:, is_token]
         return BiLMOutput(padded.transpose(0, 1), mask)
 
-    def run(
+    def _run(
         self, vectors: Tensor, ids: Tensor, lengths: Tensor, state: LstmState | None = None
     ) -> tuple[Tensor, LstmState]:
         """Read rows that lie end to end, as the engine does. Markers are the caller's to add.
@@ -154,13 +157,13 @@ class BiLM(nn.Module):
         layers = torch.cat([half.index_select(1, back) for half, back in halves], dim=2)
         return layers, LstmState(*(part.index_select(2, order.argsort()) for part in last))
 
-    def checkpoint(self) -> Checkpoint:
+    def _checkpoint(self) -> Checkpoint:
         """A copy of the weights as they are now."""
         return replace(self._outline, tensors=self.encoder.tensors() | self.lstm.tensors())
 
     def save(self, path: StrPath) -> None:
         """Write a .safetensors file that `polyseme.load` and `from_pretrained` read."""
-        write_checkpoint(self.checkpoint(), Path(path))
+        write_checkpoint(self._checkpoint(), Path(path))
 
 
 def _schedule(lengths: Tensor) -> tuple[Tensor, list[int], Tensor]:

@@ -54,7 +54,7 @@ class ModelSettings:
         if source.format != "fasta" or self.tokenizer is not None:
             return self.load(progress)
         elmo = replace(self, tokenizer="chars").load(progress)
-        warn_unless_protein_model(source, self, elmo.model_tokenizer)
+        warn_unless_protein_model(source, self, elmo._model_tokenizer)
         return elmo
 
     def running(self, progress: OnProgress = ignore_progress) -> Running:

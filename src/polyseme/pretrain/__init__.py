@@ -4,6 +4,6 @@ from polyseme.errors import import_extra
 
 import_extra("torch", extra="torch", purpose="Training")
 
-from polyseme.pretrain.run import Result, pretrain  # noqa: E402
+from polyseme.pretrain.run import pretrain  # noqa: E402
 
-__all__ = ["Result", "pretrain"]
+__all__ = ["pretrain"]

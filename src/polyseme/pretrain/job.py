@@ -80,7 +80,7 @@ class PretrainingJob:
         dropout = recipe.first_dropout if step < self.steps_per_epoch else recipe.dropout
 
         words = batch.words + [""] * (-len(batch.words) % _WORD_MULTIPLE)
-        vectors = bilm.encoder(*(tensor.to(device) for tensor in bilm.spell(words)))
+        vectors = bilm.encoder(*(tensor.to(device) for tensor in bilm._spell(words)))
         x = nn.functional.embedding(torch.from_numpy(batch.inputs).to(device), vectors)
         steps = Steps(
             [len(batches.rows)] * batches.unroll, torch.from_numpy(batch.fresh).to(device)
@@ -97,7 +97,7 @@ class PretrainingJob:
         return Loss(mean * batches.unroll if recipe.is_paper else mean, reported, batch.n_tokens)
 
     def export(self, folder: Path) -> None:
-        model = self.model.bilm.checkpoint()
+        model = self.model.bilm._checkpoint()
         if not self._plan.adapts:  # an adapted model keeps the scales that its users know
             model = balanced(model, self._probe)
         tensors = rounded({**model.tensors, **self.model.softmax.tensors()})

@@ -60,6 +60,7 @@ def pretrain(
     progress: OnProgress = ignore_progress,
     on_start: Callable[[str], None] | None = None,
     on_record: OnRecord | None = None,
+    _started: float | None = None,
     **settings: Unpack[Settings],
 ) -> Result | None:
     """Train a biLM on some files, in the folder `output`, which `load` then takes as a model.
@@ -71,7 +72,7 @@ def pretrain(
         on_start: called with a description of the run, before its first step.
         on_record: called with each line of the log.
     """
-    started = time.monotonic()
+    started = time.monotonic() if _started is None else _started  # the command's own start
     paths = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not paths:
         raise UsageError("The corpus is empty: give at least one file.")

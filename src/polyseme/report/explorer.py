@@ -34,7 +34,7 @@ class Group(NamedTuple):
     keywords: list[str]  # words that tell its sentences from the other groups'
     uses: list[Use]  # the most typical first
 
-    def typical(self) -> list[Use]:
+    def _typical(self) -> list[Use]:
         """The shortest few of the most typical, with no sentence twice."""
         firsts = {use.text: use for use in reversed(self.uses)}
         best = [use for use in self.uses if firsts[use.text] is use]
@@ -91,7 +91,7 @@ def as_text(found: Findings) -> str:
             lines += ["", *map(_line, found.uses)]
         else:
             about = f"{counted(len(group.uses), 'use')}: {', '.join(group.keywords)}".rstrip(": ")
-            lines += ["", f"Group {number}, {about}", *map(_line, group.typical())]
+            lines += ["", f"Group {number}, {about}", *map(_line, group._typical())]
     for query, uses, cosines in found.nearest:
         lines += ["", f"Nearest to: {query.before}[{query.word}]{query.after}"]
         lines += [f"{cosine:6.2f}{_line(use)}" for use, cosine in zip(uses, cosines, strict=True)]

@@ -51,7 +51,7 @@ def train(
     progress: OnProgress = ignore_progress,
     on_start: Callable[[str], None] | None = None,
     on_record: OnRecord | None = None,
-    started: float | None = None,
+    _started: float | None = None,
     **choices: Any,
 ) -> TaskModel:
     """Train a model in the folder `output`, and return the one that was best on `dev`.
@@ -62,9 +62,8 @@ def train(
         elmo: anything that `polyseme.load` takes; None or "none" for the same model without it.
         on_start: called with a description of the run, before its first step.
         on_record: called with each line of the log.
-        started: the `time.monotonic()` that `max_minutes` counts from; by default, now.
     """
-    started = time.monotonic() if started is None else started
+    started = time.monotonic() if _started is None else _started  # the command's own start
     check_choice("The task", task, TASKS)
     check_number("--cache-gb", cache_gb, least=0)
     if tokenizer is not None:

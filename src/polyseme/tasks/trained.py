@@ -98,7 +98,7 @@ class TaskModel:
         for example, answer in self._answer(self._read(path, reading, needs_label=False)):
             yield answer if example.id is None else {"id": example.id, **answer}
 
-    def predict_conll(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[str]:
+    def _predict_conll(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[str]:
         """A coref model's clusters in CoNLL-2012's columns, a document at a time."""
         answers = self._answer(self._read(path, reading, needs_label=False))
         for number, (example, answer) in enumerate(answers):
@@ -116,7 +116,7 @@ class TaskModel:
             "n_examples": len(examples),
         } | scores
 
-    def table(self, scores: Json) -> list[list[str]]:
+    def _table(self, scores: Json) -> list[list[str]]:
         """What `evaluate` returned, by label. The first row is the header."""
         return self._model.task.table(scores)
 

@@ -108,7 +108,7 @@ def _rearrange_lstms(module: nn.Module, config: Config) -> dict[str, Tensor]:
 
 
 class _Run(BiLM):
-    forward = BiLM.run  # type: ignore[assignment]  # functional_call calls nothing else
+    forward = BiLM._run  # type: ignore[assignment]  # functional_call calls nothing else
 
 
 def _hollow(config: Config) -> Checkpoint:
