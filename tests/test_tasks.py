@@ -249,7 +249,7 @@ def test_a_limit_in_minutes_ends_the_run_with_its_rate_low(monkeypatch):
     monkeypatch.setattr(
         "polyseme.training.loop.time", type("", (), {"monotonic": lambda: next(clock)})
     )
-    records, options = [], {"elmo": None, "max_minutes": 0.5, "started": 0, "threads": 1}
+    records, options = [], {"elmo": None, "max_minutes": 0.5, "_started": 0, "threads": 1}
     tasks.train(
         "ner", train=write_task("ner")[0], output="run", on_record=records.append, **options
     )
