@@ -149,6 +149,26 @@ def test_questions_are_the_same_in_every_form():
 
 
 @pytest.mark.parametrize(
+    ("name", "content", "span"),
+    [
+        ("in.jsonl", {"answers": [{"text": "1900", "answer_start": 9.0}]}, (9, 13)),
+        ("in.jsonl", {"answer": 1900, "answer_start": " 9", "is_impossible": "False"}, (9, 13)),
+        ("in.jsonl", {"answers": [{"text": "1900", "answer_start": float("nan")}]}, (0, 4)),
+        ("in.jsonl", [{"answer": "1900", "answer_start": "N/A"}], (0, 4)),
+        ("in.csv", "context,question,answer,Answer_Start\n1900 and 1900,When?,1900,9\n", (9, 13)),
+        ("in.csv", "context,question,answer,answer_start\n1900 and 1900,When?,1900,\n", (0, 4)),
+    ],
+)
+def test_answers_that_have_been_through_a_table(name, content, span):
+    asked = {"context": "1900 and 1900", "question": "When?"}
+    if isinstance(content, list):
+        content = json.dumps([asked | content[0]], indent=1)
+    elif isinstance(content, dict):
+        content = json.dumps(asked | content)
+    assert [record.target for record in read("qa", name, content)] == [(("1900",), span)]
+
+
+@pytest.mark.parametrize(
     ("change", "message", "span"),
     [
         ({"answers": [{"text": "Oslo", "answer_start": 14}]}, "isn't at its offset", (15, 19)),
@@ -173,7 +193,9 @@ def test_roles_are_the_same_in_propbanks_columns_conll_2012s_and_bare_ones():
     assert expected[2][1] == []
     wide = as_propbank(found, ("NN", "(TOP*)", "-", "-", "-", "Ann", "(PERSON)"), ("(1)",))
     plain = as_propbank(found, ("NN", "*", "-", "-", "-", "-", "*"), ("-",))
-    for content in wide, plain, as_propbank(found, ()), as_propbank(found).replace("  ", "\t"):
+    tabbed = as_propbank(found).replace("  ", "\t")
+    padded = [text.replace("  ", "\t").replace("\n", "\t\t\n") for text in (tabbed, wide)]
+    for content in wide, plain, as_propbank(found, ()), tabbed, *padded:
         assert contents(read("srl", "in", content)) == expected
         assert contents(read("srl", "in", content, needs_label=False)) == expected
     unmarked = read("srl", "in.conll", as_propbank(found[2::3]), needs_label=False)
@@ -210,7 +232,10 @@ def test_documents_are_the_same_with_empty_cells_and_without_headings():
         ("coref", "Ada (1)\nsings 2)\n", r"in:2: 2\) closes a mention that isn't open"),
         ("coref", "Ada (1)\nsings VBZ\n", "in:2: expected mentions such as"),
         ("coref", "Ada sings and she dances.\n", "in:1: expected mentions such as"),
-        ("qa", '{"data": [{"paragraphs": [\n{"context": "a', "in:2: this isn't JSON"),
+        ("qa", '{"data": [{"paragraphs": [\n{"context": "a', "in:2: this isn't JSON.*cut short"),
+        ("qa", '{"data": [],\n "version": 1 2}', "in:2: this isn't JSON.*at '2}'"),
+        ("qa", '{"context": null}', "called 'context', found None"),
+        ("qa", '{"context": "a", "question": "b", "answer": "a", "answer_start": 0.5}', "be 0.5"),
         (
             "qa",
             '{"data": [{"paragraphs": [{"qas": [{"question": "a"}]}]}]}',

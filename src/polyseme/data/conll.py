@@ -45,7 +45,9 @@ def word_column(sentences: Sequence[Sequence[Row]]) -> int:
     def counts_words(at: int) -> bool:
         """Mostly, since a line may have been lost."""
         pairs = [(a.cells[at], b.cells[at]) for rows in sentences for a, b in pairwise(rows)]
-        n_rises = sum(a.isdecimal() and b.isdecimal() and int(a) < int(b) for a, b in pairs)
+        n_rises = sum(
+            a.isdecimal() and b.isdecimal() and (len(a), a) < (len(b), b) for a, b in pairs
+        )
         if not pairs:  # each sentence is one word
             return at == 2 and all(rows[0].cells[at] == "0" for rows in sentences)
         return n_rises > 0.8 * len(pairs)

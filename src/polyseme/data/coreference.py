@@ -12,7 +12,7 @@ from polyseme.files import StrPath, TextFile, format_suffix
 
 Mention = tuple[int, int]  # its first token, and the one after its last
 
-_BEGIN = re.compile(r"\s*#\s*begin document\s*(.*?)\s*$")
+_BEGIN = re.compile(r"\s*#\s*begin document(.*)")
 _END = re.compile(r"\s*#\s*end document")
 _HEADING = re.compile(r"\((.*)\);?\s*(?:part\s+0*(\d*))?")
 _CELL = re.compile(r"[-_*]|(?:(?>\(\d+\)?|\d+\))\|?)+")
@@ -38,7 +38,7 @@ def read_documents(path: StrPath, options: RecordOptions, *, needs_label: bool) 
         check_choice("--format", kind, ["conll"])
     lines = TextFile(path, encoding=options.encoding)
     if kind == "document":
-        yield Record(("".join(lines),), None, name)
+        yield Record((lines.read(),), None, name)
     elif kind != "conll":
         yield from read_unlabelled(path, options, kind, column)
     else:
@@ -107,7 +107,7 @@ def _divide(lines: Iterable[str], name: str) -> Iterator[tuple[str, int, list[li
         if begin or is_end or is_another:
             if first:
                 yield heading, first, list(filter(None, sentences))
-            heading, has_begun, sentences = begin[1] if begin else named, bool(begin), [[]]
+            heading, has_begun, sentences = begin[1].strip() if begin else named, bool(begin), [[]]
             first = 0 if is_end else number
         if cells:
             first = first or number

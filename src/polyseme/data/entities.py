@@ -149,9 +149,10 @@ def _read_span(item: Any, text: str, where: str) -> Span:
         label = next((item[name] for name in _TYPE_FIELDS if name in item), None)
         start, stop = (item.get(end, item.get(f"{end}_offset")) for end in ("start", "end"))
         item, quoted = [start, stop, label], item.get("text")
-    if not (isinstance(item, list) and list(map(type, item)) == [int, int, str] and item[2]):
+    parts = [*map(jsonl.as_offset, item[:2]), *item[2:]] if isinstance(item, list) else []
+    if not (list(map(type, parts)) == [int, int, str] and parts[2]):
         raise DataError(f"{where}: expected an entity as {_SPAN_FORM}, found {item!r:.60}.")
-    start, stop, label = item
+    start, stop, label = parts
     found = text[start:stop]
     if not (0 <= start < stop <= len(text) and found.strip() and quoted in (None, found)):
         holds = f"they hold {found!r:.40}" + (f", not {quoted!r:.40}" if quoted else "")

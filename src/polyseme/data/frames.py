@@ -70,7 +70,8 @@ def _role_columns(rows: Sequence[conll.Row], word: int) -> range:
     def is_starred(at: int) -> bool:
         return at > word and 2 * sum("*" in row.cells[at] for row in rows) >= len(rows)
 
-    width = len(rows[0].cells)
+    # A spreadsheet pads every sentence to the widest.
+    width = max(at + 1 for row in rows for at, cell in enumerate(row.cells) if cell)
     start = stop = width if is_starred(width - 1) else width - 1
     while is_starred(start - 1):
         start -= 1

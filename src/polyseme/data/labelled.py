@@ -26,6 +26,21 @@ def read_labelled(
     path: StrPath, options: RecordOptions, *, n_texts: int, needs_label: bool
 ) -> Iterator[Record]:
     """Where labels are needed, empty rows and those that SNLI marks as disputed are left out."""
+    return (
+        record
+        for record, _ in labelled_rows(path, options, n_texts=n_texts, needs_label=needs_label)
+    )
+
+
+def labelled_rows(
+    path: StrPath,
+    options: RecordOptions,
+    *,
+    n_texts: int,
+    needs_label: bool,
+    extra: str | None = None,
+) -> Iterator[tuple[Record, str]]:
+    """Each record, with its cell in the column `extra` if the table has one."""
     if options.text and len(options.text) != n_texts:
         times = "once" if n_texts == 1 else "twice: for the premise, then for the hypothesis"
         raise UsageError(f"Give --text {times}.")
@@ -42,6 +57,7 @@ def read_labelled(
         columns = _Columns(table, sample, options, n_texts, needs_label)
         texts, label, layout = columns.texts, columns.label, columns.layout()
         id_at, disputed = _find_usual(table, _USUAL_IDS), columns.disputed()
+        extra_at = table.find_name(extra) if extra else None
         n_disputed = 0
         for row in chain(sample, table):
             is_blank = row.is_empty and not any(cell is ABSENT for cell in row.cells)
@@ -55,7 +71,8 @@ def read_labelled(
                 n_disputed += 1
             elif not table.repeats_header(cells):
                 row_id = None if id_at is None else cells[id_at].strip() or None
-                yield Record(tuple(cells[at] for at in texts), found, where, row_id, layout)
+                record = Record(tuple(cells[at] for at in texts), found, where, row_id, layout)
+                yield record, "" if extra_at is None else cells[extra_at]
         if n_disputed:
             warn(f"{table.name}: leaving out {n_disputed:,} disputed rows, labelled {disputed}.")
 

@@ -1,6 +1,5 @@
 """Questions about paragraphs: SQuAD's JSON, JSON Lines with its fields, or a table."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -8,9 +7,11 @@ from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from polyseme.data import jsonl
-from polyseme.data.labelled import read_labelled
+from polyseme.data.labelled import labelled_rows
 from polyseme.data.records import Layout, Record, RecordOptions, opening_lines
 from polyseme.data.table import table_format
+from polyseme.data.table.table import MISSING
+from polyseme.data.table.typed import cell_text
 from polyseme.errors import DataError, UsageError, warn
 from polyseme.files import StrPath, TextFile, format_suffix
 
@@ -38,7 +39,7 @@ def read_questions(path: StrPath, options: RecordOptions, *, needs_label: bool) 
     name, kind = str(path), options.format or _guess_format(path, options)
     lines = TextFile(path, encoding=options.encoding)
     if kind == "squad":
-        records = _read_objects([(name, _parse("".join(lines), name))], options, needs_label)
+        records = _read_objects([(name, jsonl.parse(lines.read(), name))], options, needs_label)
     elif kind == "jsonl":
         values = ((f"{name}:{line}", value) for line, value in jsonl.read_values(lines, name))
         records = _read_objects(values, options, needs_label)
@@ -49,23 +50,13 @@ def read_questions(path: StrPath, options: RecordOptions, *, needs_label: bool) 
 
 def _guess_format(path: StrPath, options: RecordOptions) -> str | None:
     opening = opening_lines(path, options)
-    if opening[1:] and jsonl.OPENING.match(opening[0]):
+    first, is_json = "".join(opening[:1]).strip(), format_suffix(path) == ".json"
+    if opening[1:] and jsonl.OPENING.match(first):
         return "jsonl"
-    if table_format(path) == "jsonl" and not (opening and format_suffix(path) == ".json"):
-        return "jsonl"
-    return "squad" if format_suffix(path) == ".json" or _JSON.match("".join(opening)) else None
-
-
-def _parse(source: str, name: str) -> Any:
-    try:
-        return json.loads(source, strict=False)
-    except json.JSONDecodeError as error:
-        raise DataError(
-            f"{name}:{error.lineno}: this isn't JSON ({error.msg}, at column {error.colno}). "
-            "Is the file cut short?"
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{name} can't be read as JSON ({error}).") from error
+    if table_format(path) == "jsonl":
+        is_one_value = first.startswith("[") or first == "{" or (first and is_json)
+        return "squad" if is_one_value else "jsonl"
+    return "squad" if _JSON.match("".join(opening)) else None
 
 
 def _questions(where: str, root: Any) -> Iterator[tuple[str, Any]]:
@@ -94,9 +85,10 @@ def _read_objects(
         names = options.text or (as_trained if len(as_trained) == 2 else TEXT_FIELDS)
         for name in names:
             if not isinstance(fields.get(name), str):
+                found = f"{fields[name]!r:.40}" if name in fields else "no such field"
                 raise DataError(
-                    f"{where}: expected a string called {name!r}. A question needs a paragraph, "
-                    "and --text, given twice, names other fields for the two."
+                    f"{where}: expected a string called {name!r}, found {found}. A question needs "
+                    "a paragraph, and --text, given twice, names other fields for the two."
                 )
         likely = filter(None, [options.trained.label_name, "answers"])
         label = options.label or next((name for name in likely if name in fields), "answer")
@@ -107,7 +99,7 @@ def _read_objects(
 
 
 def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given]:
-    if fields.get("is_impossible"):
+    if str(fields.get("is_impossible")).strip().lower() in ("true", "1", "1.0", "yes"):
         return []
     items = fields.get(label)
     if isinstance(items, dict) and isinstance(texts := items.get("text"), list):  # as columns
@@ -115,20 +107,31 @@ def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given
         starts = starts if isinstance(starts, list) else []
         pairs = zip(texts, [*starts, *[None] * len(texts)], strict=False)
         items = [{"text": text, "answer_start": start} for text, start in pairs]
-    elif isinstance(items, str):
+    elif type(items) in (str, int, float):
         items = {"text": items, "answer_start": fields.get("answer_start")}
     given = []
     for item in items if isinstance(items, list) else [items]:
         parts = item if isinstance(item, dict) else {"text": item}
-        text, start = parts.get("text"), parts.get("answer_start")
-        if not (isinstance(text, str) and isinstance(start, int | None)):
+        text = parts.get("text")
+        if parts is item and type(text) in (int, float):  # a year, say
+            text = cell_text(text)
+        if not isinstance(text, str):
             raise DataError(
                 f'{where}: expected "answers", each as {_ANSWER_FORM}, found {item!r:.60}. '
                 "--label names another field."
             )
         if text.strip():
-            given.append(_Given(text, start))
+            given.append(_Given(text, _read_start(parts.get("answer_start"), where)))
     return given
+
+
+def _read_start(value: Any, where: str) -> int | None:
+    if (start := jsonl.as_offset(value)) is None and cell_text(value).strip() not in MISSING:
+        raise DataError(
+            f"{where}: answer_start counts the characters before the answer, so it can't be "
+            f"{value!r:.40}. Leave it out to have the answer looked for."
+        )
+    return start
 
 
 def _read_table(path: StrPath, options: RecordOptions, needs_label: bool) -> Iterator[Record]:
@@ -138,8 +141,10 @@ def _read_table(path: StrPath, options: RecordOptions, needs_label: bool) -> Ite
         text=options.text or tuple(trained.text_names) or TEXT_FIELDS,
         label=(options.label or trained.label_name or "answer") if needs_label else None,
     )
-    for record in read_labelled(path, named, n_texts=2, needs_label=needs_label):
-        yield record._replace(target=[_Given(record.target, None)] if needs_label else None)
+    rows = labelled_rows(path, named, n_texts=2, needs_label=needs_label, extra="answer_start")
+    for record, start in rows:
+        given = [_Given(record.target, _read_start(start, record.where))] if needs_label else None
+        yield record._replace(target=given)
 
 
 def _with_spans(records: Iterable[Record]) -> Iterator[Record]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from polyseme.data.source import ReadOptions, Source
 from polyseme.data.table import TableOptions, table_format
-from polyseme.errors import DataError
 from polyseme.files import StrPath, TextFile
 
 Content = str | list[str]  # a text, or tokens that are to be taken as they are
@@ -66,11 +65,9 @@ def read_unlabelled(
     given = {
         name: getattr(options, name) for name in ("encoding", "delimiter", "header", "quoting")
     }
-    try:
-        for content, line, row_id in Source(path, ReadOptions(format=kind, column=column, **given)):
-            yield Record((content,), None, f"{path}:{line}", row_id)
-    except DataError as error:
-        raise DataError(str(error).replace("--column", "--text")) from error
+    source = Source(path, ReadOptions(format=kind, column=column, **given), column_flag="--text")
+    for content, line, row_id in source:
+        yield Record((content,), None, f"{path}:{line}", row_id)
 
 
 def opening_lines(path: StrPath, options: RecordOptions) -> list[str]:

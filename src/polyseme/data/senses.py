@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
+from polyseme.data.trees import unescape
 from polyseme.errors import DataError, UsageError
 from polyseme.files import StrPath, TextFile
+from polyseme.files.limits import DEEPEST_NESTING, too_deep
 
 Lemma = tuple[str, str]  # and its part of speech
 
 _DATA_SUFFIX = re.compile(r"(\.data)?\.xml(\.(gz|xz|bz2))?$", re.IGNORECASE)
-_INDEX_LINE = re.compile(r"((\S+)%([1-5]):\S+)\s+[0-9]+\s+([0-9]+)(\s+[0-9]+)?")
+_INDEX_LINE = re.compile(r"((\S+)%([1-5]):\S+)\s+[0-9]+\s+([0-9]{1,9})(\s+[0-9]+)?")
 _PARTS_OF_SPEECH = dict(zip("12345", ("NOUN", "VERB", "ADJ", "ADV", "ADJ"), strict=True))
 _SHORT_FORMS = {"N": "NOUN", "V": "VERB", "A": "ADJ", "J": "ADJ", "S": "ADJ", "R": "ADV"}
-# The treebanks' escapes, which a biLM has read as plain signs.
-_PLAIN = {"``": '"', "''": '"', "`": "'", "-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}"}
 
 
 class Instance(NamedTuple):
@@ -99,6 +99,7 @@ class _Reader:
         self._sentence: SenseSentence | None = None
         self._part, self._ids = stem, set[str]()
         self._attributes: dict[str, str] = {}
+        self._depth = 0
         self._text: list[str] = []
         self._parser = parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = self._open, self._close
@@ -112,6 +113,9 @@ class _Reader:
             raise DataError(f"{self._name}:{error.lineno}: this isn't XML ({reason}).") from None
 
     def _open(self, element: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST_NESTING:
+            raise too_deep(f"{self._name}:{self._parser.CurrentLineNumber}")
         if element == "text":  # joined sets have ids such as senseval2.d000
             match = re.fullmatch(r"(.+)\.d[0-9]+", attributes.get("id", ""))
             self._part = match[1] if match else self._stem
@@ -122,6 +126,7 @@ class _Reader:
             self._text.clear()
 
     def _close(self, element: str) -> None:
+        self._depth -= 1
         if element == "sentence":
             if self._sentence and self._sentence.instances:
                 self.sentences.append(self._sentence)
@@ -131,7 +136,7 @@ class _Reader:
                 raise self._fault(f"this <{element}> is outside any <sentence>")
             words, instances, _ = self._sentence
             start = len(words)
-            words += [_PLAIN.get(word, word) for word in "".join(self._text).split()]
+            words += map(unescape, "".join(self._text).split())
             if element == "instance":
                 instances.append(self._instance(start, len(words)))
 

@@ -57,10 +57,13 @@ class Source:
     """The passages of a file, of a folder's FASTA files, or of stdin if `path` is `-`.
 
     It can be read once. The first passage is read at once, so that most mistakes show before a
-    model is loaded.
+    model is loaded. `column_flag` is what messages call the option `column`.
     """
 
-    def __init__(self, path: StrPath, options: ReadOptions) -> None:
+    def __init__(
+        self, path: StrPath, options: ReadOptions, *, column_flag: str = "--column"
+    ) -> None:
+        self._column_flag = column_flag
         is_folder = os.fspath(path) != "-" and os.path.isdir(path)
         if is_folder and options.format not in (None, "fasta"):
             raise UsageError(f"{path} is a folder, and only FASTA is read from one. Give a file.")
@@ -102,9 +105,10 @@ class Source:
         check_choice("--format", self.format, FORMATS)
         for option in (*_TABLE_OPTIONS, "id_field"):
             if getattr(options, option) is not None and option not in FORMATS[self.format]:
-                flag = option.replace("id_column", "id").replace("_", "-")
+                flags = {"column": self._column_flag, "id_column": "--id", "id_field": "--id-field"}
+                flag = flags.get(option, f"--{option}")
                 raise UsageError(
-                    f"--{flag} doesn't apply to {self.name}, which is read as {self.format}. "
+                    f"{flag} doesn't apply to {self.name}, which is read as {self.format}. "
                     "If that is wrong, use --format."
                 )
         passages = self._read(chain(opening, lines), options)
@@ -116,7 +120,13 @@ class Source:
             case "text":
                 return (Passage(line.rstrip("\n"), n) for n, line in enumerate(lines, start=1))
             case "jsonl":
-                return jsonl.read_jsonl(lines, self.name, column=column, id_column=id_column)
+                return jsonl.read_jsonl(
+                    lines,
+                    self.name,
+                    column=column,
+                    id_column=id_column,
+                    column_flag=self._column_flag,
+                )
             case "conllu":
                 return conllu.read_conllu(lines, self.name, column=column)
             case "fasta":
@@ -130,7 +140,7 @@ class Source:
             header=options.header,
             quoting=options.quoting,
         )
-        return read_texts(table, column=column, id_column=id_column)
+        return read_texts(table, column=column, id_column=id_column, column_flag=self._column_flag)
 
 
 def _guess_format(path: StrPath, opening: str, options: ReadOptions) -> str:

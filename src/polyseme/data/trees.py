@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from polyseme.errors import DataError
+from polyseme.files.limits import DEEPEST_NESTING, too_deep
 from polyseme.metrics.spans import Span
 
 OPENING = re.compile(r"\s*\([^\s()]+ +(\([^\s()]+ .*\)|[^ ()]+) *\)\s*$")
 
 _PARTS = re.compile(r"[()]|[^ \t\n()]+")  # a no-break space may be part of a word
-_PLAIN = {"-LRB-": "(", "-RRB-": ")", "``": '"', "''": '"', "`": "'"}
+_PLAIN = {"``": '"', "''": '"', "`": "'", "-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}"}
 
 
 class Tree(NamedTuple):
@@ -18,10 +19,15 @@ class Tree(NamedTuple):
     nodes: list[Span]  # the root last
 
 
+def unescape(word: str) -> str:
+    """A biLM has read the treebanks' escapes as plain signs."""
+    return _PLAIN.get(word, word).replace("\\/", "/").replace("\\*", "*")
+
+
 def read_trees(lines: Iterable[str], name: str) -> Iterator[tuple[int, Tree]]:
     for number, line in enumerate(lines, start=1):
         if line.strip():
-            if (tree := _parse(line)) is None:
+            if (tree := _parse(line, f"{name}:{number}")) is None:
                 raise DataError(
                     f"{name}:{number}: expected one tree such as (3 (2 It) (4 works)), with its "
                     f"brackets balanced; found {line.strip()[:40]!r}."
@@ -29,9 +35,9 @@ def read_trees(lines: Iterable[str], name: str) -> Iterator[tuple[int, Tree]]:
             yield number, tree
 
 
-def _parse(line: str) -> Tree | None:
+def _parse(line: str, where: str) -> Tree | None:
     tree, unclosed = Tree([], []), list[tuple[int, str]]()
-    parts = iter(_PARTS.findall(line))
+    parts = (match[0] for match in _PARTS.finditer(line))
     for part in parts:
         if not unclosed and (part != "(" or tree.nodes):
             return None
@@ -39,11 +45,13 @@ def _parse(line: str) -> Tree | None:
             if (label := next(parts, ")")) in "()":
                 return None
             unclosed.append((len(tree.words), label))
+            if len(unclosed) > DEEPEST_NESTING:
+                raise too_deep(where)
         elif part == ")":
             start, label = unclosed.pop()
             if start == len(tree.words):
                 return None
             tree.nodes.append(Span(start, len(tree.words), label))
         else:
-            tree.words.append(_PLAIN.get(part, part).replace("\\/", "/").replace("\\*", "*"))
+            tree.words.append(unescape(part))
     return None if unclosed else tree

@@ -1,15 +1,11 @@
 """From a user's file to lines of text, however it was compressed and encoded."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
-import re
 import sys
-import zlib
-from collections.abc import Callable, Generator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,12 +13,9 @@ import chardet
 
 from polyseme.errors import DataError, UsageError, warn
 from polyseme.files.atomic import StrPath
+from polyseme.files.blocks import DAMAGE, BlockStream, read_blocks
+from polyseme.files.limits import LONGEST_TEXT, past_limit
 
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"BZh[1-9](1AY|\x17rE)": bz2.open,
-}
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 _SAMPLE_BYTES = 4 << 20
 _ASCII = bytes(range(128))
@@ -57,57 +50,89 @@ class TextFile:
         self._verbatim = verbatim
         self._path = None if os.fspath(path) == "-" else Path(path)
         self._encoding = encoding
-        self._sample: _Replay | None = None
+        self._n_lines = 0  # that have been read
+        self._stream: BlockStream | None = None
+        self._sample_size = 0
         self._disk: tuple[IO[bytes], int] | None = None  # the open file and its size
         self.name = "stdin" if self._path is None else str(path)
 
     def __iter__(self) -> Generator[str]:
-        n_lines = 0
-        try:
-            with ExitStack() as stack:
-                text = self._open(stack)
-                for line in text:
-                    if "\0" in line and not self._verbatim:
-                        raise self._binary()
-                    n_lines += 1
-                    # Joined files have a BOM further down.
-                    yield line if self._verbatim and n_lines > 1 else line.removeprefix("\ufeff")
-        except UnicodeError as error:
-            # Text is decoded a block at a time, so count the block's lines up to the fault.
-            if isinstance(error, UnicodeDecodeError):
-                n_lines += error.object[: error.start].count(b"\n")
-            raise DataError(
-                f"{self.name}:{n_lines + 1}: this line isn't {text.encoding} text. "
-                "Name the file's encoding with --encoding, or save it as UTF-8."
-            ) from error
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-            reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-            raise DataError(f"Can't read {self.name}: {reason}.") from error
+        with self._opened(is_whole=False) as text:
+            for line in text:
+                if "\0" in line and not self._verbatim:
+                    raise self._binary()
+                self._n_lines += 1
+                is_kept = self._verbatim and self._n_lines > 1
+                yield line if is_kept else line.removeprefix("\ufeff")  # joined files have several
+
+    def read(self) -> str:
+        """All the lines as one string."""
+        with self._opened(is_whole=True) as text:
+            content = text.read().removeprefix("\ufeff")
+        if "\0" in content and not self._verbatim:
+            raise self._binary()
+        return content
 
     def fraction_read(self) -> float | None:
         """How far the lines have got through the file; None for a pipe."""
-        if self._disk is None or self._sample is None:
+        if self._disk is None or self._stream is None:
             return None
         file, size = self._disk
-        return 1.0 if file.closed else file.tell() / size * self._sample.fraction_replayed()
+        of_sample = min(self._stream.n_read / max(self._sample_size, 1), 1)
+        return 1.0 if file.closed else file.tell() / size * of_sample
 
-    def _open(self, stack: ExitStack) -> io.TextIOWrapper:
-        stream: Any
-        if self._path is None:
-            stream = sys.stdin.buffer
-        else:
-            stream = stack.enter_context(self._path.open("rb"))
-            if stream.seekable() and (size := self._path.stat().st_size):
-                self._disk = stream, size
-        start = stream.peek(8)
-        for magic, decompress in _DECOMPRESSORS.items():
-            if re.match(magic, start):
-                stream = stack.enter_context(decompress(stream))
-        sample = stream.read(_SAMPLE_BYTES)
-        self._sample = _Replay(sample, stream)
-        encoding = self._encoding or self._detect(sample)
+    @contextmanager
+    def _opened(self, *, is_whole: bool) -> Iterator[io.TextIOWrapper]:
+        self._n_lines = 0
         try:
-            return io.TextIOWrapper(io.BufferedReader(self._sample), encoding=encoding)
+            with ExitStack() as stack:
+                text = self._decode(self._within_limit(self._blocks(stack), is_whole))
+                yield text
+        except UnicodeError as error:
+            # Text is decoded a block at a time, so count the block's lines up to the fault.
+            if isinstance(error, UnicodeDecodeError):
+                self._n_lines += error.object[: error.start].count(b"\n")
+            raise DataError(
+                f"{self.name}:{self._n_lines + 1}: this line isn't {text.encoding} text. "
+                "Name the file's encoding with --encoding, or save it as UTF-8."
+            ) from error
+        except DAMAGE as error:
+            reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+            raise DataError(f"Can't read {self.name}: {reason}.") from error
+
+    def _blocks(self, stack: ExitStack) -> Iterator[bytes]:
+        file: Any
+        if self._path is None:
+            file = sys.stdin.buffer
+        else:
+            file = stack.enter_context(self._path.open("rb"))
+            if file.seekable() and (size := self._path.stat().st_size):
+                self._disk = file, size
+        return read_blocks(file, self.name)
+
+    def _within_limit(self, blocks: Iterable[bytes], is_whole: bool) -> Iterator[bytes]:
+        n_bytes = 0  # since the last line end
+        for block in blocks:
+            end = -1 if is_whole else max(block.rfind(b"\n"), block.rfind(b"\r"))
+            n_bytes = len(block) + (n_bytes if end < 0 else -end - 1)
+            if n_bytes > LONGEST_TEXT:
+                where = self.name if is_whole else f"{self.name}:{self._n_lines + 1}"
+                what = "a file that is read whole" if is_whole else "one line"
+                limit = f"{LONGEST_TEXT >> 20} MiB for {what}"
+                raise past_limit(where, "the length", limit, "Divide it.")
+            yield block
+
+    def _decode(self, blocks: Iterator[bytes]) -> io.TextIOWrapper:
+        """The sample that tells the encoding is put back, since a pipe can't rewind."""
+        pieces, self._sample_size = [], 0
+        while self._sample_size < _SAMPLE_BYTES and (block := next(blocks, None)):
+            pieces.append(block)
+            self._sample_size += len(block)
+        sample = b"".join(pieces)
+        self._stream = BlockStream(chain([sample], blocks))
+        encoding = self._encoding or self._detect(sample[:_SAMPLE_BYTES])
+        try:
+            return io.TextIOWrapper(io.BufferedReader(self._stream), encoding=encoding)
         except LookupError:
             raise UsageError(f"There is no text encoding called {encoding!r}.") from None
 
@@ -142,25 +167,3 @@ def _is_utf8(sample: bytes) -> bool:
     """
     n_bad = len(sample) - len(sample.decode("utf-8", "ignore").encode())
     return 10 * n_bad <= len(sample.translate(None, _ASCII))
-
-
-class _Replay(io.RawIOBase):
-    """A stream with the sample that was read from it put back, since a pipe can't rewind."""
-
-    def __init__(self, sample: bytes, rest: IO[bytes]) -> None:
-        self._sample = io.BytesIO(sample)
-        self._size = len(sample)
-        self._rest = rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._sample.read(len(buffer))
-        if not data and self._size == _SAMPLE_BYTES:
-            data = self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def fraction_replayed(self) -> float:
-        return self._sample.tell() / max(self._size, 1)

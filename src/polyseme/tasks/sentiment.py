@@ -1,6 +1,5 @@
 """Any label of one text: the biattentive classification network (McCann et al. 2017)."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import ClassVar
@@ -10,8 +9,7 @@ from torch import Tensor, nn
 from polyseme.data import jsonl, trees
 from polyseme.data.labelled import USUAL_TEXTS
 from polyseme.data.records import Record, RecordOptions, opening_lines, read_unlabelled
-from polyseme.data.table import table_format
-from polyseme.data.table.header import has_name
+from polyseme.data.table import is_prose, table_format
 from polyseme.files import StrPath, TextFile
 from polyseme.metrics.spans import Span
 from polyseme.tasks.example import Example
@@ -139,8 +137,6 @@ def _guess_format(
         return None
     if by_name == "jsonl" or jsonl.OPENING.match(first):
         return None if first.lstrip().startswith("{") else "jsonl"
-    cells = re.split("[,;\t|]", first.replace('"', ""))
     names = [*options.trained.text_names, *(name for (name,) in USUAL_TEXTS[1])]
-    has_header = len(cells) > 1 and has_name(cells, names) and ", " not in first
     is_told = options.text or options.delimiter or options.header is not None
-    return None if is_told or has_header or all("\t" in line for line in opening) else "text"
+    return "text" if not is_told and is_prose(opening, names) else None

@@ -1,8 +1,7 @@
 """From a file of any kind of table to its rows."""
 
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -10,7 +9,7 @@ from itertools import chain, islice
 from polyseme.data.jsonl import OPENING
 from polyseme.data.table.delimited import read_delimited
 from polyseme.data.table.dialect import NO_DELIMITER
-from polyseme.data.table.header import LONGEST_PREAMBLE, Hints, has_name
+from polyseme.data.table.header import LONGEST_PREAMBLE, Hints, is_header
 from polyseme.data.table.table import Table
 from polyseme.data.table.typed import read_json_table, read_parquet, read_workbook
 from polyseme.errors import UsageError, check_choice
@@ -88,7 +87,8 @@ def open_table(
             yield read_json_table(lines, file.name)
             return
         delimiter, header, quoting = options.delimiter, options.header, options.quoting
-        if may_be_text and kind is None and delimiter is None and _is_prose(opening, hints):
+        names = [*hints.names(), *hints.usual]
+        if may_be_text and kind is None and delimiter is None and is_prose(opening, names):
             delimiter, header, quoting = NO_DELIMITER, bool(header), bool(quoting)
         likely = "\t" if kind == "tsv" or (kind is None and _all_have_tabs(opening)) else None
         yield read_delimited(
@@ -106,9 +106,9 @@ def _all_have_tabs(lines: list[str]) -> bool:
     return all("\t" in line for line in lines if line.strip())
 
 
-def _is_prose(lines: list[str], hints: Hints) -> bool:
-    first = re.split("[,;\t|]", "".join(lines[:1]).replace('"', ""))
-    return not (has_name(first, [*hints.names(), *hints.usual]) or _all_have_tabs(lines))
+def is_prose(opening: list[str], names: Collection[str]) -> bool:
+    """Whether a file's first lines are texts: not cells between tabs, nor a header with `names`."""
+    return not (is_header("".join(opening[:1]), names) or _all_have_tabs(opening))
 
 
 def _check_options(options: TableOptions, kind: str, name: StrPath) -> None:

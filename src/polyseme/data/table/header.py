@@ -37,6 +37,13 @@ def has_name(cells: Iterable[str], names: Collection[str]) -> bool:
     return not set(map(fold, cells)).isdisjoint(map(fold, names))
 
 
+def is_header(line: str, names: Collection[str]) -> bool:
+    """Before the delimiter is known. Prose too may have such a name between its commas."""
+    cells = re.split("[,;\t|]", line.replace('"', ""))
+    has_phrase = any(len(cell.split()) > 1 and not has_name([cell], names) for cell in cells)
+    return has_name(cells, names) and not (", " in line and has_phrase)
+
+
 def find_head(sample: Iterable[Row], name: str, hints: Hints, header: bool | None) -> Head:
     """`header` says whether there is one; None leaves that to the sample."""
     rows = [row for row in sample if not row.is_empty]
