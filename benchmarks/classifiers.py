@@ -1,25 +1,22 @@
 """`polyseme classify` on public data sets, with its defaults unless a row gives flags."""
 
 import csv
-import gzip
-import json
 import random
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import harness
+from harness import run_polyseme
+
+from polyseme.report.plain import percent
 
 ELMO = ["--features", "elmo"]
 
 
-def trec_table(source: Path, path: Path, n_rows: int | None = None) -> Path:
+def trec_table(data: Path, split: str, path: Path, n_rows: int | None = None) -> Path:
     """The questions with their six coarse labels; a seeded sample, if `n_rows` is given."""
-    data = gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes()
-    lines = [line.split(" ", 1) for line in data.decode("latin-1").strip().split("\n")]
-    rows = [(label.split(":")[0], text) for label, text in lines]
+    rows = harness.read_trec(data, split)
     with path.open("w", encoding="utf-8", newline="") as file:
         chosen = random.Random(0).sample(rows, n_rows) if n_rows else rows
         csv.writer(file).writerows([("label", "question"), *chosen])
@@ -43,32 +40,25 @@ def runs(data: Path, work: Path) -> Iterator[tuple[str, Path, Path | None, list[
         )
     yield "SMS spam", data / "sms_spam/SMSSpamCollection.gz", None, ["0"]
     yield "ChnSentiCorp", data / "chnsenticorp/ChnSentiCorp_htl_all.csv.gz", None, ["label"]
-    test = trec_table(data / "trec/TREC_10.label", work / "test.csv")
+    test = trec_table(data, "test", work / "test.csv")
     for n_rows in None, 800:
-        train = trec_table(data / "trec/train_5500.label.gz", work / f"{n_rows}.csv", n_rows)
+        train = trec_table(data, "train", work / f"{n_rows}.csv", n_rows)
         for flags in [], ELMO:
             yield "TREC", train, test, ["label", *flags]
 
 
-def classify(*arguments: object) -> dict:
-    command = [sys.executable, "-m", "polyseme", "classify", *arguments, "--json"]
-    return json.loads(harness.run_quietly(command, is_peer=False))
-
-
 def rows(data: Path, work: Path) -> Iterator[list[str]]:
+    model = work / "model"
     for name, train, test, flags in runs(data, work):
-        started = time.perf_counter()
-        fit = classify("fit", train, "-o", work / "model", "--target", *flags)
-        seconds = time.perf_counter() - started
-        tested = classify("evaluate", work / "model", test)["accuracy"] if test else None
+        fit, seconds = run_polyseme("classify", "fit", train, "-o", model, "--target", *flags)
+        tested = test and percent(run_polyseme("classify", "evaluate", model, test)[0]["accuracy"])
         yield [
             name + (f", `{' '.join(flags[1:])}`" if flags[1:] else ""),
             f"{fit['n_rows']:,}",
             fit["method"],
-            *(
-                f"{100 * share:.1f}" if share else ""
-                for share in (fit["baseline"], fit["accuracy"], tested)
-            ),
+            percent(fit["baseline"]),
+            percent(fit["accuracy"]),
+            tested or "",
             f"{seconds:.1f}",
         ]
 

@@ -82,9 +82,8 @@ def main() -> None:
     parser = harness.argument_parser("Time the estimators beside scikit-learn's.", corpus=None)
     parser.add_argument("names", nargs="*", default=list(CASES), help="by default, all")
     names = parser.parse_args().names
-    if any(name in os.environ for name in harness.SLOWS_NUMPY):
-        kept = {key: value for key, value in os.environ.items() if key not in harness.SLOWS_NUMPY}
-        sys.exit(subprocess.run([sys.executable, *sys.argv], env=kept).returncode)
+    if (variables := harness.fast_variables()) != dict(os.environ):  # NumPy reads them on import
+        sys.exit(subprocess.run([sys.executable, *sys.argv], env=variables).returncode)
     print(f"{harness.describe_machine()}\n")
     header = ["", "scikit-learn's fit, ms", "Ours, ms", "Fit", "`predict`", "`predict_proba`"]
     harness.print_table(header, map(measure, names))

@@ -1,15 +1,19 @@
-"""What the benchmarks share: models, text, the peers' environments and Markdown tables."""
+"""What the benchmarks share: data, models, the peers' environments and Markdown tables."""
 
 import argparse
+import gzip
+import json
 import lzma
 import os
 import platform
 import re
 import subprocess
 import sys
+import time
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any, TextIO
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "build" / "bench"
@@ -35,6 +39,7 @@ SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 HELDOUT = "corpus/heldout.txt.xz"
 SHARD = "corpus/train-00.txt.xz"
 EWT = "ud_english_ewt/en_ewt-ud-{}.conllu.gz"
+TREC = {"train": "trec/train_5500.label.gz", "test": "trec/TREC_10.label"}
 
 
 def argument_parser(description: str, *, corpus: str | None = HELDOUT) -> argparse.ArgumentParser:
@@ -54,7 +59,7 @@ def argument_parser(description: str, *, corpus: str | None = HELDOUT) -> argpar
             type=Path,
             default=common.parse_known_args()[0].data / corpus,
             metavar="FILE",
-            help="English text, plain or .xz: a sentence on each line, with spaces between tokens "
+            help="English, plain, .gz or .xz: a sentence on each line, with spaces between tokens "
             f"(default: DIR/{corpus})",
         )
     return parser
@@ -66,12 +71,18 @@ def find_data(data: Path, name: str) -> Path:
     return path
 
 
+def open_text(path: Path, encoding: str = "utf-8") -> TextIO:
+    return {".gz": gzip.open, ".xz": lzma.open}.get(path.suffix, open)(
+        path, "rt", encoding=encoding
+    )
+
+
 def read_sentences(corpus: Path, n_tokens: int) -> list[list[str]]:
     """The first sentences of the corpus, up to the one that reaches `n_tokens`."""
     if not corpus.is_file():
         sys.exit(f"There is no corpus at {corpus}. Name one with --corpus.")
     sentences = []
-    with (lzma.open if corpus.suffix == ".xz" else open)(corpus, "rt", encoding="utf-8") as file:
+    with open_text(corpus) as file:
         for tokens in filter(None, map(str.split, file)):
             sentences.append(tokens)
             n_tokens -= len(tokens)
@@ -80,14 +91,26 @@ def read_sentences(corpus: Path, n_tokens: int) -> list[list[str]]:
     sys.exit(f"{corpus} is {n_tokens:,} tokens too short.")
 
 
-def seeded_model(size: str) -> Path:
-    """Untrained weights of a published shape. Speed doesn't depend on their values."""
-    folder = WORK / size
+def read_trec(data: Path, split: str) -> list[tuple[str, str]]:
+    """Each question's coarse label, and its text."""
+    with open_text(find_data(data, TREC[split]), "latin-1") as file:
+        return [(line.partition(":")[0], line.partition(" ")[2].strip()) for line in file]
+
+
+def _make_once(folder: Path, *commands: Sequence[object]) -> Path:
+    """Fill a folder by giving these arguments to Python, unless that was done."""
     if not (folder / ".complete").exists():
-        script = ROOT / "tests" / "reference" / "make_weights.py"
-        subprocess.run([sys.executable, script, size, folder], check=True, capture_output=True)
+        log(f"Making {folder}")
+        for arguments in commands:
+            run_quietly([sys.executable, *arguments], is_peer=False)
         (folder / ".complete").touch()
     return folder
+
+
+def seeded_model(size: str) -> Path:
+    """Untrained weights of a published shape. Speed doesn't depend on their values."""
+    script = ROOT / "tests" / "reference" / "make_weights.py"
+    return _make_once(WORK / size, [script, size, WORK / size])
 
 
 def find_model(size: str, *, for_peer: bool = False) -> Path | str:
@@ -102,37 +125,60 @@ def find_model(size: str, *, for_peer: bool = False) -> Path | str:
         return polyseme.convert(size, WORK / size, to="hdf5").parent
 
 
-def peer_python(peer: str) -> Path:
-    """The interpreter of the peer's own environment, which is made on first use."""
-    folder = WORK / peer
-    python = folder / "bin" / "python"
-    if not (folder / ".complete").exists():
-        log(f"Installing {peer} in {folder}")
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        for arguments in PEERS[peer]:
-            subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
-        (folder / ".complete").touch()
+def environment(name: str, installs: Iterable[Sequence[object]]) -> Path:
+    """The interpreter of an environment, which is made on first use by these calls of pip."""
+    python = (folder := WORK / name) / "bin" / "python"
+    pip = (["-m", "pip", "--python", python, "install", *arguments] for arguments in installs)
+    _make_once(folder, ["-m", "venv", "--without-pip", folder], *pip)
     return python
+
+
+def peer_python(peer: str) -> Path:
+    return environment(peer, PEERS[peer])
 
 
 def allennlp_folder() -> Path:
     """AllenNLP alone, to put on the path of an interpreter that has PyTorch already."""
     folder = WORK / "allennlp-alone"
-    if not (folder / ".complete").exists():
-        install = ["pip", "install", "--quiet", "--upgrade", "--target", str(folder)]
-        subprocess.run([sys.executable, "-m", *install, *PEERS["allennlp"][-1]], check=True)
-        (folder / ".complete").touch()
-    return folder
+    install = ["-m", "pip", "install", "--upgrade", "--target", folder, *PEERS["allennlp"][-1]]
+    return _make_once(folder, install)
+
+
+def fast_variables() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
 
 
 def run_quietly(command: Sequence[object], *, is_peer: bool, **settings: str) -> str:
     """What a command prints, in the environment that suits it best."""
-    environment = {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
-    environment |= (PEER_ENVIRONMENT if is_peer else {}) | settings
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    variables = fast_variables() | (PEER_ENVIRONMENT if is_peer else {}) | settings
+    done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{done.args} failed:\n{done.stderr}")
     return done.stdout
+
+
+def run_polyseme(*arguments: object) -> tuple[dict, float]:
+    """A whole command's JSON, and its seconds."""
+    started = time.perf_counter()
+    printed = run_quietly([sys.executable, "-m", "polyseme", *arguments, "--json"], is_peer=False)
+    return json.loads(printed), time.perf_counter() - started
+
+
+class Figures:
+    """Measurements, kept in a file so that a stopped benchmark can go on."""
+
+    def __init__(self, path: Path, *, resume: bool) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path = path
+        self._found = json.loads(path.read_text()) if resume and path.exists() else {}
+
+    def recall(self, key: str, measure: Callable[[], Any]) -> Any:
+        if key not in self._found:
+            self._found[key] = measure()
+            (draft := self._path.with_suffix(".draft")).write_text(json.dumps(self._found))
+            draft.replace(self._path)
+            log(f"{key}: {self._found[key]}")
+        return self._found[key]
 
 
 def describe_machine() -> str:

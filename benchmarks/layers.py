@@ -1,17 +1,14 @@
 """What a model's layers know: both probes, and the explorer's groups against SemCor's senses."""
 
-import json
-import subprocess
 import tempfile
-import time
 import zlib
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 import harness
 import numpy as np
-from harness import find_data
-from limits import COMMAND
+from harness import find_data, run_polyseme
 from sklearn.metrics import adjusted_rand_score
 
 import polyseme
@@ -23,23 +20,18 @@ SEMCOR = "wsd/semcor/semcor.data.xml.gz"
 MOST_USES = 300
 
 
-def timed(*arguments: object) -> tuple[dict, str]:
-    """A whole command's JSON, and its seconds."""
-    started = time.perf_counter()
-    output = subprocess.check_output([COMMAND, *map(str, arguments), "--json"])
-    return json.loads(output), f"{time.perf_counter() - started:.0f}"
-
-
 def print_probes(data: Path, model: str, split: str) -> None:
     files = [find_data(data, harness.EWT.format(name)) for name in ("train", split)]
+    probe_tags = partial(run_polyseme, "probe", "tags", *files, "--model", model)
     rows = []
-    for method in "logistic", "lda":
-        found, seconds = timed("probe", "tags", *files, "--model", model, "--method", method)
-        rows.append([method, *map(percent, [*found["layers"], found["baseline"]]), seconds])
-        for kind in ("unseen", "ambiguous") if method == "logistic" else ():
+    for method, precision in ("logistic", "float32"), ("logistic", "int8"), ("lda", "float32"):
+        found, seconds = probe_tags("--method", method, "--precision", precision)
+        scores = [*found["layers"], found["baseline"]]
+        rows.append([f"{method}, {precision}", *map(percent, scores), f"{seconds:.0f}"])
+        for kind in ("unseen", "ambiguous") if len(rows) == 1 else ():
             scores = [*found[kind], found["baseline_by_words"][kind]]
             rows.append([f"{method}, {kind} words", *map(percent, scores), ""])
-    found, _ = timed("probe", "tags", *files, "--model", model, "--random-weights")
+    found, _ = probe_tags("--random-weights")
     rows.append(["logistic, random weights", *map(percent, found["random_weights"]), "", ""])
     layers = [f"Layer {index}" for index in range(len(found["layers"]))]
     harness.print_table([f"UPOS on EWT {split}", *layers, "Most frequent tag", "Seconds"], rows)
@@ -47,9 +39,11 @@ def print_probes(data: Path, model: str, split: str) -> None:
     test = "ALL/ALL.data.xml.gz" if split == "test" else "semeval2007/semeval2007.data.xml"
     files = [find_data(data, name) for name in (SEMCOR, f"wsd/{test}")]
     index = find_data(data, "wsd/wordnet/index.sense.gz")
-    found, seconds = timed("probe", "senses", *files, "--sense-index", index, "--model", model)
+    found, seconds = run_polyseme(
+        "probe", "senses", *files, "--sense-index", index, "--model", model
+    )
     harness.print_table(
-        [f"Sense F1, in {seconds} s", *layers, "First sense"],
+        [f"Sense F1, in {seconds:.0f} s", *layers, "First sense"],
         (
             [name, *map(percent, [*scores["layers"], scores["first_sense"]])]
             for name, scores in {**found["sets"], "all": found}.items()
@@ -95,8 +89,8 @@ def print_exploring(data: Path, model: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for word in "bank", "play", "the":
             corpus, report = find_data(data, harness.SHARD), Path(folder, "report.html")
-            found, seconds = timed("explore", word, corpus, "-o", report, "--model", model)
-            rows.append([word, f"{found['n_uses']:,}", seconds])
+            found, seconds = run_polyseme("explore", word, corpus, "-o", report, "--model", model)
+            rows.append([word, f"{found['n_uses']:,}", f"{seconds:.0f}"])
     harness.print_table(["Exploring two million tokens", "Uses", "Seconds"], rows)
 
 
