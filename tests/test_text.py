@@ -3,13 +3,14 @@
 import lzma
 import re
 from itertools import chain, pairwise
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import shared
 
-from polyseme.text import TOKENIZERS, Speller, Token, split_sentences
+from polyseme.text import TOKENIZERS, Speller, Token, Tokenizer, split_sentences
 
 words = TOKENIZERS["words"]
 
@@ -54,6 +55,17 @@ def test_tokens_are_in_order_and_lose_nothing_visible(name, text):
         assert at in covered or letter.isspace() or not letter.isprintable()
     if text.isascii():
         assert all(text[token.start : token.end] == token.text for token in tokens)
+
+
+PIECES = ["cannot", "Mr", "No", "C", "a", "www", "I", "1", " ", " ", "\x1c", "é", *"\"'().,;:?!$@"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_the_short_cuts_for_plain_words_change_no_token(text):
+    with mock.patch("polyseme.text.words._NOT_PLAIN", re.compile(r"\S+")):
+        expected = words(text)
+    assert words(text) == expected
+    assert Tokenizer("words").words(text) == [token.text for token in expected]
 
 
 def test_words_follows_the_corpus():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from polyseme.errors import UsageError, check_choice, import_extra, warn
 from polyseme.text.token import Token
-from polyseme.text.words import tokenize_words
+from polyseme.text.words import split_words, tokenize_words
 
 TokenizerChoice = str | Callable[[str], Iterable[str | Token]]
 
@@ -44,12 +44,14 @@ class Tokenizer:
     def __call__(self, text: str) -> list[Token]:
         if callable(self.choice):
             return _locate(self.choice(text), text)
-        if self._watches_fit:
-            self._check_fit(text)
+        self._check_fit(text)
         return TOKENIZERS[self.choice](text)
 
     def words(self, text: str) -> list[str]:
         """The tokens without their offsets, which for some tokenisers is far quicker."""
+        if self.choice == "words":
+            self._check_fit(text)
+            return split_words(text)
         if self.choice == "whitespace":
             return text.split()
         if self.choice == "chars":
@@ -57,6 +59,8 @@ class Tokenizer:
         return [token.text for token in self(text)]
 
     def _check_fit(self, text: str) -> None:
+        if not self._watches_fit:
+            return
         if _PROTEIN.fullmatch(text):
             kind, fix = "a protein", "chars"
         elif not text.isascii() and _UNSEGMENTED_CHINESE.search(text):

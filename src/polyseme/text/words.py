@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 import regex
 
@@ -25,7 +26,7 @@ _LINK = r"(?: [-\u2010\u2011'\u2019\u02bc&/] | (?<=\d) [,:] (?=\d) | \. (?=[\p{L
 
 _TOKEN = regex.compile(
     rf"""
-      (?: https?:// | www\. ) [^\s<>"\u201c\u201d]* [\w/=]
+      (?: https?:// | www\. ) [^\s\p{{Cc}}<>"\u201c\u201d]* [\w/=]
     | \w [\w.+-]{{0,63}}+ @ {_RUN} (?: [.-] {_RUN} )++
     | (?: \p{{L}} \. ){{2,12}}+ (?: - {_RUN} )* {_EDGE}               # U.S., e.g., U.S.-led
     | \L<abbreviations> \. (?! \.\. | [\p{{Ll}}\d] )
@@ -42,8 +43,13 @@ _TOKEN = regex.compile(
     abbreviations=_ABBREVIATIONS.split(),
     before_numbers=_BEFORE_NUMBERS.split(),
 )
-# Most text between spaces is a plain word or a lone sign: the group, which needs no more work.
-_CHUNK = re.compile(r"((?![Cc]annot)[A-Za-z]++|[,.;:()?!])(?!\S)|\S+")
+# Most text between spaces is a word or a number with a few signs, which `_PLAIN` splits as `_TOKEN`
+# would. A full stop after a letter or a digit is never that simple.
+_PLAIN = re.compile(r"[A-Za-z0-9]++|\S")
+_NOT_PLAIN = re.compile(
+    r"""(?<!\S) (?! ["(]*+ (?![Cc]annot) [A-Za-z0-9]*+ [,;:?!")]*+ (?!\S) | \.(?!\S) ) \S++""",
+    re.VERBOSE,
+)
 _CANNOT = ("cannot", "Cannot")
 _CLITIC = re.compile(r"(?i)(?:n't|'(?:s|re|ve|ll|d|m))$")
 _APOSTROPHES = str.maketrans("\u2019\u02bc", "''")
@@ -57,16 +63,34 @@ PLAIN_SIGNS = {
 
 def tokenize_words(text: str) -> list[Token]:
     tokens = []
-    for chunk in _CHUNK.finditer(text):
+    for start, end, others in _stretches(text):
+        tokens += [Token(match[0], *match.span()) for match in _PLAIN.finditer(text, start, end)]
+        tokens += others
+    return tokens
+
+
+def split_words(text: str) -> list[str]:
+    """The same tokens without their offsets, in half the time."""
+    words = []
+    for start, end, others in _stretches(text):
+        words += _PLAIN.findall(text, start, end)
+        words += [token.text for token in others]
+    return words
+
+
+def _stretches(text: str) -> Iterator[tuple[int, int, list[Token]]]:
+    """The bounds of each plain stretch, and the tokens between it and the next."""
+    done = 0
+    for chunk in _NOT_PLAIN.finditer(text):
         start, end = chunk.span()
-        if chunk.lastindex:
-            tokens.append(Token(chunk[0], start, end))
-            continue
+        tokens = []
         while start < end:
             if match := _TOKEN.match(text, start):
                 tokens += _split_and_normalise(match[0], start)
             start = match.end() if match else start + 1  # an invisible character is skipped
-    return tokens
+        yield done, chunk.start(), tokens
+        done = end
+    yield done, len(text), []
 
 
 def _split_and_normalise(word: str, start: int) -> list[Token]:
