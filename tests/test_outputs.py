@@ -1,5 +1,6 @@
 """What `polyseme embed` writes, and what it leaves when it can't."""
 
+import itertools
 import json
 import os
 import signal
@@ -16,7 +17,7 @@ from support import COMMAND, assert_close, posix_only, run_process
 
 import polyseme
 from polyseme.checkpoint import open_checkpoint
-from polyseme.data.outputs import jsonl
+from polyseme.data.outputs import Embedded, Sentence, background, jsonl
 from polyseme.engine import Engine
 from polyseme.files.hdf5 import signals_held
 from polyseme.text import Batch
@@ -171,6 +172,28 @@ def test_a_late_mistake_leaves_an_earlier_output_alone(embed, suffix):
     outcome = embed("in.jsonl", '"a"\n' * 5000 + "{", "--pool", "max", "-o", f"out/old{suffix}")
     outcome.assert_error("in.jsonl:5001")
     assert is_intact()
+
+
+def test_a_slow_writer_holds_the_embedding_back_and_its_failure_ends_it(monkeypatch):
+    monkeypatch.setattr(background, "_BACKLOG_BYTES", 1 << 20)
+    numbers, vectors, leads = itertools.count(), np.zeros(1 << 16, np.float32), []
+
+    def endless():
+        for number in numbers:
+            leads.append(number - len(written))
+            yield Embedded(Sentence([], None, number, None), vectors)
+
+    def write(sentences):
+        for sentence, _ in itertools.islice(sentences, 40):
+            time.sleep(0.001)
+            written.append(sentence.line)
+        raise polyseme.OutputError("full")
+
+    written = []
+    with pytest.raises(polyseme.OutputError, match="full"):
+        background.write_behind(write, endless())
+    assert written == list(range(40))
+    assert 1 < max(leads) <= 8  # four being written, and four that wait
 
 
 @posix_only

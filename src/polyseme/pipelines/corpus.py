@@ -4,9 +4,11 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from polyseme.data.outputs import choose_writer
+from polyseme.data.outputs.background import write_behind
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder.layers import Layers
 from polyseme.errors import check_choice
@@ -100,5 +102,6 @@ def write_corpus(
     with closing(Source(request.path, request.reading)) as source:
         elmo = request.settings.load_for(source, progress)
         started = time.perf_counter()
-        write(output, run := CorpusRun(source, elmo, request, progress=progress))
+        run = CorpusRun(source, elmo, request, progress=progress)
+        write_behind(partial(write, output), run)
     return Written(run.n_sentences, run.n_tokens, 0, time.perf_counter() - started)

@@ -32,6 +32,11 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
+def storable_tokens(sentence: Sentence) -> list[str]:
+    tokens = sentence.tokens
+    return list(map(storable, tokens)) if _UNSTORABLE.search("".join(tokens)) else tokens
+
+
 class Namer:
     """Names arrays by number, or by id where that is the custom, altering an id that won't do."""
 

@@ -4,8 +4,10 @@ This uses h5py's low-level calls, which take half the time that `create_dataset`
 do. With a small model, that time is most of the job.
 """
 
+import os
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +15,44 @@ import numpy as np
 from h5py import File, h5a, h5d, h5p, h5s, h5t, string_dtype
 from numpy.typing import NDArray
 
-from polyseme.data.outputs.embedded import Embedded, Namer, Sentence, storable
+from polyseme.data.outputs.embedded import Embedded, Namer, Sentence, storable, storable_tokens
 from polyseme.files import atomic_output
 from polyseme.files.hdf5 import Hdf5Output
 
 _STRING = string_dtype()
 # Left alone, the cache of metadata may grow to 32 MB, and it takes twenty times its size in memory.
 _METADATA_CACHE_BYTES = 1 << 20
+# Otherwise the system would hold gigabytes back, and the job would wait for them at its end.
+_SYNC_BYTES = 32 << 20
 
 
 def write(path: Path, sentences: Iterable[Embedded]) -> None:
     # The layout of HDF5 1.8 stays fast with millions of names, and allows large attributes.
-    with atomic_output(path) as draft, Hdf5Output(draft, libver=("v108", "v108")) as output:
+    with (
+        atomic_output(path) as draft,
+        Hdf5Output(draft, libver=("v108", "v108")) as output,
+        draft.open("rb+") as on_disk,
+    ):
         with output.writing() as file:
             writer = _DatasetWriter(file)
         name_of = Namer(writer.exists, ids_are_in="the attribute `id`")
+        n_unsynced = 0
         for number, (sentence, vectors) in enumerate(sentences):
             with output.writing():
                 writer.add(name_of(sentence, number), vectors, _attributes(sentence))
+            if (n_unsynced := n_unsynced + vectors.nbytes) >= _SYNC_BYTES:
+                os.fsync(on_disk.fileno())
+                n_unsynced = 0
 
 
 def _attributes(sentence: Sentence) -> dict[bytes, NDArray[Any]]:
     attributes: dict[bytes, NDArray[Any]] = {
-        b"tokens": np.array([storable(token) for token in sentence.tokens], dtype=_STRING),
+        b"tokens": np.array(storable_tokens(sentence), dtype=_STRING),
         b"line": np.array(sentence.line, dtype=np.int64),
     }
     if sentence.offsets is not None:
-        attributes[b"offsets"] = np.array(sentence.offsets, dtype=np.int64).reshape(-1, 2)
+        offsets = np.fromiter(chain.from_iterable(sentence.offsets), dtype=np.int64)
+        attributes[b"offsets"] = offsets.reshape(-1, 2)
     if sentence.id is not None:
         attributes[b"id"] = np.array(storable(sentence.id), dtype=_STRING)
     return attributes

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from polyseme.data.outputs.embedded import Embedded, storable
+from polyseme.data.outputs.embedded import Embedded, storable, storable_tokens
 from polyseme.files import atomic_output
 
 _ROWS_PER_GROUP = 2048
@@ -27,7 +27,7 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
         {
             "id": str(number) if sentence.id is None else storable(sentence.id),
             "line": sentence.line,
-            "tokens": [storable(token) for token in sentence.tokens],
+            "tokens": storable_tokens(sentence),
             "vector": np.ravel(vectors),
         }
         for number, (sentence, vectors) in enumerate(sentences)
