@@ -125,8 +125,8 @@ def probe_tags(
     *,
     model: Embedder | StrPath | None = None,
     method: str = "logistic",
-    column: str | int | None = None,
-    word_column: str | int | None = None,
+    target: str | int | None = None,
+    text: str | int | None = None,
     random_weights: bool = False,
     max_tokens: int | None = None,
     format: str | None = None,
@@ -139,8 +139,8 @@ def probe_tags(
         train, test: files of CoNLL-U or of CoNLL columns.
         model: what `polyseme.load` takes or returns.
         method: "logistic", or "lda", which needs one pass and keeps no vectors.
-        column: the tags'. By default UPOS, or in CoNLL columns the one after the words.
-        word_column: by default FORM, or the first column that doesn't number the words.
+        target: the tags' column. By default UPOS, or in CoNLL columns the one after the words.
+        text: the words' column. By default FORM, or the first that doesn't number the words.
         random_weights: also probe the same model untrained.
         max_tokens: learn from a random sample of this many. By default 250,000, or all for "lda".
         format: "conllu" or "conll". Like `encoding`, it is guessed.
@@ -150,7 +150,7 @@ def probe_tags(
         check_number("max_tokens", max_tokens, whole=True)
     if train == test == "-":
         raise UsageError("Only one of TRAIN and TEST can be stdin.")
-    options = TagOptions(column=column, word_column=word_column, format=format, encoding=encoding)
+    options = TagOptions(column=target, word_column=text, format=format, encoding=encoding)
     tests = list(test_file := TaggedFile(test, options))
     train_file = TaggedFile(train, options)
     elmo = as_embedder(model)
@@ -231,7 +231,7 @@ class _Lexicon:
         if len(self.tags) > _MOST_TAGS:
             raise DataError(
                 f"{self._where} has over {_MOST_TAGS:,} distinct values, which is too many for "
-                "tags. Check --column."
+                "tags. Check --target."
             )
         return tags
 
@@ -239,7 +239,7 @@ class _Lexicon:
         if len(self.tags) == 1:
             raise DataError(
                 f"{self._where} has only the tag {min(self.tags)!r}, and a probe needs two or "
-                "more. Check --column."
+                "more. Check --target."
             )
         gold = _tags(tests)
         if new := Counter(tag for tag in gold if tag not in self.tags):

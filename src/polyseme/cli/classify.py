@@ -10,25 +10,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from polyseme.cli import groups
 from polyseme.cli import options as shared
-from polyseme.cli.groups import with_groups
-from polyseme.cli.options import option, switch
+from polyseme.cli.options import (
+    argument,
+    model_option,
+    option,
+    output_option,
+    switch,
+    tuning_option,
+)
 from polyseme.cli.terminal import progress_bars, say
 from polyseme.errors import UsageError, check_number
 from polyseme.report.plain import aligned, counted, printable
 
 if TYPE_CHECKING:
-    from polyseme.data.table import TableOptions
     from polyseme.metrics.classification import Confusion
     from polyseme.pipelines.classify.plan import Plan
-    from polyseme.pipelines.cluster import Sharding
-    from polyseme.pipelines.settings import ModelSettings
-
-app = typer.Typer(no_args_is_help=True, help="Learn labels from a table, by LDA or naive Bayes.")
 
 _DATA_HELP = "CSV, TSV, xlsx, Parquet or JSON Lines; - for stdin."
-DataPath = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
-Saved = Annotated[Path, typer.Argument(metavar="MODEL", help="What `classify fit` wrote.")]
+DataPath = Annotated[str, argument("DATA", _DATA_HELP)]
+Saved = Annotated[Path, argument("MODEL", "What `classify fit` wrote.")]
 Vectors = Annotated[Path | None, option("FILE", "The rows' vectors, from `embed --pool`.")]
 Id = Annotated[str | None, option("COLUMN", "The ids that join rows to --vectors.", "--id")]
 LabelMap = Annotated[list[str] | None, option("OLD=NEW", "Rename a label. May be repeated.")]
@@ -40,12 +42,10 @@ def _columns(help_text: str) -> Any:
     return option("COLUMN", f"{help_text} May be repeated.")
 
 
-@app.command()
-@with_groups
 def fit(
     path: DataPath,
     target: Annotated[str, option("COLUMN", "The labels: a name, or an index (-1 is the last).")],
-    output: Annotated[Path, option("MODEL", "Where to save the classifier.", "--output", "-o")],
+    output: Annotated[Path, output_option("MODEL", "Where to save the classifier.")],
     method: Annotated[
         str,
         option(
@@ -64,17 +64,25 @@ def fit(
     numeric: Annotated[list[str] | None, _columns("A column of numbers.")] = None,
     drop: Annotated[list[str] | None, _columns("A column to leave out.")] = None,
     label_map: LabelMap = None,
-    alpha: Annotated[float | None, option("A", "Naive Bayes: added to each count (1).")] = None,
-    prior_alpha: Annotated[float | None, option("A", "And to each class's rows (0).")] = None,
-    shrinkage: Annotated[str | None, option("S", "LDA: from 0 to 1, or auto.")] = None,
+    alpha: Annotated[
+        float | None, tuning_option("A", "Naive Bayes: added to each count. By default 1.")
+    ] = None,
+    prior_alpha: Annotated[
+        float | None, tuning_option("A", "Naive Bayes: added to each class's rows. By default 0.")
+    ] = None,
+    shrinkage: Annotated[str | None, tuning_option("S", "LDA: from 0 to 1, or auto.")] = None,
     report: shared.Report = None,
     as_json: shared.AsJson = False,
-    layers: Annotated[str | None, option("LAYERS", "For elmo. By default concat.")] = None,
-    pool: Annotated[str | None, option("mean|max", "For elmo. By default mean.")] = None,
+    layers: Annotated[
+        str | None, model_option("LAYERS", "For --features elmo. By default concat.")
+    ] = None,
+    pool: Annotated[
+        str | None, model_option("mean|max", "For --features elmo. By default mean.")
+    ] = None,
     *,
-    sharding: "Sharding",
-    reading: "TableOptions",
-    settings: "ModelSettings",
+    reading: groups.TableReading,
+    settings: groups.Model,
+    sharding: groups.Shards,
 ) -> None:
     """Fit a classifier, and say how well it does in cross-validation."""
     from polyseme.files import check_outputs
@@ -134,21 +142,19 @@ def fit(
     typer.echo(f"Cross-validated accuracy {confusion.accuracy:.1%}{some}; {_baseline(confusion)}.")
 
 
-@app.command()
-@with_groups
 def predict(
     saved: Saved,
     path: DataPath,
     output: Annotated[
         Path | None,
-        option("FILE", ".csv, .tsv or .jsonl. By default CSV on stdout.", "--output", "-o"),
+        output_option("FILE", ".csv, .tsv or .jsonl. By default CSV on stdout."),
     ] = None,
     proba: Annotated[bool, switch("--proba", "Add each class's probability.")] = False,
     vectors: Vectors = None,
     id_column: Id = None,
     *,
-    reading: "TableOptions",
-    settings: "ModelSettings",
+    reading: groups.TableReading,
+    settings: groups.Model,
 ) -> None:
     """Write each row with its prediction."""
     from polyseme.data.table.output import check_table_output
@@ -166,8 +172,6 @@ def predict(
         say(f"Wrote {counted(n_rows, 'row')} to {output}.")
 
 
-@app.command()
-@with_groups
 def evaluate(
     saved: Saved,
     path: DataPath,
@@ -178,8 +182,8 @@ def evaluate(
     report: shared.Report = None,
     as_json: shared.AsJson = False,
     *,
-    reading: "TableOptions",
-    settings: "ModelSettings",
+    reading: groups.TableReading,
+    settings: groups.Model,
 ) -> None:
     """Score a classifier on rows that have labels."""
     from polyseme.files import check_outputs
@@ -204,11 +208,9 @@ def evaluate(
     typer.echo(aligned(confusion.table()))
 
 
-@app.command()
-@with_groups
 def explain(
     saved: Saved,
-    path: Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)] = None,
+    path: Annotated[str | None, argument("[DATA]", _DATA_HELP)] = None,
     row: Annotated[
         int | None, option("N", "Which row of DATA, from 1. By default the first.")
     ] = None,
@@ -217,8 +219,8 @@ def explain(
     id_column: Id = None,
     as_json: shared.AsJson = False,
     *,
-    reading: "TableOptions",
-    settings: "ModelSettings",
+    reading: groups.TableReading,
+    settings: groups.Model,
 ) -> None:
     """List each class's telling features or, given DATA, the reasons for one row's label."""
     from polyseme.pipelines.classify.apply import Data

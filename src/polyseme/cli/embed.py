@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from polyseme.cli import groups
 from polyseme.cli import options as shared
-from polyseme.cli.groups import with_groups
-from polyseme.cli.options import option
+from polyseme.cli.options import argument, input_option, option, output_option
 from polyseme.cli.terminal import progress_bars, say
 from polyseme.errors import UsageError
 from polyseme.report.plain import counted, printable
@@ -20,7 +20,6 @@ from polyseme.report.plain import counted, printable
 if TYPE_CHECKING:
     from polyseme.data.outputs import Embedded
     from polyseme.data.source import ReadOptions
-    from polyseme.pipelines.cluster import Sharding
     from polyseme.pipelines.embed import Request, Written
     from polyseme.pipelines.settings import ModelSettings
 
@@ -28,22 +27,14 @@ _PREVIEW_SENTENCES = 5
 _PREVIEW_TOKENS = 12
 
 
-@with_groups
 def embed(
-    path: Annotated[
-        str,
-        typer.Argument(
-            metavar="INPUT",
-            help="Text, JSON Lines, CSV, TSV, CoNLL-U or FASTA; plain, .gz or .xz; - for stdin.",
-        ),
-    ],
+    path: Annotated[str, argument("INPUT", shared.TEXT_HELP)],
     output: Annotated[
         Path | None,
-        option(
+        output_option(
             "FILE",
             "An .h5, .jsonl or .npz file; with --pool, also .npy or .parquet; or a folder that "
             "ends in .shards. Without it, a pipe gets JSON Lines and a terminal a preview.",
-            *("--output", "-o"),
         ),
     ] = None,
     layers: Annotated[
@@ -62,14 +53,20 @@ def embed(
     match_case: shared.MatchCase = False,
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
-    id_column: Annotated[str | None, option("COLUMN", "The ids' column or field.", "--id")] = None,
+    id_column: Annotated[
+        str | None,
+        input_option(
+            "COLUMN", "The ids' column or field. For FASTA, `header` is the whole header.", "--id"
+        ),
+    ] = None,
     id_field: Annotated[
-        int | None, option("N", "Take a FASTA id from this field between |s, counting from 0.")
+        int | None,
+        input_option("N", "Take a FASTA id from this field between |s, counting from 0."),
     ] = None,
     *,
-    sharding: "Sharding",
-    settings: "ModelSettings",
-    reading: "ReadOptions",
+    reading: groups.TextReading,
+    settings: groups.Model,
+    sharding: groups.Shards,
 ) -> None:
     """Write the vectors of every sentence in a file."""
     from polyseme.pipelines.corpus import write_corpus

@@ -1,12 +1,11 @@
 """Groups of flags that a command takes as one argument, so that each is declared once."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 from polyseme.cli import options as shared
-from polyseme.cli.options import option
+from polyseme.cli.commands import Group
+from polyseme.cli.options import INPUT, hardware_option, input_option, model_option, switch
 from polyseme.errors import UsageError
 
 if TYPE_CHECKING:
@@ -14,18 +13,99 @@ if TYPE_CHECKING:
     from polyseme.data.table import TableOptions
     from polyseme.pipelines.cluster import Sharding
     from polyseme.pipelines.settings import ModelSettings
-    from polyseme.tasks.datasets import Reading
 
-    ElmoSettings = ModelSettings
+_Sheet = Annotated[str | None, input_option("NAME", "A workbook's sheet. By default the first.")]
 
 
-def _model_settings(
-    model: shared.Model = None,
+def _format(names: str) -> Any:
+    return input_option("NAME", f"{names}. By default the file tells.")
+
+
+def _file_flags(
+    encoding: shared.Encoding = None,
+    delimiter: Annotated[
+        str | None,
+        input_option("CHAR", "What separates cells, or a FASTA header's fields: ; or tab, say."),
+    ] = None,
+    header: Annotated[
+        bool | None, switch("--header/--no-header", "Whether a table has a header.", INPUT)
+    ] = None,
+    quoting: Annotated[
+        bool | None, switch("--quoting/--no-quoting", 'Whether " encloses cells.', INPUT)
+    ] = None,
+) -> dict[str, Any]:
+    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+    return {"encoding": encoding, "delimiter": delimiter, "header": header, "quoting": quoting}
+
+
+_FileFlags = Annotated[dict[str, Any], Group(_file_flags)]
+
+
+def _text_flags(
+    column: Annotated[
+        str | None,
+        input_option("COLUMN", "The text's column or field: a name, or an index from 0."),
+    ] = None,
+    format: Annotated[str | None, _format("text, jsonl, csv, tsv, conllu or fasta")] = None,
+    *,
+    file: _FileFlags,
+) -> dict[str, Any]:
+    return {"column": column, "format": format, **file}
+
+
+TextFlags = Annotated[dict[str, Any], Group(_text_flags)]
+
+
+def _text_reading(flags: TextFlags) -> "ReadOptions":
+    from polyseme.data.source import ReadOptions
+
+    return ReadOptions(**flags)
+
+
+def _table_reading(
+    format: Annotated[str | None, _format("csv, tsv, xlsx, parquet or jsonl")] = None,
+    sheet: _Sheet = None,
+    decimal: Annotated[str | None, input_option(".|,", "The decimal mark.")] = None,
+    *,
+    file: _FileFlags,
+) -> "TableOptions":
+    from polyseme.data.table import TableOptions
+
+    return TableOptions(format=format, sheet=sheet, decimal=decimal, **file)
+
+
+def _task_flags(
+    text: Annotated[
+        list[str] | None,
+        input_option("COLUMN", "The text's column or field; twice for entailment and qa."),
+    ] = None,
+    target: Annotated[str | None, input_option("COLUMN", "The labels' column or field.")] = None,
+    format: Annotated[
+        str | None, _format("conll, trees, jsonl, csv, tsv, xlsx, parquet or text")
+    ] = None,
+    sheet: _Sheet = None,
+    *,
+    file: _FileFlags,
+) -> dict[str, Any]:
+    return {"text": text, "target": target, "format": format, "sheet": sheet, **file}
+
+
+TextReading = Annotated["ReadOptions", Group(_text_reading)]
+TableReading = Annotated["TableOptions", Group(_table_reading)]
+TaskFlags = Annotated[dict[str, Any], Group(_task_flags)]
+
+
+def _running(
     options: shared.Options = None,
     tokenizer: shared.Tokenizer = None,
     pretokenized: shared.Pretokenized = False,
-    warm_up: shared.WarmUp = None,
-    precision: shared.Precision = "float32",
+    warm_up: Annotated[
+        str | None,
+        model_option("FILE|auto", "Start each sentence from the state that this text leaves."),
+    ] = None,
+    precision: Annotated[
+        str, hardware_option("NAME", "float32 (the default), or the quicker bfloat16 or int8.")
+    ] = "float32",
     device: shared.Device = "cpu",
     threads: shared.Threads = None,
 ) -> "ModelSettings":
@@ -34,80 +114,40 @@ def _model_settings(
     if pretokenized and tokenizer not in (None, "whitespace"):
         raise UsageError(f"--pretokenized and --tokenizer {tokenizer} contradict each other.")
     tokenizer = "whitespace" if pretokenized else tokenizer
-    return ModelSettings(model, options, tokenizer, precision, device, threads, warm_up)
+    return ModelSettings(None, options, tokenizer, precision, device, threads, warm_up)
 
 
-def _elmo_settings(
+_Running = Annotated["ModelSettings", Group(_running)]
+
+
+def _model(model: shared.Model = None, *, rest: _Running) -> "ModelSettings":
+    return replace(rest, model=model)
+
+
+def _elmo(
     elmo: Annotated[
-        str | None, option("MODEL", f"{shared.MODEL_HELP} By default mini; none for no biLM.")
+        str | None, model_option("MODEL", f"{shared.MODEL_HELP} By default mini; none for no biLM.")
     ] = None,
-    options: shared.Options = None,
-    tokenizer: shared.Tokenizer = None,
-    pretokenized: shared.Pretokenized = False,
-    warm_up: shared.WarmUp = None,
-    precision: shared.Precision = "float32",
-    device: shared.Device = "cpu",
-    threads: shared.Threads = None,
-) -> "ElmoSettings":
-    return _model_settings(*locals().values())
+    *,
+    rest: _Running,
+) -> "ModelSettings":
+    return replace(rest, model=elmo)
 
 
-def _task_reading(
-    text: Annotated[
-        list[str] | None, option("COLUMN", "The text's column or field; twice for entailment.")
-    ] = None,
-    label: Annotated[str | None, option("COLUMN", "The labels' column or field.")] = None,
-    format: Annotated[
-        str | None, option("NAME", "conll, trees, jsonl, csv, tsv, xlsx, parquet or text.")
-    ] = None,
-    sheet: shared.Sheet = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header: shared.Header = None,
-    quoting: shared.Quoting = None,
-) -> "Reading":
-    return cast("Reading", dict(locals()))
-
-
-def _read_options(
-    column: shared.Column = None,
-    format: shared.Format = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header: shared.Header = None,
-    quoting: shared.Quoting = None,
-) -> "ReadOptions":
-    flags = dict(locals())
-    from polyseme.data.source import ReadOptions
-
-    return ReadOptions(**flags)
-
-
-def _table_options(
-    format: Annotated[str | None, option("NAME", "csv, tsv, xlsx, parquet or jsonl.")] = None,
-    sheet: shared.Sheet = None,
-    decimal: Annotated[str | None, option(".|,", "The decimal mark.")] = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header: shared.Header = None,
-    quoting: shared.Quoting = None,
-) -> "TableOptions":
-    flags = dict(locals())
-    from polyseme.data.table import TableOptions
-
-    return TableOptions(**flags)
+Model = Annotated["ModelSettings", Group(_model)]
+Elmo = Annotated["ModelSettings", Group(_elmo)]
 
 
 def _sharding(
     workers: Annotated[
-        int | None, option("N", "Share the work among this many local processes, with Dask.")
+        int | None, hardware_option("N", "Share the work among this many processes, with Dask.")
     ] = None,
     scheduler: Annotated[
-        str | None, option("ADDRESS", "Use the workers of a running Dask cluster.")
+        str | None, hardware_option("ADDRESS", "Use the workers of a running Dask cluster.")
     ] = None,
     resume: Annotated[
         bool,
-        shared.switch(
+        switch(
             "--resume",
             "Go on from a run that had --resume, --workers or --scheduler, if there was one.",
         ),
@@ -118,38 +158,4 @@ def _sharding(
     return Sharding(workers=workers, scheduler=scheduler, resume=resume)
 
 
-_GROUPS: dict[str, Callable[..., Any]] = {
-    build.__annotations__["return"]: build
-    for build in (
-        _model_settings,
-        _elmo_settings,
-        _task_reading,
-        _read_options,
-        _table_options,
-        _sharding,
-    )
-}
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer a group's flags in place of each argument that has a group's type."""
-    own = inspect.signature(command).parameters
-    builders = {
-        name: _GROUPS[found.annotation]
-        for name, found in own.items()
-        if isinstance(found.annotation, str)
-    }
-    flags = {name: inspect.signature(build).parameters for name, build in builders.items()}
-
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        for name, build in builders.items():
-            given[name] = build(**{flag: given.pop(flag) for flag in flags[name]})
-        command(**given)
-
-    shown = [
-        flag for name, found in own.items() for flag in flags.get(name, {name: found}).values()
-    ]
-    run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    run.__annotations__ = {flag.name: flag.annotation for flag in shown}
-    return run
+Shards = Annotated["Sharding", Group(_sharding)]

@@ -3,30 +3,25 @@
 import json
 from contextlib import closing
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from polyseme.cli import groups
 from polyseme.cli import options as shared
-from polyseme.cli.groups import with_groups
-from polyseme.cli.options import option
+from polyseme.cli.options import argument, option
 from polyseme.cli.terminal import progress_bars
 from polyseme.report.plain import printable
 
-if TYPE_CHECKING:
-    from polyseme.data.source import ReadOptions
-    from polyseme.pipelines.settings import ModelSettings
 
-
-@with_groups
 def perplexity(
-    path: Annotated[str, typer.Argument(metavar="FILE", help="Any file that embed reads.")],
+    path: Annotated[str, argument("FILE", shared.TEXT_HELP)],
     as_json: shared.AsJson = False,
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
     *,
-    settings: "ModelSettings",
-    reading: "ReadOptions",
+    reading: groups.TextReading,
+    settings: groups.Model,
 ) -> None:
     """Measure how well a model predicts a text."""
     from polyseme.data.source import Source
@@ -46,17 +41,19 @@ def perplexity(
     )
 
 
-@with_groups
 def suggest(
     sentence: Annotated[
-        str, typer.Argument(metavar="SENTENCE", help="Each ___ is filled; without any, every word.")
+        str,
+        argument(
+            "SENTENCE", 'Such as "She sat on the river ___ ." With no ___, each word is a blank.'
+        ),
     ],
     top: Annotated[int, option("N", "How many words for each place. By default 10.")] = 10,
     as_json: shared.AsJson = False,
     *,
-    settings: "ModelSettings",
+    settings: groups.Model,
 ) -> None:
-    """List the likeliest words for a blank: "She sat on the river ___ ." """
+    """List the likeliest words for a blank in a sentence."""
     from polyseme.pipelines.language_model import fill_blanks
 
     with progress_bars() as progress:

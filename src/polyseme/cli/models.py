@@ -8,7 +8,7 @@ import typer
 
 from polyseme import __version__
 from polyseme.cli import options as shared
-from polyseme.cli.options import MODEL_HELP, option
+from polyseme.cli.options import MODEL_HELP, argument, option
 from polyseme.cli.terminal import progress_bars, say
 from polyseme.report.plain import aligned
 
@@ -89,10 +89,11 @@ def _describe(checkpoint: "Checkpoint") -> dict[str, object]:
 
 
 def convert(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help=MODEL_HELP)],
-    destination: Annotated[Path, typer.Argument(metavar="DEST", help="A file or a folder.")],
+    source: Annotated[str, argument("SOURCE", MODEL_HELP)],
+    destination: Annotated[Path, argument("DEST", "A file or a folder.")],
     to: Annotated[
-        str | None, option("polyseme|hdf5", "By default polyseme, unless DEST ends in .hdf5.")
+        str | None,
+        option("polyseme|hdf5", "The format. By default polyseme, unless DEST ends in .hdf5."),
     ] = None,
     options: shared.Options = None,
     tokenizer: shared.Tokenizer = None,

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,12 +10,34 @@ import typer
 from polyseme.errors import UsageError
 
 
-def option(metavar: str, help_text: str, *flags: str, **more: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help_text, show_default=False, **more)
+def argument(metavar: str, help_text: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help_text)
 
 
-def switch(flag: str, help_text: str) -> Any:
-    return typer.Option(flag, help=help_text, show_default=False)
+def option(
+    metavar: str | None, help_text: str, *flags: str, section: str | None = None, **more: Any
+) -> Any:
+    return typer.Option(
+        *flags, metavar=metavar, help=help_text, show_default=False, rich_help_panel=section, **more
+    )
+
+
+def switch(flag: str, help_text: str, section: str | None = None) -> Any:
+    return option(None, help_text, flag, section=section)
+
+
+def output_option(metavar: str, help_text: str) -> Any:
+    return option(metavar, help_text, "--output", "-o")
+
+
+# The sections of a command's help.
+INPUT, MODEL, HARDWARE = "Reading the input", "The biLM", "Hardware"
+LIMITS, TUNING = "Stopping and resuming", "Tuning"
+input_option = partial(option, section=INPUT)
+model_option = partial(option, section=MODEL)
+hardware_option = partial(option, section=HARDWARE)
+limit_option = partial(option, section=LIMITS)
+tuning_option = partial(option, section=TUNING)
 
 
 def parse_layers(text: str | None) -> str | int | list[int] | None:
@@ -30,50 +53,49 @@ def _check_language(code: str | None) -> str | None:
     return code
 
 
-def _read_delimiter(text: str | None) -> str | None:
-    return "\t" if text in ("tab", r"\t") else text
-
-
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]
 Report = Annotated[Path | None, option("FILE", "Also write a report, as one HTML file.")]
+MatchCase = Annotated[bool, switch("--match-case", "Tell Bank from bank.")]
 
-# For every command that runs a model.
+# For commands that run a model.
 MODEL_HELP = (
     "A weights file, folder, archive, URL, hf:owner/name, or a name from `polyseme models`."
 )
-
-Model = Annotated[str | None, option("MODEL", f"{MODEL_HELP} By default mini.", "--model", "-m")]
-Options = Annotated[str | None, option("FILE", "The model's options, if not beside its weights.")]
+Model = Annotated[
+    str | None, model_option("MODEL", f"{MODEL_HELP} By default mini.", "--model", "-m")
+]
+Options = Annotated[
+    str | None, model_option("FILE", "The model's options, if not beside its weights.")
+]
 Tokenizer = Annotated[
-    str | None, option("NAME", "words, whitespace, chars or zh. By default, the model's own.")
+    str | None, model_option("NAME", "words, whitespace, chars or zh. By default the model's own.")
 ]
-WarmUp = Annotated[
-    str | None,
-    option("FILE|auto", "Start every sentence from the state that this text leaves, not zeros."),
+Pretokenized = Annotated[
+    bool, switch("--pretokenized", "The text has spaces between its tokens.", MODEL)
 ]
-Precision = Annotated[str, option("NAME", "float32 (the default), bfloat16 or int8.")]
-Device = Annotated[str, option("NAME", "cpu (the default), cuda or cuda:N.")]
-Threads = Annotated[int | None, option("N", "By default, one for each CPU that may be used.")]
+Device = Annotated[str, hardware_option("NAME", "cpu (the default), cuda or cuda:N.")]
+Threads = Annotated[
+    int | None, hardware_option("N", "By default one for each CPU that may be used.")
+]
 
-# For every command that reads text.
+# For commands that read text.
+TEXT_HELP = (
+    "Text, JSON Lines, CSV, TSV, CoNLL-U, FASTA or a folder of FASTA files; plain or compressed; "
+    "- for stdin."
+)
 SplitSentences = Annotated[
-    bool, switch("--split-sentences", "Split each line or cell into sentences.")
+    bool, switch("--split-sentences", "Split each line or cell into sentences.", INPUT)
 ]
 Language = Annotated[
-    str | None, option("CODE", "Whose rules to split by. By default en.", callback=_check_language)
+    str | None,
+    input_option("CODE", "Whose rules split sentences. By default en.", callback=_check_language),
 ]
-MatchCase = Annotated[bool, switch("--match-case", "Tell Bank from bank.")]
-Pretokenized = Annotated[bool, switch("--pretokenized", "The text has spaces between its tokens.")]
-Column = Annotated[
-    str | None, option("COLUMN", "The text's column or field: a name, or an index from 0.")
-]
-Format = Annotated[
-    str | None, option("NAME", "text, jsonl, csv, tsv, conllu or fasta.", "--format")
-]
-Encoding = Annotated[str | None, option("NAME", "The input's encoding, such as cp1251.")]
-Delimiter = Annotated[
-    str | None, option("CHAR", "What separates cells: ; or tab, say.", callback=_read_delimiter)
-]
-Sheet = Annotated[str | None, option("NAME", "A workbook's sheet. By default the first.")]
-Header = Annotated[bool | None, switch("--header/--no-header", "Whether a table has a header.")]
-Quoting = Annotated[bool | None, switch("--quoting/--no-quoting", 'Whether " encloses cells.')]
+Encoding = Annotated[str | None, input_option("NAME", "Such as cp1251. By default it is detected.")]
+
+# For commands that train.
+RunFolder = Annotated[Path, output_option("DIR", "The run's folder.")]
+MaxMinutes = Annotated[float | None, limit_option("N", "End after this many minutes in all.")]
+Epochs = Annotated[float | None, limit_option("N", "End after this many passes over the data.")]
+MaxSteps = Annotated[int | None, limit_option("N", "End after this many steps.")]
+Resume = Annotated[bool, switch("--resume", "Go on from the folder's checkpoint.", LIMITS)]
+LearningRate = Annotated[float | None, tuning_option("RATE", "The rate at its highest.")]

@@ -2,13 +2,20 @@
 
 import time
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
+from polyseme.cli import groups
 from polyseme.cli import options as shared
-from polyseme.cli.options import option, switch
+from polyseme.cli.options import (
+    MODEL,
+    argument,
+    hardware_option,
+    limit_option,
+    model_option,
+    option,
+    switch,
+    tuning_option,
+)
 from polyseme.cli.terminal import progress_bars, reporting_stops, say
 
 if TYPE_CHECKING:
@@ -16,54 +23,61 @@ if TYPE_CHECKING:
 
 
 def pretrain(
-    corpus: Annotated[
-        list[str], typer.Argument(metavar="CORPUS...", help="Any files that embed reads.")
-    ],
-    output: Annotated[Path, option("DIR", "The run's folder.", "--output", "-o")],
+    corpus: Annotated[list[str], argument("CORPUS...", shared.TEXT_HELP)],
+    output: shared.RunFolder,
+    heldout: Annotated[
+        str | None, option("FILE", "Text to measure perplexity on. By default 2% of the corpus.")
+    ] = None,
     size: Annotated[
         str | None,
-        option("SIZE", "tiny, mini (the default), small, medium, original or an options file."),
+        model_option(
+            "SIZE", "tiny, mini (the default), small, medium, original or an options file."
+        ),
     ] = None,
-    from_model: Annotated[str | None, option("MODEL", "Adapt this model.", "--from")] = None,
+    from_model: Annotated[str | None, model_option("MODEL", "Adapt this model.", "--from")] = None,
     options: shared.Options = None,
     new_softmax: Annotated[
-        bool | None, switch("--new-softmax", "With --from: predict this corpus's words instead.")
+        bool | None,
+        switch("--new-softmax", "With --from: predict this corpus's words instead.", MODEL),
     ] = None,
-    heldout: Annotated[
-        str | None, option("FILE", "Text to measure perplexity on. By default, 2% of the corpus.")
+    tokenizer: shared.Tokenizer = None,
+    pretokenized: shared.Pretokenized = False,
+    max_minutes: shared.MaxMinutes = None,
+    epochs: shared.Epochs = None,
+    max_steps: shared.MaxSteps = None,
+    resume: shared.Resume = False,
+    save_every: Annotated[int | None, limit_option("N", "Also save after every N steps.")] = None,
+    recipe: Annotated[str | None, tuning_option("NAME", "default or paper.")] = None,
+    batch_size: Annotated[
+        int | None, tuning_option("N", "Rows in a batch, over all processes.")
     ] = None,
-    max_steps: Annotated[int | None, option("N", "End after this many steps.")] = None,
-    epochs: Annotated[
-        float | None, option("N", "End after this many passes. By default 1.")
+    unroll: Annotated[int | None, tuning_option("N", "Tokens of each row in a step.")] = None,
+    vocabulary_size: Annotated[int | None, tuning_option("N", "The most words to predict.")] = None,
+    negatives: Annotated[
+        int | None, tuning_option("N", "The most words to sample in a step.")
     ] = None,
-    max_minutes: Annotated[float | None, option("N", "End after this many minutes.")] = None,
-    resume: Annotated[bool, switch("--resume", "Go on from the folder's checkpoint.")] = False,
-    save_every: Annotated[int | None, option("N", "Also save after every N steps.")] = None,
-    recipe: Annotated[str | None, option("NAME", "default or paper.")] = None,
-    batch_size: Annotated[int | None, option("N", "Rows in a batch, over all processes.")] = None,
-    unroll: Annotated[int | None, option("N", "Tokens of each row in a step.")] = None,
-    vocabulary_size: Annotated[int | None, option("N", "The most words to predict.")] = None,
-    negatives: Annotated[int | None, option("N", "The most words to sample in a step.")] = None,
-    learning_rate: Annotated[float | None, option("RATE", "At its highest.")] = None,
-    dropout: Annotated[float | None, option("SHARE", "Of each LSTM's input and output.")] = None,
-    seed: Annotated[int | None, option("N", "By default 0.")] = None,
+    learning_rate: shared.LearningRate = None,
+    dropout: Annotated[
+        float | None, tuning_option("SHARE", "Of each LSTM's input and output.")
+    ] = None,
+    seed: Annotated[int | None, tuning_option("N", "By default 0.")] = None,
     precision: Annotated[
-        str, option("NAME", "float32 or bfloat16. By default bfloat16 where the hardware has it.")
+        str,
+        hardware_option(
+            "NAME", "float32 or bfloat16. By default bfloat16 where the hardware has it."
+        ),
     ] = "auto",
     device: shared.Device = "cpu",
     threads: shared.Threads = None,
-    tokenizer: shared.Tokenizer = None,
-    pretokenized: shared.Pretokenized = False,
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
-    column: shared.Column = None,
-    file_format: shared.Format = None,
-    encoding: shared.Encoding = None,
-    delimiter: shared.Delimiter = None,
-    header: shared.Header = None,
-    quoting: shared.Quoting = None,
+    *,
+    reading: groups.TextFlags,
 ) -> None:
-    """Train a biLM on text or proteins, or adapt one."""
+    """Train a biLM on text or proteins, or adapt one.
+
+    With no limit, a run is one pass over the corpus.
+    """
     started = time.monotonic()  # before PyTorch is imported
     from polyseme.pretrain import pretrain
 
@@ -96,12 +110,7 @@ def pretrain(
             pretokenized=pretokenized or None,
             split_sentences=split_sentences or None,
             language=language,
-            column=column,
-            format=file_format,
-            encoding=encoding,
-            delimiter=delimiter,
-            header=header,
-            quoting=quoting,
+            **reading,
             progress=progress,
             on_start=say,
             on_record=_Commentary(),

@@ -6,28 +6,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from polyseme.cli import groups
 from polyseme.cli import options as shared
-from polyseme.cli.groups import with_groups
-from polyseme.cli.options import option, switch
+from polyseme.cli.options import argument, input_option, option, switch
 from polyseme.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
     from polyseme.analysis.senses import SenseProbe
     from polyseme.analysis.tags import TagProbe
-    from polyseme.pipelines.settings import ModelSettings
-
-app = typer.Typer(no_args_is_help=True, help="Measure what each layer knows of tags or senses.")
 
 
-@app.command()
-@with_groups
 def tags(
-    train: Annotated[str, typer.Argument(help="CoNLL-U or CoNLL columns, to learn from.")],
-    test: Annotated[str, typer.Argument(help="The same, to score on.")],
+    train: Annotated[str, argument("TRAIN", "CoNLL-U or CoNLL columns, to learn from.")],
+    test: Annotated[str, argument("TEST", "The same, to score on.")],
     method: Annotated[
         str, option("logistic|lda", "logistic (the default) scores higher, and lda is quicker.")
     ] = "logistic",
-    column: Annotated[
+    target: Annotated[
         str | None,
         option(
             "COLUMN",
@@ -35,20 +30,22 @@ def tags(
             "columns the one after the words.",
         ),
     ] = None,
-    word_column: Annotated[str | None, option("COLUMN", "The words, if they aren't found.")] = None,
+    text: Annotated[str | None, option("COLUMN", "The words, if they aren't found.")] = None,
     random_weights: Annotated[
         bool, switch("--random-weights", "Also probe the same model untrained.")
     ] = False,
     max_tokens: Annotated[
         int | None,
-        option("N", "Learn from a sample of this size. By default 250,000, or all for lda."),
+        option("N", "Learn from a sample of this many. By default 250,000, or all for lda."),
     ] = None,
-    format: Annotated[str | None, option("NAME", "conllu or conll.")] = None,
+    format: Annotated[
+        str | None, input_option("NAME", "conllu or conll. By default the file tells.")
+    ] = None,
     encoding: shared.Encoding = None,
     report: shared.Report = None,
     as_json: shared.AsJson = False,
     *,
-    settings: "ModelSettings",
+    settings: groups.Model,
 ) -> None:
     """Fit a linear classifier of tags to each layer, and score it."""
     from polyseme.analysis.tags import probe_tags
@@ -61,8 +58,8 @@ def tags(
             test,
             model=settings.load(progress),
             method=method,
-            column=column,
-            word_column=word_column,
+            target=target,
+            text=text,
             random_weights=random_weights,
             max_tokens=max_tokens,
             format=format,
@@ -72,11 +69,9 @@ def tags(
     _show(found, report, as_json=as_json)
 
 
-@app.command()
-@with_groups
 def senses(
-    train: Annotated[str, typer.Argument(help="X.data.xml[.gz], with X.gold.key.txt beside it.")],
-    test: Annotated[str, typer.Argument(help="The same, to score on.")],
+    train: Annotated[str, argument("TRAIN", "X.data.xml[.gz], with X.gold.key.txt beside it.")],
+    test: Annotated[str, argument("TEST", "The same, to score on.")],
     sense_index: Annotated[
         Path | None, option("FILE", "WordNet's index.sense, for the baseline and unseen lemmas.")
     ] = None,
@@ -84,7 +79,7 @@ def senses(
     report: shared.Report = None,
     as_json: shared.AsJson = False,
     *,
-    settings: "ModelSettings",
+    settings: groups.Model,
 ) -> None:
     """Give each word the nearest sense in each layer, and score that."""
     from polyseme.analysis.senses import probe_senses

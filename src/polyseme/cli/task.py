@@ -11,61 +11,70 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from polyseme.cli import groups
 from polyseme.cli import options as shared
-from polyseme.cli.groups import with_groups
-from polyseme.cli.options import option, switch
+from polyseme.cli.options import (
+    argument,
+    hardware_option,
+    limit_option,
+    option,
+    output_option,
+    switch,
+    tuning_option,
+)
 from polyseme.cli.terminal import progress_bars, reporting_stops, say
 from polyseme.errors import UsageError
 from polyseme.progress import OnProgress
 from polyseme.report.plain import aligned, counted, percent
 
 if TYPE_CHECKING:
-    from polyseme.pipelines.settings import ModelSettings as ElmoSettings
     from polyseme.tasks import TaskModel
-    from polyseme.tasks.datasets import Reading
     from polyseme.training import Record
 
-app = typer.Typer(no_args_is_help=True, help="Train and use models of the paper's six tasks.")
-
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="What `task train` wrote.")]
+Folder = Annotated[Path, argument("DIR", "What `task train` wrote.")]
 
 
-@app.command()
-@with_groups
 def train(
-    task: Annotated[str, typer.Argument(help="ner, sentiment, entailment, qa, srl or coref.")],
+    task: Annotated[str, argument("TASK", "ner, sentiment, entailment, qa, srl or coref.")],
     train: Annotated[list[str], option("FILE", "Labelled examples. May be repeated.")],
-    output: Annotated[Path, option("DIR", "The run's folder.", "--output", "-o")],
+    output: shared.RunFolder,
     dev: Annotated[
-        str | None, option("FILE", "Examples to pick the best model by. By default, a tenth.")
+        str | None,
+        option("FILE", "Examples to pick the best model by. By default a tenth of --train."),
     ] = None,
     size: Annotated[str, option("NAME", "default, for two cores, or paper.")] = "default",
-    elmo_at: Annotated[
-        str, option("input|output|both", "Where ELMo joins the RNN. By default input.")
-    ] = "input",
-    elmo_layers: Annotated[str, option("all|top", "What is mixed. By default all.")] = "all",
-    penalty: Annotated[
-        float | None, option("L", "Pulls the mix towards the layers' mean.", "--lambda")
-    ] = None,
-    layer_norm: Annotated[bool, switch("--layer-norm", "Normalise each layer first.")] = False,
-    elmo_dropout: Annotated[float | None, option("SHARE", "Of the mix.")] = None,
     word_vectors: Annotated[Path | None, option("FILE", "GloVe or word2vec, as text.")] = None,
     balance: Annotated[bool, switch("--balance", "Learn as if all labels were as common.")] = False,
-    max_minutes: Annotated[float | None, option("N", "End after so long, all included.")] = None,
-    epochs: Annotated[float | None, option("N", "End after this many passes.")] = None,
-    max_steps: Annotated[int | None, option("N", "End after this many steps.")] = None,
-    patience: Annotated[int, option("N", "End after N dev scores with no gain (10).")] = 10,
-    resume: Annotated[bool, switch("--resume", "Go on from the folder's checkpoint.")] = False,
     overwrite: Annotated[bool, switch("--overwrite", "Replace the folder's model.")] = False,
-    batch_size: Annotated[int | None, option("N", "Examples in a step.")] = None,
-    learning_rate: Annotated[float | None, option("RATE", "At its highest.")] = None,
-    dropout: Annotated[float | None, option("SHARE", "In the task's own layers.")] = None,
-    seed: Annotated[int, option("N", "By default 0.")] = 0,
-    cache_gb: Annotated[float, option("N", "Memory for the biLM's vectors. By default 3.")] = 3.0,
-    cache_dir: Annotated[Path | None, option("DIR", "Keep the rest of them here.")] = None,
+    max_minutes: shared.MaxMinutes = None,
+    epochs: shared.Epochs = None,
+    max_steps: shared.MaxSteps = None,
+    patience: Annotated[
+        int, limit_option("N", "End after N dev scores with no gain. By default 10.")
+    ] = 10,
+    resume: shared.Resume = False,
+    elmo_at: Annotated[
+        str, tuning_option("input|output|both", "Where ELMo joins the RNN. By default input.")
+    ] = "input",
+    elmo_layers: Annotated[str, tuning_option("all|top", "What is mixed. By default all.")] = "all",
+    penalty: Annotated[
+        float | None, tuning_option("L", "Pulls the mix towards the layers' mean.", "--lambda")
+    ] = None,
+    layer_norm: Annotated[
+        bool, switch("--layer-norm", "Normalise each layer first.", shared.TUNING)
+    ] = False,
+    elmo_dropout: Annotated[float | None, tuning_option("SHARE", "Of the mix.")] = None,
+    dropout: Annotated[float | None, tuning_option("SHARE", "In the task's own layers.")] = None,
+    batch_size: Annotated[int | None, tuning_option("N", "Examples in a step.")] = None,
+    learning_rate: shared.LearningRate = None,
+    seed: Annotated[int, tuning_option("N", "By default 0.")] = 0,
+    cache_gb: Annotated[
+        float, hardware_option("N", "Memory for the biLM's vectors. By default 3.")
+    ] = 3.0,
+    cache_dir: Annotated[Path | None, hardware_option("DIR", "Keep the rest of them here.")] = None,
     *,
-    bilm: "ElmoSettings",
-    reading: "Reading",
+    bilm: groups.Elmo,
+    reading: groups.TaskFlags,
 ) -> None:
     """Train a model, and keep the one that is best on dev."""
     flags, started = dict(locals()), time.monotonic()
@@ -90,15 +99,13 @@ def train(
     _show_mix(model)
 
 
-@app.command()
-@with_groups
 def evaluate(
     folder: Folder,
-    path: Annotated[str, typer.Argument(metavar="FILE", help="Labelled examples.")],
+    path: Annotated[str, argument("FILE", "Labelled examples.")],
     as_json: shared.AsJson = False,
     *,
-    bilm: "ElmoSettings",
-    reading: "Reading",
+    bilm: groups.Elmo,
+    reading: groups.TaskFlags,
 ) -> None:
     """Score a model on labelled examples."""
     with progress_bars() as progress:
@@ -114,20 +121,16 @@ def evaluate(
     typer.echo(f"\n{aligned(model._table(scores))}")
 
 
-@app.command()
-@with_groups
 def predict(
     folder: Folder,
-    path: Annotated[
-        str, typer.Argument(metavar="INPUT", help="Text, or the task's own formats; - for stdin.")
-    ],
+    path: Annotated[str, argument("INPUT", "Text, or the task's own formats; - for stdin.")],
     output: Annotated[
         Path | None,
-        option("FILE", "JSON Lines (coref: or .conll), else stdout.", "--output", "-o"),
+        output_option("FILE", "JSON Lines (coref: or .conll), else stdout."),
     ] = None,
     *,
-    bilm: "ElmoSettings",
-    reading: "Reading",
+    bilm: groups.Elmo,
+    reading: groups.TaskFlags,
 ) -> None:
     """Write a line of JSON for each example."""
     from polyseme.checkpoint.layout import MODEL_FILE
@@ -152,7 +155,7 @@ def predict(
         say(f"Wrote {counted(n_lines, 'prediction')} to {output}.")
 
 
-def _load(folder: Path, bilm: "ElmoSettings", progress: OnProgress) -> "TaskModel":
+def _load(folder: Path, bilm: groups.Elmo, progress: OnProgress) -> "TaskModel":
     from polyseme import tasks
 
     flags = asdict(bilm)

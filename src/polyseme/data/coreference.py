@@ -137,7 +137,7 @@ def _read_clusters(rows: Sequence[conll.Row], at: int, name: str) -> list[list[M
             raise DataError(
                 f"{name}:{line}: expected mentions such as (3), (3, 3) or - in "
                 f"{'the last column' if at == -1 else f'column {at}'}, found {cells[at]!r:.40}. "
-                "If they are in another, name it with --label."
+                "If they are in another, name it with --target."
             )
         for opens, cluster, closes in _EDGE.findall(cells[at]):
             starts = opened.setdefault(cluster, [])

@@ -108,7 +108,7 @@ def _from_tags(words: Sequence[str], tags: Sequence[Any], places: Sequence[str])
         if not (isinstance(tag, str) and TAG.fullmatch(tag)):
             raise DataError(
                 f"{where}: {tag!r} is not an entity tag such as O, B-PER or I-PER. If the tags are "
-                "in another column, name it with --label."
+                "in another column, name it with --target."
             )
     offsets = token_offsets(words)
     return [Span(offsets[a][0], offsets[b - 1][1], label) for a, b, label in spans_of(tags)]
@@ -131,7 +131,7 @@ def _read_object(value: Any, where: str, text_field: str | None, label_field: st
     if labels is None or not isinstance(text, str):
         raise DataError(
             f'{where}: expected an object with "text" and a list of "entities", each as '
-            f'{_SPAN_FORM}; or with "tokens" and "tags". --text and --label name other fields.'
+            f'{_SPAN_FORM}; or with "tokens" and "tags". --text and --target name other fields.'
         )
     spans = sorted({_read_span(item, text, where) for item in labels})
     for first, second in pairwise(spans):

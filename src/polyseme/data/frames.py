@@ -30,7 +30,7 @@ def read_frames(path: StrPath, options: RecordOptions, *, needs_label: bool) -> 
     Where no labels are needed, any input of `embed` will do too.
     """
     if len(options.text) > 1 or options.label:
-        raise UsageError("--text, given once, names the words' column. Roles need no --label.")
+        raise UsageError("--text, given once, names the words' column. Roles need no --target.")
     name, column = str(path), next(iter(options.text), None)
     kind = options.format or ("conll" if needs_label or _has_columns(path, options) else None)
     if needs_label:

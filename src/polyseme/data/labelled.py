@@ -97,14 +97,14 @@ class _Columns:
             )
         self._table, self._sample, self._trained = table, sample, options.trained
         self._guesses: list[str] = []
-        label = table.require(options.label, "--label") if options.label and needs_label else None
+        label = table.require(options.label, "--target") if options.label and needs_label else None
         if label is None:
             label = _find_usual(table, [*filter(None, [self._trained.label_name]), *_USUAL_LABELS])
         texts = [table.require(column, "--text") for column in options.text]
         self.texts = texts or self._named_texts(n_texts) or self._likely_texts(n_texts, label)
         self.label = (self._likely_label() if label is None else label) if needs_label else None
         if len({*self.texts, self.label}) <= n_texts:
-            raise UsageError(f"{table.name}: --text and --label must name different columns.")
+            raise UsageError(f"{table.name}: --text and --target must name different columns.")
         if self._guesses:
             warn(f"{table.name}: taking {', and '.join(self._guesses)}.")
 
@@ -155,7 +155,7 @@ class _Columns:
             others = (at for at in counts if at not in self.texts)
             label = min(others, key=lambda at: (counts[at] < 2, counts[at]))
         if table.columns or not is_as_trained:
-            self._guesses.append(f"{self._called(label)} as the label (--label)")
+            self._guesses.append(f"{self._called(label)} as the label (--target)")
         return label
 
     def _cells(self, at: int) -> list[str]:

@@ -118,7 +118,7 @@ def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given
         if not isinstance(text, str):
             raise DataError(
                 f'{where}: expected "answers", each as {_ANSWER_FORM}, found {item!r:.60}. '
-                "--label names another field."
+                "--target names another field."
             )
         if text.strip():
             given.append(_Given(text, _read_start(parts.get("answer_start"), where)))

@@ -56,7 +56,7 @@ class Coref(Task):
 
     def check(self, examples: Sequence[Example], name: str) -> None:
         if not any(len(own) > 1 for example in examples for own in example.target.clusters):
-            raise DataError(f"{name} has no cluster of two or more mentions. Check --label.")
+            raise DataError(f"{name} has no cluster of two or more mentions. Check --target.")
 
     def measure(self, examples: Sequence[Example]) -> Json:
         sizes = [len(cluster) for example in examples for cluster in example.target.clusters]

@@ -20,7 +20,7 @@ class Reading(TypedDict, total=False):
     """The flags that say how to read a file."""
 
     text: str | int | Sequence[str | int] | None
-    label: str | int | None
+    target: str | int | None
     format: str | None
     encoding: str | None
     delimiter: str | None
@@ -33,7 +33,7 @@ def as_options(reading: Reading) -> RecordOptions:
     if unknown := reading.keys() - Reading.__annotations__.keys():
         raise UsageError(f"There is no argument called {min(unknown)}.")
     rest = dict(reading)
-    text, label = reading.get("text"), rest.pop("label", None)
+    text, label = reading.get("text"), rest.pop("target", None)
     texts = [text] if isinstance(text, str | int) else text or ()
     rest |= {"text": tuple(map(str, texts)), "label": None if label is None else str(label)}
     return RecordOptions(**rest)  # type: ignore[arg-type]

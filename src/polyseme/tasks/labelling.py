@@ -59,11 +59,11 @@ class Labelling(Task):
     def check(self, examples: Sequence[Example], name: str) -> None:
         counts = Counter(label for example in examples for label in self.labels(example))
         if len(counts) == 1:
-            raise DataError(f"{name} has only the label {min(counts)!r}. Check --label.")
+            raise DataError(f"{name} has only the label {min(counts)!r}. Check --target.")
         if len(examples) > _FEW_ROWS and 2 * len(counts) > len(examples):
             raise DataError(
                 f"{name} has {len(counts):,} distinct labels in {len(examples):,} rows, so they "
-                "aren't classes. Check --label."
+                "aren't classes. Check --target."
             )
 
     def pieces(self, example: Example) -> list[Example]:

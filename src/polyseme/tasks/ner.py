@@ -104,7 +104,7 @@ class Ner(Task):
 
     def check(self, examples: Sequence[Example], name: str) -> None:
         if not any(example.target for example in examples):
-            raise DataError(f"{name} has no entities to learn from. Check --label.")
+            raise DataError(f"{name} has no entities to learn from. Check --target.")
         split = [
             (example.where, example.texts[0].source[span.start : span.stop])
             for example in examples
