@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from foreign import as_variables, random_softmax, read_datasets, write_bundle
 from support import MARKERS, REFERENCE, SENTENCES, random_checkpoint, read_golden
 
 import polyseme
@@ -69,6 +70,25 @@ def test_substitutes_are_the_logits_behind_the_language_models_scores(tmp_path):
                 assert logit - np.logaddexp.reduce(side["logp"]) == pytest.approx(score, abs=2e-4)
     words = [w for w in found[2][0]["forward"]["candidate_words"] if w not in MARKERS[:2]]
     assert model.get_elmo_substitutes(["w2"])[0][0]["forward"]["candidate_words"] == words[:3]
+
+
+def test_a_tensorflow_checkpoint_is_loaded_in_full(tiny, elmo, tmp_path):
+    vocabulary, softmax = (*MARKERS, "a", "b"), random_softmax(5, 16)
+    (folder := tmp_path / "run").mkdir()
+    shutil.copy(tiny / "options.json", folder)
+    write_bundle(
+        folder / "model.ckpt-20", as_variables(read_datasets(tiny / "weights.hdf5") | softmax)
+    )
+    with pytest.raises(SystemExit, match="vocabulary"), pytest.warns(polyseme.PolysemeWarning):
+        loaded(folder, full=True)
+
+    (folder / "vocab.txt").write_text("\n".join(vocabulary))
+    ((first, second),) = loaded(folder, full=True).get_elmo_substitutes(["a b"], 5, False)
+    (top,) = elmo.embed([["a", "b"]], layers="top")
+    for found, context in (second["forward"], top[0, :16]), (first["backward"], top[1, 16:]):
+        logits = softmax["softmax/W"] @ context + softmax["softmax/b"]
+        assert found["candidate_words"] == [vocabulary[row] for row in np.argsort(-logits)]
+        assert found["logp"] == pytest.approx(sorted(logits, reverse=True), abs=1e-4)
 
 
 def test_mistakes_are_named(tiny):
