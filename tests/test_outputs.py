@@ -193,7 +193,7 @@ def test_a_slow_writer_holds_the_embedding_back_and_its_failure_ends_it(monkeypa
     with pytest.raises(polyseme.OutputError, match="full"):
         background.write_behind(write, endless())
     assert written == list(range(40))
-    assert 1 < max(leads) <= 8  # four being written, and four that wait
+    assert 1 < max(leads) < 4  # the backlog holds four
 
 
 @posix_only
