@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 from dataclasses import replace
 from hashlib import md5
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -104,6 +105,32 @@ def test_a_truncated_archive(tiny, tmp_path, kind):
         polyseme.load(path)
 
 
+def test_an_archive_that_fails_its_checksum(tiny):
+    path = Path(shutil.make_archive("packed", "tar", tiny))
+    packed = bytearray(gzip.compress(path.read_bytes() + bytes(1 << 18), compresslevel=0))
+    packed[len(packed) // 3] ^= 1
+    path.write_bytes(packed)
+    with pytest.raises(ModelError, match="truncated or damaged"):
+        polyseme.load(path)
+
+
+def test_weights_after_a_user_block(tiny_copy, is_tiny):
+    datasets = read_datasets(path := tiny_copy / "weights.hdf5")
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.update(datasets)
+        file[b"\xff"] = file["nothing"] = h5py.Empty("f4")
+    assert is_tiny(tiny_copy)
+
+
+def test_weights_that_are_kept_in_another_file(tiny_copy):
+    with h5py.File(tiny_copy / "weights.hdf5", "r+") as file:
+        layout = h5py.VirtualLayout(shape := file.pop("char_embed").shape, "f4")
+        layout[:] = h5py.VirtualSource("gone.hdf5", "char_embed", shape)
+        file.create_virtual_dataset("char_embed", layout)
+    with pytest.raises(ModelError, match="char_embed is kept in another file"):
+        polyseme.load(tiny_copy)
+
+
 @pytest.mark.parametrize("name", ["../outside", "a/../../outside", "..\\outside", "{tmp}/outside"])
 @pytest.mark.parametrize("kind", ["zip", "tar", "link"])
 def test_an_archive_with_a_path_outside_itself(tmp_path, monkeypatch, name, kind):
@@ -172,6 +199,9 @@ def test_word_input_with_the_wrong_vocabulary(word_model, vocabulary, message):
         ("char_cnn", {"n_characters": 300}, "261 or 262"),
         ("char_cnn", {"activation": "gelu"}, "relu or tanh"),
         ("char_cnn", {"max_characters_per_token": 4}, "at least 5"),
+        ("char_cnn", {"filters": [[1, 8, 2]]}, "a width and a count"),
+        ("lstm", {"projection_dim": None}, "projection_dim must be a whole number"),
+        ("lstm", {"cell_clip": 10**400}, "positive number"),
         ("lstm", {"cell_clip": "3"}, "positive number"),
         ("lstm", {"n_layers": 10**9}, "n_layers"),
         ("lstm", {"use_skip_connections": "false"}, "true or false"),

@@ -8,7 +8,7 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from foreign import write_softmax
@@ -23,7 +23,7 @@ COMMIT = "a" * 40
 
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        path = urlsplit(self.path).path
+        path = unquote(urlsplit(self.path).path)
         self.server.requests.append(path)
         body = self.server.files.get(path)
         self.send_response(404 if body is None else 200)
@@ -154,19 +154,29 @@ def test_a_server_that_is_down(server):
         polyseme.load(f"{server.url}/good/weights.hdf5")
 
 
+def test_an_address_that_is_mistyped():
+    with pytest.raises(ModelError, match="not a valid address"):
+        polyseme.load("http://[127.0.0.1/weights.hdf5")
+
+
 def test_a_cache_that_cannot_be_written(server, tmp_path):
     (tmp_path / "cache").touch()
     with pytest.raises(ModelError, match="POLYSEME_CACHE"):
         polyseme.load(f"{server.url}/packed.zip")
 
 
-@pytest.mark.parametrize("kind", ["bilm-tf", "elmoformanylangs"])
+@pytest.mark.parametrize(
+    "kind", ["bilm-tf", "elmoformanylangs", pytest.param("archive", marks=pytest.mark.slow)]
+)
 def test_a_model_on_the_hub(server, tmp_path, kind):
     files = {"weights.hdf5": server.weights, "options.json": server.options, "big.bin.index": b"x"}
     if kind == "elmoformanylangs":
         folder = REFERENCE / kind / "word-char"
         files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.*")}
-    files["big.bin"] = b"x"
+    files["big.bin"] = files["run/training.safetensors"] = b"x"
+    name = "hf:lab/elmo"
+    if kind == "archive":
+        files, name = {"v[1].zip": server.files["/packed.zip"]}, f"{name}/v[1].zip"
     about = {"id": "lab/elmo", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
     tree = [
         {"type": "file", "path": name, "size": len(body), "oid": hashlib.sha1(body).hexdigest()}
@@ -182,9 +192,12 @@ def test_a_model_on_the_hub(server, tmp_path, kind):
     environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub")}
     environment |= {"HF_HUB_DISABLE_TELEMETRY": "1"}
 
-    outcome = run_process("info", "--model", "hf:lab/elmo", "--json", env=environment)
+    outcome = run_process("info", "--model", name, "--json", env=environment)
     assert outcome.status == 0, outcome.stderr
     assert json.loads(outcome.stdout)["dim"] == 32
-    assert not any("big.bin" in path for path in server.requests)
-    outcome = run_process("info", "--model", "hf:lab/other", env=environment)
-    outcome.assert_error("Can't download hf:lab/other", "local copy")
+    assert not any("big.bin" in path or "training" in path for path in server.requests)
+    if kind == "archive":
+        run_process("info", "--model", "hf:lab/elmo/gone", env=environment).assert_error("no model")
+    elif kind == "bilm-tf":
+        outcome = run_process("info", "--model", "hf:lab/other", env=environment)
+        outcome.assert_error("Can't download hf:lab/other", "local copy")

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.checkpoint import allennlp
-from polyseme.checkpoint.bilm_tf import read_options
 from polyseme.checkpoint.catalogue import ALLENAI_OPTIONS
 from polyseme.checkpoint.config import Config
 from polyseme.checkpoint.container import Checkpoint, LazyTensors, Shapes, find_mismatch
+from polyseme.checkpoint.options import read_options
 from polyseme.checkpoint.side_files import find_named_file, read_json
 from polyseme.checkpoint.torch_file import TorchState, open_state
 from polyseme.errors import ModelError, warn

@@ -2,17 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
-from numpy.typing import NDArray
 
-from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
+from polyseme.checkpoint.config import Config
 from polyseme.checkpoint.container import (
     DIRECTIONS,
     Checkpoint,
@@ -21,86 +17,16 @@ from polyseme.checkpoint.container import (
     find_mismatch,
     shift_forget_bias,
 )
-from polyseme.checkpoint.side_files import read_json, read_lines
+from polyseme.checkpoint.datasets import TOKENIZER_ATTRIBUTE, Datasets
+from polyseme.checkpoint.options import FORGET_BIAS, as_options, read_options
+from polyseme.checkpoint.side_files import read_lines
 from polyseme.errors import ModelError, warn
 from polyseme.files import atomic_output
-from polyseme.files.hdf5 import Hdf5Output, signals_held
+from polyseme.files.hdf5 import Hdf5Output
 
-_FORGET_BIAS = 1.0  # TensorFlow adds it at run time
-_TOKENIZER_ATTRIBUTE = "polyseme_tokenizer"
 # Taking the forget bias out of a complete bias can lose its last bits. They are kept in this group.
 _EXACT_BIASES = "polyseme_biases/"
 _WEIGHT_NAMES = re.compile(r"char_embed$|embedding$|CNN|RNN_")
-# What an options file calls the config's fields, for messages.
-_OPTION_KEYS = {
-    "cell_dim": "lstm.dim",
-    "skip_connections": "use_skip_connections",
-    "projection_clip": "proj_clip",
-    "character_dim": "embedding.dim",
-    "n_highways": "n_highway",
-    "max_characters": "max_characters_per_token",
-}
-_H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
-
-
-class Datasets(NamedTuple):
-    """A file's arrays, by the names that bilm-tf's dump has for them."""
-
-    path: Path
-    shapes: Shapes
-    read: Callable[[str], NDArray[Any]]
-    tokenizer: str = "words"
-
-    def n_rows(self, name: str) -> int:
-        return (self.shapes.get(name) or (0,))[0]
-
-
-def holds_weights(path: Path) -> bool:
-    """Tells a model from the embeddings and softmax files that often lie beside it."""
-    try:
-        with h5py.File(path, "r") as file:
-            return "RNN_0" in file
-    except _H5PY_ERRORS:
-        return True  # a damaged model: opening it will say so
-
-
-def holds_only_softmax(path: Path) -> bool:
-    with _reading(path), h5py.File(path, "r") as file:
-        return "softmax/W" in file and "RNN_0" not in file
-
-
-def is_intact(path: Path) -> bool:
-    """HDF5 records a file's length, so opening one shows whether all of it is there."""
-    try:
-        h5py.File(path, "r").close()
-    except _H5PY_ERRORS:
-        return False
-    return True
-
-
-def reads_words(path: Path) -> bool:
-    with _reading(path), h5py.File(path, "r") as file:
-        return "embedding" in file
-
-
-@contextmanager
-def open_datasets(path: Path) -> Iterator[Datasets]:
-    shapes: Shapes = {}
-
-    def visit(name: str, node: object) -> None:
-        if isinstance(node, h5py.Dataset):
-            shapes[name] = node.shape
-
-    def read(name: str) -> NDArray[Any]:
-        with _reading(path):
-            return np.asarray(file[name][()])
-
-    with ExitStack() as stack:
-        with _reading(path):
-            file = stack.enter_context(h5py.File(path, "r"))
-            file.visititems(visit)
-            tokenizer = str(file.attrs.get(_TOKENIZER_ATTRIBUTE, "words"))
-        yield Datasets(path, shapes, read, tokenizer)
 
 
 def assemble(source: Datasets, options: Path, vocabulary: Path | None) -> Checkpoint:
@@ -162,32 +88,21 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
         warn(f"bilm-tf's weights file has no place for a softmax, so {weights} has none.")
     with ExitStack() as stack:  # the files take their places only once all are written
         draft = stack.enter_context(atomic_output(options))
-        draft.write_text(json.dumps(_as_options(config)) + "\n", encoding="utf-8")
+        draft.write_text(json.dumps(as_options(config)) + "\n", encoding="utf-8")
         if checkpoint.words:
             draft = stack.enter_context(atomic_output(vocabulary))
             draft.write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
         with atomic_output(weights) as draft, Hdf5Output(draft) as output, output.writing() as file:
-            file.attrs[_TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
+            file.attrs[TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
             for name in checkpoint.shapes():
                 if name.startswith("softmax."):
                     continue
                 values = checkpoint.tensors[name]
-                if _is_lstm_bias(name) and config.lstm.forget_bias != _FORGET_BIAS:
+                if _is_lstm_bias(name) and config.lstm.forget_bias != FORGET_BIAS:
                     exact = shift_forget_bias(values, config.lstm.forget_bias)
                     file[_EXACT_BIASES + name] = exact
-                    values = shift_forget_bias(exact, -_FORGET_BIAS)
+                    values = shift_forget_bias(exact, -FORGET_BIAS)
                 file[_dataset_name(name)] = values.reshape(_stored_shape(values.shape))
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        with signals_held():
-            yield
-    except _H5PY_ERRORS as error:
-        raise ModelError(
-            f"{path} is truncated or damaged ({error}). Copy or download it again."
-        ) from error
 
 
 def _is_lstm_bias(name: str) -> bool:
@@ -200,7 +115,7 @@ def _has_exact_bias(source: Datasets, name: str, dataset: str) -> bool:
         return False
     exact = source.read(_EXACT_BIASES + name)
     return exact.dtype == np.float32 and np.array_equal(
-        shift_forget_bias(exact, -_FORGET_BIAS), source.read(dataset)
+        shift_forget_bias(exact, -FORGET_BIAS), source.read(dataset)
     )
 
 
@@ -233,87 +148,6 @@ def _layer_hint(config: Config, found: Shapes) -> str:
     if n_layers == config.lstm.n_layers:
         return ""
     return f" (n_layers is {config.lstm.n_layers}, and the weights have {n_layers} layers)"
-
-
-def read_options(path: Path, found: Shapes, *, always_projects: bool = False) -> Config:
-    """`found` has the datasets of the weights that go with these options, if there are any.
-
-    Where sizes agree, bilm-tf omits a projection and AllenNLP doesn't. So the weights decide, or
-    else `always_projects`.
-    """
-    options = read_json(path, "a model's options")
-    try:
-        return _as_config(
-            options,
-            has_projection=always_projects or any(name.endswith("/W_P_0") for name in found),
-            projects_tokens=always_projects or "CNN_proj/W_proj" in found,
-        )
-    except KeyError as error:
-        raise ModelError(f"{path} should hold a model's options, but lacks {error}.") from error
-    except (TypeError, AttributeError) as error:
-        raise ModelError(
-            f"{path} has invalid options: they aren't laid out as bilm-tf's."
-        ) from error
-    except ValueError as error:
-        field, _, fault = str(error).partition(" ")
-        raise ModelError(
-            f"{path} has invalid options: {_OPTION_KEYS.get(field, field)} {fault}."
-        ) from error
-
-
-def _as_config(options: dict[str, Any], *, has_projection: bool, projects_tokens: bool) -> Config:
-    lstm = options["lstm"]
-    dim = lstm["projection_dim"]
-    has_projection = lstm["dim"] > dim or has_projection
-    lstm_config = LstmConfig(
-        cell_dim=lstm["dim"],
-        projection_dim=dim,
-        n_layers=lstm.get("n_layers", 1),
-        has_projection=has_projection,
-        skip_connections=lstm["use_skip_connections"],
-        cell_clip=lstm.get("cell_clip"),
-        # TensorFlow clips only what it has projected.
-        projection_clip=lstm.get("proj_clip") if has_projection else None,
-        forget_bias=_FORGET_BIAS,
-    )
-    if (cnn := options.get("char_cnn")) is None:
-        return Config(cnn=None, lstm=lstm_config, word_dim=dim, projects_tokens=False)
-    # Training demands 261 and inference 262, for the same weights.
-    if cnn.get("n_characters", 262) not in (261, 262):
-        raise ValueError(f"n_characters must be 261 or 262, got {cnn['n_characters']!r}")
-    cnn_config = CnnConfig(
-        character_dim=cnn["embedding"]["dim"],
-        filters=tuple((width, count) for width, count in cnn["filters"]),
-        n_highways=cnn.get("n_highway") or 0,
-        activation=cnn["activation"],
-        max_characters=cnn["max_characters_per_token"],
-    )
-    projects = cnn_config.n_filters != dim or projects_tokens
-    return Config(cnn=cnn_config, lstm=lstm_config, projects_tokens=projects)
-
-
-def _as_options(config: Config) -> dict[str, Any]:
-    lstm = config.lstm
-    options: dict[str, Any] = {
-        "lstm": {
-            "dim": lstm.cell_dim,
-            "projection_dim": lstm.projection_dim,
-            "n_layers": lstm.n_layers,
-            "use_skip_connections": lstm.skip_connections,
-            "cell_clip": lstm.cell_clip,
-            "proj_clip": lstm.projection_clip,
-        }
-    }
-    if cnn := config.cnn:
-        options["char_cnn"] = {
-            "activation": cnn.activation,
-            "embedding": {"dim": cnn.character_dim},
-            "filters": cnn.filters,
-            "max_characters_per_token": cnn.max_characters,
-            "n_characters": 262,
-            "n_highway": cnn.n_highways,
-        }
-    return options
 
 
 def read_vocabulary(path: Path, n_words: int) -> tuple[str, ...]:

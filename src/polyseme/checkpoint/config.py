@@ -1,17 +1,13 @@
 """The shape of a biLM. Each class raises ValueError for a value that makes no sense."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from polyseme.files.limits import MOST_CHARACTERS, MOST_LAYERS
 from polyseme.text import MARKERS
 
-# For the sizes that no tensor's shape vouches for, far above any real model's.
-_MOST_LAYERS = 1000
-_MOST_CHARACTERS = 10_000
 
-
-def _check_count(name: str, value: object, least: int = 1, most: int | None = None) -> None:
+def check_count(name: str, value: object, least: int = 1, most: int | None = None) -> None:
     if type(value) is not int or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
     if most is not None and value > most:
@@ -24,7 +20,8 @@ def _check_flag(name: str, value: object) -> None:
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    """Finite, even as float32."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 3e38
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +33,16 @@ class CnnConfig:
     max_characters: int = 50  # in a word, with its two markers
 
     def __post_init__(self) -> None:
-        _check_count("character_dim", self.character_dim)
-        _check_count("n_highways", self.n_highways, 0, _MOST_LAYERS)
-        _check_count("the number of filter groups", len(self.filters))
+        check_count("character_dim", self.character_dim)
+        check_count("n_highways", self.n_highways, 0, MOST_LAYERS)
+        check_count("the number of filter groups", len(self.filters))
+        if any(len(group) != 2 for group in self.filters):
+            raise ValueError(f"filters must each be a width and a count, got {self.filters!r:.60}")
         for width, count in self.filters:
-            _check_count("a filter's width", width)
-            _check_count("a count of filters", count)
+            check_count("a filter's width", width)
+            check_count("a count of filters", count)
         widest = max(width for width, _ in self.filters)
-        _check_count("max_characters", self.max_characters, max(widest, 3), _MOST_CHARACTERS)
+        check_count("max_characters", self.max_characters, max(widest, 3), MOST_CHARACTERS)
         if self.activation not in ("relu", "tanh"):
             raise ValueError(f"activation must be relu or tanh, got {self.activation!r}")
 
@@ -67,8 +66,8 @@ class LstmConfig:
 
     def __post_init__(self) -> None:
         for name in ("cell_dim", "projection_dim"):
-            _check_count(name, getattr(self, name))
-        _check_count("n_layers", self.n_layers, 1, _MOST_LAYERS)
+            check_count(name, getattr(self, name))
+        check_count("n_layers", self.n_layers, 1, MOST_LAYERS)
         for name in ("has_projection", "skip_connections"):
             _check_flag(name, getattr(self, name))
         for name in ("cell_clip", "projection_clip"):
@@ -98,8 +97,8 @@ class Config:
         if list(map(type, self.markers)) != [str] * 3:
             raise ValueError(f"markers must be three words, got {self.markers!r}")
         if self.longest_word is not None:
-            _check_count("longest_word", self.longest_word)
-        _check_count("word_dim", self.word_dim, 0 if self.cnn else 1)
+            check_count("longest_word", self.longest_word)
+        check_count("word_dim", self.word_dim, 0 if self.cnn else 1)
         _check_flag("projects_tokens", self.projects_tokens)
         if not self.projects_tokens and self.feature_dim != self.lstm.projection_dim:
             raise ValueError(
@@ -110,7 +109,7 @@ class Config:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        if cnn := fields["cnn"]:
+        if (cnn := fields["cnn"]) is not None:
             cnn = CnnConfig(**{**cnn, "filters": tuple(map(tuple, cnn["filters"]))})
         lstm, markers = LstmConfig(**fields["lstm"]), tuple(fields.get("markers", MARKERS))
         return cls(**{**fields, "cnn": cnn, "lstm": lstm, "markers": markers})

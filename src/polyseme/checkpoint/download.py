@@ -4,6 +4,7 @@ Each model has a folder there, which is filled under another name and renamed wh
 and checked. So a folder that exists can be used as it is, with no network and no hashing.
 """
 
+import glob
 import hashlib
 import os
 import re
@@ -15,10 +16,12 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from polyseme.checkpoint.archives import unpack
-from polyseme.checkpoint.bilm_tf import is_intact, reads_words
 from polyseme.checkpoint.catalogue import Entry, Mirror, SoftmaxMirror
+from polyseme.checkpoint.datasets import is_intact, reads_words
 from polyseme.checkpoint.layout import (
+    ARCHIVE_SUFFIXES,
     HDF5_SUFFIXES,
+    TRAINING_FILE,
     companion_name,
     file_kind,
     find_companion,
@@ -34,6 +37,7 @@ _LOCAL_COPY = (
     "To use a local copy, give its archive as the model, or a folder with its files: "
     "the weights (.hdf5) and options.json, say."
 )
+_WEIGHTS = (".safetensors", *HDF5_SUFFIXES)
 _OTHER_FORMATS = (
     *("*encoder.pkl", "*token_embedder.pkl", "*.dic", "*.json"),  # ELMoForManyLangs
     *("*.index", "*.data-?????-of-?????", "*checkpoint"),  # TensorFlow
@@ -126,26 +130,35 @@ def fetch_from_hub(name: str) -> Path:
     repository, revision, inner = match[1], match[2], (match[3] or "").strip("/")
     from huggingface_hub import snapshot_download
 
-    is_file = inner.lower().endswith((".safetensors", *HDF5_SUFFIXES))
+    # The patterns are fnmatch's, so [ is special, and * also matches the folders below.
+    is_file = inner.lower().endswith((*_WEIGHTS, *ARCHIVE_SUFFIXES))
     folder = inner.rpartition("/")[0] if is_file else inner
-    prefix = f"{folder}/" if folder else ""
-    models = [inner] if is_file else [f"{prefix}*{s}" for s in (".safetensors", *HDF5_SUFFIXES)]
+    prefix = f"{glob.escape(folder)}/" if folder else ""
+    models = [glob.escape(inner)] if is_file else [f"{prefix}*{suffix}" for suffix in _WEIGHTS]
     beside = [f"{prefix}*{pattern}" for pattern in ("options*.json", "vocab*.txt*", "module.pb")]
-    fetch = partial(snapshot_download, repository, revision=revision)
+    unwanted = [TRAINING_FILE, f"*/{TRAINING_FILE}"]
+    fetch = partial(snapshot_download, repository, revision=revision, ignore_patterns=unwanted)
     try:
         snapshot = fetch(allow_patterns=models + beside)
         # Only now, as a training checkpoint is far larger than the weights dumped from it.
         suffixes = {path.suffix.lower() for path in Path(snapshot, folder).rglob("*")}
-        if not is_file and suffixes.isdisjoint((".safetensors", *HDF5_SUFFIXES)):
+        if not is_file and suffixes.isdisjoint(_WEIGHTS):
             fetch(allow_patterns=[prefix + pattern for pattern in _OTHER_FORMATS])
     except Exception as error:  # its own errors, and those of whichever HTTP library it uses
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(f"Can't download {name}: {reason}\n{_LOCAL_COPY}") from error
+    if not Path(snapshot, inner).exists():  # patterns that match nothing are no error to the Hub
+        raise ModelError(
+            f"{name} holds no model. If that is in an archive, name it: hf:{repository}/model.zip."
+        )
     return Path(snapshot, inner)
 
 
 def _folder_name(url: str) -> str:
-    name = re.sub(r"[^\w.-]", "_", unquote(PurePosixPath(urlsplit(url).path).name))[:60]
+    try:
+        name = re.sub(r"[^\w.-]", "_", unquote(PurePosixPath(urlsplit(url).path).name))[:60]
+    except ValueError as error:
+        raise ModelError(f"{url} is not a valid address ({error}).") from error
     return f"{name}-{hashlib.sha256(url.encode()).hexdigest()[:16]}"
 
 
@@ -213,6 +226,8 @@ def _download(url: str, path: Path, progress: OnProgress) -> None:
         status = response.status_code
         kind = _NotFoundError if status in (403, 404, 410) else ModelError  # S3 says 403
         raise kind(f"{url}: the server answered {status} {response.reason}") from error
+    except ValueError as error:  # a host's name or a Content-Length that can't be parsed
+        raise ModelError(f"{url}: the address or its answer is invalid ({error})") from error
     with draft.open("rb") as file:
         if file.read(64).lstrip().lower().startswith((b"<!doctype", b"<html")):
             raise _NotFoundError(f"{url}: the server sent a web page in place of the file")

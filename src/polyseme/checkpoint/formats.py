@@ -11,10 +11,12 @@ from pathlib import Path
 from polyseme.checkpoint import download
 from polyseme.checkpoint.allennlp_archive import open_allennlp
 from polyseme.checkpoint.archives import unpack
-from polyseme.checkpoint.bilm_tf import Datasets, assemble, open_datasets, write_hdf5
+from polyseme.checkpoint.bilm_tf import assemble, write_hdf5
 from polyseme.checkpoint.catalogue import BUNDLED, CATALOGUE, FOREIGN_ADDRESSES, MINI, SEQVEC, Entry
 from polyseme.checkpoint.container import Checkpoint
+from polyseme.checkpoint.datasets import Datasets, open_datasets
 from polyseme.checkpoint.layout import (
+    ARCHIVE_SUFFIXES,
     HDF5_SUFFIXES,
     MODEL_FILE,
     find_companion,
@@ -115,7 +117,7 @@ def convert(
         raise UsageError(f"{destination} is named like a model in {named} format, not {to}.")
     if tokenizer is not None:
         check_choice("tokenizer", tokenizer, TOKENIZERS)
-    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):
+    if path.suffix.lower() in ARCHIVE_SUFFIXES:
         raise UsageError(
             f"convert writes no archives, so name a file or folder, not {destination}."
         )

@@ -7,12 +7,14 @@ from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Literal
 
-from polyseme.checkpoint.bilm_tf import holds_only_softmax, holds_weights, is_intact
+from polyseme.checkpoint.datasets import holds_only_softmax, holds_weights, is_intact
 from polyseme.checkpoint.many_langs import WEIGHT_FILES
 from polyseme.checkpoint.tf_checkpoint import newest_index
 from polyseme.errors import ModelError, warn
 from polyseme.files import format_suffix
+from polyseme.files.blocks import find_decompressor
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2")
 HDF5_SUFFIXES = (".hdf5", ".h5")
 MODEL_FILE = "model.safetensors"
 TRAINING_FILE = "training.safetensors"  # lies beside the model in a run's folder
@@ -51,13 +53,13 @@ def file_kind(path: Path) -> Literal["hdf5", "safetensors", "zip", "tar"] | None
         start = file.read(262)
     if start.startswith(b"\x89HDF"):
         return "hdf5"
-    if start[4:10] == b'\0\0\0\0{"':  # the header's length, then the header
+    if start[4:9] == b"\0\0\0\0{":  # the header's length, then the header
         return "safetensors"
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return "zip"
-    if start.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"BZh")) or start[257:] == b"ustar":
+    if find_decompressor(start) or start[257:] == b"ustar":
         return "tar"
-    return None
+    return "hdf5" if is_intact(path) else None  # its signature may follow a user block
 
 
 def find_weights(folder: Path, *, name: object) -> Path:

@@ -185,7 +185,7 @@ def _read_dictionary(path: Path, n_rows: int, required: tuple[str, ...]) -> dict
         # The package takes a token that stripping removes for the ideographic space.
         ids[token or "\u3000"] = int(row)
         rows.add(int(row))
-    if rows != set(range(n_rows)):
+    if len(rows) != n_rows or max(rows, default=-1) != n_rows - 1:
         raise ModelError(
             f"{path} is truncated, or another model's: the weights call for the ids from 0 to "
             f"{n_rows - 1:,}, and it has {len(rows):,} that go up to {max(rows, default=0):,}."

@@ -1,27 +1,32 @@
 """The text files that other tools keep beside their weights."""
 
-import json
 import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from polyseme.errors import DataError, ModelError
 from polyseme.files import TextFile
+from polyseme.files.limits import load_json
+
+
+def _read(path: Path, encoding: str | None = None) -> str:
+    """A vocabulary made from the web has NUL and U+FEFF among its characters, so these stay."""
+    try:
+        return TextFile(path, encoding=encoding).read(allows_nul=True)
+    except DataError as error:
+        raise ModelError(str(error)) from error
 
 
 def read_lines(path: Path, encoding: str | None = None) -> list[str]:
-    """A vocabulary made from the web has NUL and U+FEFF among its characters, so these stay."""
-    try:
-        return list(TextFile(path, encoding=encoding, verbatim=True))
-    except DataError as error:
-        raise ModelError(str(error)) from error
+    text = _read(path, encoding)
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def read_json(path: Path, content: str) -> dict[str, Any]:
     """`content` says what the file should hold, for messages."""
     try:
-        found = json.loads("".join(read_lines(path)))
-    except (ValueError, RecursionError) as error:
+        found = load_json(_read(path), path)
+    except ValueError as error:
         raise ModelError(f"{path} should hold {content}, but isn't JSON: {error}.") from error
     if not isinstance(found, dict):
         raise ModelError(f"{path} should hold {content}, but is invalid: it isn't a JSON object.")

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint.bilm_tf import Datasets, open_datasets, read_vocabulary
+from polyseme.checkpoint.bilm_tf import read_vocabulary
 from polyseme.checkpoint.container import Checkpoint, Floats, LazyTensors, find_mismatch
+from polyseme.checkpoint.datasets import Datasets, open_datasets
 from polyseme.checkpoint.layout import find_index, find_softmax, find_vocabularies
 from polyseme.checkpoint.tf_checkpoint import open_variables
 from polyseme.errors import ModelError, warn

@@ -51,6 +51,8 @@ def read_outline(header: dict[str, Any], path: Path) -> Checkpoint:
     """The inverse of `describe`: a checkpoint with no tensors."""
     try:
         lists = {key: tuple(header[key]) for key in _WORD_LISTS}
+        if not all(isinstance(word, str) for words in lists.values() for word in words):
+            raise TypeError("its words aren't all strings")
         fields = {**header, **lists, "config": Config.from_dict(header["config"])}
         return Checkpoint(**fields, tensors={})
     except (KeyError, TypeError, ValueError) as error:

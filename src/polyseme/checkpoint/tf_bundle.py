@@ -5,7 +5,6 @@ The `.index` file is a LevelDB table. It maps each variable's name to a protocol
 """
 
 import io
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.errors import ModelError
+from polyseme.files.limits import check_tensors
 
 _FOOTER_BYTES = 48
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -44,6 +44,7 @@ class Bundle:
                 name.decode(errors="replace"): _variable(entry) for name, entry in entries.items()
             }
         self.shapes = {name: variable.shape for name, variable in self._variables.items()}
+        check_tensors(self.shapes, index)
         for variable in self._variables.values():
             with _reading(shard := self._shard(variable)):
                 if (size := shard.stat().st_size) < variable.offset + variable.n_bytes:
@@ -56,7 +57,7 @@ class Bundle:
         dtype = np.dtype(self._order + _DTYPES[variable.dtype])
         with _reading(shard := self._shard(variable)), shard.open("rb") as file:
             file.seek(variable.offset)
-            content = file.read(math.prod(variable.shape) * dtype.itemsize)
+            content = file.read(variable.n_bytes)
             if _checksum(content) != variable.checksum:
                 raise ValueError(f"{name} fails its checksum")
             return np.frombuffer(content, dtype).reshape(variable.shape)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
-from polyseme.checkpoint.bilm_tf import Datasets
+from polyseme.checkpoint.datasets import Datasets
 from polyseme.checkpoint.tf_bundle import Bundle
 from polyseme.errors import ModelError, warn
 

@@ -8,7 +8,6 @@ import math
 import pickle
 import struct
 import zipfile
-import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,8 @@ from numpy.typing import NDArray
 
 from polyseme.checkpoint.container import Shapes
 from polyseme.errors import ModelError
+from polyseme.files.blocks import DAMAGE
+from polyseme.files.limits import check_tensors, check_zip
 
 _MAGIC = 0x1950A86A20F9469CFC6C
 _BFLOAT16 = "u2"  # NumPy has no such type, and no storage class holds real uint16
@@ -37,7 +38,7 @@ _STORAGES = {
 }
 # A damaged pickle can raise nearly anything.
 _DAMAGE = (
-    *(pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, OSError, EOFError, MemoryError),
+    *(pickle.UnpicklingError, zipfile.BadZipFile, *DAMAGE, MemoryError),
     *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
     *(struct.error, AssertionError),
 )
@@ -147,6 +148,7 @@ class TorchState(Mapping[str, NDArray[Any]]):
             if isinstance(key, str) and isinstance(value, _Tensor)
         }
         self.shapes: Shapes = {key: tuple(value.shape) for key, value in self._tensors.items()}
+        check_tensors(self.shapes, path)
 
     def __getitem__(self, key: str) -> NDArray[Any]:
         storage, offset, shape, strides = self._tensors[key]
@@ -174,6 +176,7 @@ class TorchState(Mapping[str, NDArray[Any]]):
 
     def _read_zip(self) -> object:
         self._zip = archive = zipfile.ZipFile(self._file)
+        check_zip(archive, self._size, self._path)
         names = archive.namelist()
         self._folder = names[0].partition("/")[0]
         if (order := f"{self._folder}/byteorder") in names and archive.read(order) == b"big":

@@ -149,7 +149,8 @@ def _read_span(item: Any, text: str, where: str) -> Span:
         label = next((item[name] for name in _TYPE_FIELDS if name in item), None)
         start, stop = (item.get(end, item.get(f"{end}_offset")) for end in ("start", "end"))
         item, quoted = [start, stop, label], item.get("text")
-    parts = [*map(jsonl.as_offset, item[:2]), *item[2:]] if isinstance(item, list) else []
+    parts: list[Any] = item.copy() if isinstance(item, list) else []
+    parts[:2] = map(jsonl.as_offset, parts[:2])
     if not (list(map(type, parts)) == [int, int, str] and parts[2]):
         raise DataError(f"{where}: expected an entity as {_SPAN_FORM}, found {item!r:.60}.")
     start, stop, label = parts

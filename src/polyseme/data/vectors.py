@@ -59,6 +59,11 @@ class VectorFile:
         for row in rows:
             name, vector = row.id.strip(), row.vectors
             shape = shape or vector.shape
+            if vector.ndim == 1 and vector.shape != shape:
+                raise DataError(
+                    f"{self.name}: the vector of {name!r} has {vector.size:,} values, and the "
+                    f"first has {int(np.prod(shape)):,}. Embed all rows with one model."
+                )
             if vector.shape != shape or vector.ndim not in (1, 2) or not vector.size:
                 raise DataError(
                     f"{self.name} has a vector for each token, and one for each row is needed. "

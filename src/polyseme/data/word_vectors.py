@@ -1,5 +1,6 @@
 """Word vectors in the text format of GloVe and word2vec: a word and its numbers on each line."""
 
+import re
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 from polyseme.errors import DataError
 from polyseme.files import StrPath, TextFile
+
+_COUNTS = re.compile("[0-9]+ +[1-9][0-9]{0,8}")  # word2vec's first line
 
 
 def read_word_vectors(
@@ -20,7 +23,7 @@ def read_word_vectors(
             continue
         if not dim:
             cells = line.split()
-            if len(cells) == 2 and all(map(str.isdecimal, cells)):  # word2vec's counts
+            if _COUNTS.fullmatch(line):
                 dim = int(cells[1])
                 continue
             dim = max(len(cells) - 1, 1)

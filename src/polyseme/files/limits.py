@@ -1,7 +1,10 @@
 """The limits on what is read, each far above real use. docs/limits.md lists them."""
 
 import json
+import math
+from collections.abc import Mapping
 from typing import Any
+from zipfile import ZipFile
 
 from polyseme.errors import DataError, ModelError
 
@@ -13,6 +16,9 @@ MOST_EXPANSION = 500
 LARGEST_ARCHIVE = 64 << 30  # bytes, unpacked
 MOST_MEMBERS = 10_000  # of an archive
 LARGEST_TENSOR = 4_000_000_000  # values; the paper's softmax has 406 million
+# Sizes that no tensor's shape vouches for.
+MOST_LAYERS = 1000  # of an LSTM, or of highways
+MOST_CHARACTERS = 10_000  # that the CNN reads of a word
 LARGEST_SHEET = 100_000_000  # cells, empty ones included
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -39,6 +45,28 @@ def check_expansion(n_unpacked: int, n_packed: int, name: object) -> None:
             f"{MOST_EXPANSION} times its own",
             "If it is sound, give it uncompressed.",
         )
+
+
+def check_archive(n_members: int, n_unpacked: int, n_packed: int, name: object) -> None:
+    fix = "If it is sound, unpack it yourself."
+    if n_members > MOST_MEMBERS:
+        raise past_limit(name, "its number of files", f"{MOST_MEMBERS:,}", fix)
+    if n_unpacked > LARGEST_ARCHIVE:
+        raise past_limit(name, "its unpacked size", f"{LARGEST_ARCHIVE >> 30} GiB", fix)
+    check_expansion(n_unpacked, n_packed, name)
+
+
+def check_zip(archive: ZipFile, n_packed: int, name: object) -> None:
+    """By the sizes that it declares, which `zipfile` holds it to."""
+    entries = archive.infolist()
+    check_archive(len(entries), sum(entry.file_size for entry in entries), n_packed, name)
+
+
+def check_tensors(shapes: Mapping[str, tuple[int, ...]], where: object) -> None:
+    for name, shape in shapes.items():
+        if math.prod(shape) > LARGEST_TENSOR:
+            what = f"the tensor {name}, of shape {shape},"
+            raise past_limit(where, what, f"{LARGEST_TENSOR:,} values")
 
 
 def load_json(text: str, where: object) -> Any:

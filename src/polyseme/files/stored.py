@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from polyseme.errors import ModelError
 from polyseme.files.atomic import StrPath, atomic_output
+from polyseme.files.limits import check_tensors, load_json
 
 _HEADER_KEY = "polyseme"
 
@@ -40,13 +41,16 @@ class StoredFile:
     def __init__(self, path: Path, *, kind: str, newest_version: int) -> None:
         self._path = path
         try:
+            path.open("rb").close()  # safetensors misnames the reasons why a file can't be opened
             # A memory map would count towards the process's memory until it is closed.
             self._file = safe_open(path, framework="numpy", backend="pread")
-            header = json.loads((self._file.metadata() or {})[_HEADER_KEY])
+            header = load_json((self._file.metadata() or {})[_HEADER_KEY], path)
             found, version = header.pop("kind"), int(header.pop("format_version"))
-        except (SafetensorError, OSError) as error:
+        except OSError as error:
+            raise ModelError(f"Can't read {path}: {error.strerror or error}.") from error
+        except SafetensorError as error:
             raise self._damaged(error) from error
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise ModelError(
                 f"{path} is a safetensors file, but not one that polyseme wrote."
             ) from error
@@ -67,13 +71,18 @@ class StoredFile:
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         names = self._file.keys()
-        return {name: tuple(self._file.get_slice(name).get_shape()) for name in names}
+        return {name: self._shape(name) for name in names}
 
     def read(self, name: str) -> NDArray[Any]:
         try:
+            check_tensors({name: self._shape(name)}, self._path)
             return np.asarray(self._file.get_tensor(name))
-        except (SafetensorError, OSError, TypeError) as error:
+        # The last two are for types that NumPy lacks.
+        except (SafetensorError, OSError, ValueError, TypeError, AttributeError) as error:
             raise self._damaged(error) from error
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self._file.get_slice(name).get_shape())
 
     def _damaged(self, error: Exception) -> ModelError:
         return ModelError(

@@ -39,15 +39,9 @@ def format_suffix(path: StrPath) -> str:
 
 
 class TextFile:
-    """The lines of a file, or of stdin if `path` is `-`. Every kind of line end becomes `\\n`.
+    """The lines of a file, or of stdin if `path` is `-`. Every kind of line end becomes `\\n`."""
 
-    With `verbatim`, NUL is a character like any other, and so is U+FEFF after the first line.
-    """
-
-    def __init__(
-        self, path: StrPath, *, encoding: str | None = None, verbatim: bool = False
-    ) -> None:
-        self._verbatim = verbatim
+    def __init__(self, path: StrPath, *, encoding: str | None = None) -> None:
         self._path = None if os.fspath(path) == "-" else Path(path)
         self._encoding = encoding
         self._n_lines = 0  # that have been read
@@ -59,17 +53,16 @@ class TextFile:
     def __iter__(self) -> Generator[str]:
         with self._opened(is_whole=False) as text:
             for line in text:
-                if "\0" in line and not self._verbatim:
+                if "\0" in line:
                     raise self._binary()
                 self._n_lines += 1
-                is_kept = self._verbatim and self._n_lines > 1
-                yield line if is_kept else line.removeprefix("\ufeff")  # joined files have several
+                yield line.removeprefix("\ufeff")  # joined files have a BOM further down
 
-    def read(self) -> str:
+    def read(self, *, allows_nul: bool = False) -> str:
         """All the lines as one string."""
         with self._opened(is_whole=True) as text:
             content = text.read().removeprefix("\ufeff")
-        if "\0" in content and not self._verbatim:
+        if "\0" in content and not allows_nul:
             raise self._binary()
         return content
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from polyseme.checkpoint.bilm_tf import holds_weights
+from polyseme.checkpoint.datasets import holds_weights
 from polyseme.checkpoint.layout import file_kind
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder, load

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from polyseme.checkpoint import CnnConfig, Config, LstmConfig
-from polyseme.checkpoint.bilm_tf import read_options
+from polyseme.checkpoint.options import read_options
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
 

@@ -21,7 +21,8 @@ def _matches(pattern: str) -> Callable[[str], list[Token]]:
 
 def _tokenize_chinese(text: str) -> list[Token]:
     rjieba = import_extra("rjieba", extra="zh", purpose="The zh tokeniser")
-    return [Token(*token) for token in rjieba.tokenize(text) if not token[0].isspace()]
+    found = rjieba.tokenize(text.encode(errors="replace").decode())  # it refuses lone surrogates
+    return [Token(text[start:end], start, end) for word, start, end in found if not word.isspace()]
 
 
 TOKENIZERS: dict[str, Callable[[str], list[Token]]] = {

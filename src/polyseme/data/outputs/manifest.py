@@ -4,17 +4,19 @@ It is read and written a line at a time, so its length costs no memory.
 """
 
 import json
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from polyseme.data.outputs.embedded import Embedded
 from polyseme.data.outputs.shard import Shard, read_shard
 from polyseme.errors import DataError
-from polyseme.files import atomic_output
+from polyseme.files import TextFile, atomic_output
+from polyseme.files.limits import load_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.jsonl"
@@ -40,8 +42,8 @@ def write_manifest(path: Path, header: Header, shards: Iterable[Shard] = ()) -> 
 
 
 def read_header(path: Path) -> Header:
-    with _opened(path) as file:
-        fields = json.loads(file.readline())
+    with _opened(path) as values:
+        fields: dict[str, Any] = next(values, {})
         if fields.pop("kind") != _KIND:
             raise ValueError("another kind of file")
         if (version := fields.pop("format_version")) > FORMAT_VERSION:
@@ -49,15 +51,19 @@ def read_header(path: Path) -> Header:
                 f"{path} has format version {version}, and this polyseme reads up to "
                 f"{FORMAT_VERSION}. Install a newer polyseme."
             )
-        return Header(**fields)
+        header = Header(**fields)
+        found = header.complete, header.n_shards, header.settings, header.joined or {}
+        if list(map(type, found)) != [bool, int, dict, dict]:
+            raise TypeError("a field of the wrong type")
+        return header
 
 
 def listed_shards(path: Path) -> Iterator[Shard]:
-    with _opened(path) as file:
-        for line in islice(file, 1, None):
-            shard = Shard(**json.loads(line))
-            if Path(shard.name).name != shard.name:
-                raise ValueError("a shard outside the folder")
+    with _opened(path) as values:
+        for number, fields in enumerate(islice(values, 1, None)):
+            shard = Shard(**fields)
+            if Path(shard.name).name != shard.name or int(shard.name.partition("-")[0]) != number:
+                raise ValueError("a shard outside the folder, or out of order")
             yield shard
 
 
@@ -69,18 +75,16 @@ def read_sharded(folder: Path) -> Iterator[Embedded]:
     fix = "To finish it, repeat the `polyseme embed` command with --resume."
     if not header.complete:
         raise DataError(f"{folder} is unfinished: its run has stopped, or is still going. {fix}")
-    n_found = sum((folder / shard.name).is_file() for shard in listed_shards(path))
+    n_found = sum(os.path.isfile(folder / shard.name) for shard in listed_shards(path))
     if n_found != header.n_shards:
         raise DataError(f"{folder} has {n_found:,} of its {header.n_shards:,} shards. {fix}")
     return (row for shard in listed_shards(path) for row in read_shard(folder / shard.name))
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
+def _opened(path: Path) -> Iterator[Iterator[Any]]:
     try:
-        with path.open("rb") as file:
-            yield file
-    except OSError as error:
-        raise DataError(f"Can't read {path}: {error.strerror or error}.") from error
+        with closing(TextFile(path).__iter__()) as lines:
+            yield (load_json(line, path) for line in lines if line.strip())
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise DataError(f"{path} is damaged, or is not a manifest that polyseme wrote.") from error

@@ -1,6 +1,6 @@
 """Reading back whatever `embed` wrote."""
 
-import json
+import tokenize
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.data.jsonl import read_values
+from polyseme.data.jsonl import parse, read_values
 from polyseme.data.outputs.manifest import read_sharded
 from polyseme.data.table.typed import cell_text, parquet_batches
 from polyseme.errors import DataError, UsageError
 from polyseme.files import StrPath, TextFile, format_suffix
+from polyseme.files.blocks import DAMAGE
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class SentenceVectors:
 
 Rows = Iterator[SentenceVectors]
 
+_DAMAGE = (
+    *(*DAMAGE, zipfile.BadZipFile, tokenize.TokenError, SyntaxError),  # the last two: .npy headers
+    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+)
+
 
 def read_vectors(path: StrPath) -> Rows:
     """The sentences that `polyseme embed` wrote, one at a time and in the input's order.
@@ -44,10 +50,11 @@ def read_vectors(path: StrPath) -> Rows:
         fix = " Its run is unfinished: repeat the command with --resume." if is_begun else ""
         raise DataError(f"There is no file or folder called {path}.{fix}")
     if path.is_dir():
-        return (
+        rows = (
             _row(number if found.id is None else found.id, vectors, found._asdict())
             for number, (found, vectors) in enumerate(read_sharded(path))
         )
+        return _guarded(rows, path)
     if (read := _READERS.get(format_suffix(path))) is None:
         raise UsageError(
             f"Vectors are read from what `polyseme embed` writes: {', '.join(_READERS)} or a "
@@ -61,7 +68,7 @@ def _guarded(rows: Rows, path: Path) -> Rows:
         yield from rows
     except UsageError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or repr(error)
         raise DataError(
             f"Can't read vectors from {getattr(error, 'filename', None) or path}: {reason}. "
@@ -98,7 +105,7 @@ def _hdf5(path: Path) -> Rows:
 
 def _npy(path: Path) -> Rows:
     vectors, beside = np.load(path, mmap_mode="r"), path.with_suffix(".json")
-    ids = json.loads(beside.read_bytes()) if beside.exists() else range(len(vectors))
+    ids = parse(TextFile(beside).read(), str(beside)) if beside.exists() else range(len(vectors))
     if len(ids) != len(vectors):
         raise DataError(f"{path} has {len(vectors):,} vectors, and {beside} has {len(ids):,} ids.")
     yield from map(_row, ids, vectors)

@@ -61,7 +61,7 @@ def _opened(path: Path) -> Iterator[StoredFile]:
     try:
         with StoredFile(path, kind=_KIND, newest_version=FORMAT_VERSION) as file:
             yield file
-    except (ModelError, ValueError, TypeError) as error:
+    except (ModelError, ValueError, TypeError, RecursionError) as error:
         raise DataError(
             f"The shard {path} is missing or damaged. To make it again, repeat the `polyseme "
             "embed` command with --resume."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from polyseme.data.table.header import LONGEST_PREAMBLE, has_name
 from polyseme.errors import UsageError
+from polyseme.files.limits import LONGEST_TEXT
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -16,7 +17,6 @@ SAMPLE_LINES = 2000
 
 _DELIMITERS = (",", ";", "\t", "|")
 _DETECTOR_CHARACTERS = 50_000
-_LONGEST_CELL = 2**31 - 1
 _QUOTED_CELL = re.compile(r'(?:^|\t)"[^"\t]*"(?:\t|$)')
 
 
@@ -25,7 +25,7 @@ class Dialect(NamedTuple):
     quoting: bool
 
     def reader(self, lines: Iterable[str], *, strict: bool = False) -> "Reader":
-        csv.field_size_limit(_LONGEST_CELL)  # the module has no limit but this global one
+        csv.field_size_limit(LONGEST_TEXT)  # the module has no limit but this global one
         return csv.reader(
             lines,
             delimiter=self.delimiter,

@@ -11,7 +11,8 @@ from polyseme.data.table.delimited import read_delimited
 from polyseme.data.table.dialect import NO_DELIMITER
 from polyseme.data.table.header import LONGEST_PREAMBLE, Hints, is_header
 from polyseme.data.table.table import Table
-from polyseme.data.table.typed import read_json_table, read_parquet, read_workbook
+from polyseme.data.table.typed import read_json_table, read_parquet
+from polyseme.data.table.workbook import read_workbook
 from polyseme.errors import UsageError, check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-_UNIT = r"[$€£¥₹]?\s*"
-_DRESSED = re.compile(rf"([-+\u2212]?){_UNIT}([-+\u2212]?)([0-9.,][-+0-9.,eE'\s]*?)\s*(%?){_UNIT}")
+_UNIT = r"[$€£¥₹]?\s*+"
+_DIGITS = r"[0-9.,][-+0-9.,eE'\s]*?(?<!\s)"
+_DRESSED = re.compile(rf"([-+\u2212]?){_UNIT}([-+\u2212]?)({_DIGITS})\s*+(%?){_UNIT}")
 
 
 def _form(mark: str, separators: str) -> re.Pattern[str]:

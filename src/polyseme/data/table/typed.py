@@ -1,4 +1,4 @@
-"""Tables whose cells have types: workbooks, Parquet and JSON Lines."""
+"""Tables whose cells have types: Parquet and JSON Lines."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,8 +7,7 @@ from typing import Any
 
 from polyseme.data.jsonl import read_values
 from polyseme.data.table.dialect import SAMPLE_LINES
-from polyseme.data.table.header import Hints, find_head
-from polyseme.data.table.table import INDEX, Row, Table
+from polyseme.data.table.table import Row, Table
 from polyseme.errors import DataError, import_extra, warn
 
 _PARQUET_VALUES = 1 << 18  # read at once
@@ -34,46 +33,6 @@ def cell_text(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value).removesuffix(" 00:00:00")
-
-
-def read_workbook(path: str, hints: Hints, *, sheet: str | None, header: bool | None) -> Table:
-    """By default, the first visible sheet that has cells. A sheet is held in memory whole."""
-    import python_calamine as calamine
-
-    try:
-        with open(path, "rb") as file, calamine.CalamineWorkbook.from_filelike(file) as book:
-            names = book.sheet_names
-            if sheet is None:
-                shown = calamine.SheetVisibleEnum.Visible
-                names = [found.name for found in book.sheets_metadata if found.visible == shown]
-            else:
-                names = [_find_sheet(names, sheet, path)]
-            filled = [page for page in map(book.get_sheet_by_name, names) if page.height]
-    except OSError as error:
-        raise DataError(f"Can't read {path}: {error.strerror or error}.") from error
-    except calamine.CalamineError as error:
-        raise DataError(
-            f"Can't read {path} as a workbook ({error}). If it is text, use --format csv."
-        ) from error
-    if len(filled) > 1:
-        warn(f"Reading the sheet {filled[0].name!r} of {path}. --sheet chooses another.")
-    values = filled[0].to_python() if filled else []
-    top = (filled[0].start or (0,))[0] if filled else 0
-    rows = (Row(top + n, list(map(cell_text, row))) for n, row in enumerate(values, start=1))
-    sample = list(islice(rows, SAMPLE_LINES))
-    head = find_head(sample, path, hints, header)
-    body = (row for row in chain(sample, rows) if row.line >= head.first_line)
-    body = (row for row in body if hints.keeps_empty_rows or not row.is_empty)
-    return Table(name=path, columns=head.columns, width=head.width, rows=body, decimal=".")
-
-
-def _find_sheet(names: list[str], sheet: str, path: str) -> str:
-    for name in names:
-        if name.casefold() == sheet.casefold():
-            return name
-    if INDEX.fullmatch(sheet) and -len(names) <= int(sheet) < len(names):
-        return names[int(sheet)]
-    raise DataError(f"{path} has no sheet {sheet!r}, only {', '.join(map(repr, names))}.")
 
 
 def read_parquet(path: str) -> Table:
