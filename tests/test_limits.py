@@ -169,6 +169,13 @@ def test_a_stored_tensor_past_the_limit():
         file.read("a")
 
 
+def test_the_delimiter_is_found_beside_the_longest_proteins():
+    Path("in.csv").write_text("".join(f'{n};"a, {n}";{"MKV" * 12_000}\n' for n in range(3)))
+    assert [len(p.content) for p in Source("in.csv", ReadOptions(column="2", header=False))] == [
+        36_000
+    ] * 3
+
+
 def test_a_small_file_may_expand_any_amount():
     Path("in.gz").write_bytes(gzip.compress((b"a" * 9999 + b"\n") * 500))
     assert len(list(Source("in.gz", ReadOptions(encoding="utf-8")))) == 500

@@ -240,3 +240,11 @@ def test_long_codes_stay_distinct_and_doubtful_spellings_are_named(fit):
 def test_text_among_many_numbers_is_an_error_however_often_it_recurs(fit):
     table = pd.DataFrame({"x": [*range(100, 130), *["none"] * 60], "kind": ["a", "b"] * 45})
     fit(table, fails=True).assert_error("train.csv:32", "'none'", "--categorical")
+
+
+def test_parquet_with_a_string_that_is_not_utf8(command):
+    plants(6).to_parquet("in.parquet", compression=None)
+    path = Path("in.parquet")
+    path.write_bytes(path.read_bytes().replace(b"moss", b"mo\xffs"))
+    outcome = command("classify", "fit", path, "--target", "kind", "-o", "saved")
+    outcome.assert_error("in.parquet as Parquet")

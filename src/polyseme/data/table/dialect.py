@@ -17,6 +17,8 @@ SAMPLE_LINES = 2000
 
 _DELIMITERS = (",", ";", "\t", "|")
 _DETECTOR_CHARACTERS = 50_000
+# CleverCSV's time grows with the square of a word's length, which for a protein is minutes.
+_LONG_WORD = re.compile(r"""([^\s,;|"']{30})[^\s,;|"']+""")
 _QUOTED_CELL = re.compile(r'(?:^|\t)"[^"\t]*"(?:\t|$)')
 
 
@@ -69,7 +71,8 @@ def _guess_delimiter(sample: list[str], names: Collection[str], likely: str | No
         return candidates[0]
     from clevercsv import Detector
 
-    dialect = Detector().detect("".join(sample)[:_DETECTOR_CHARACTERS], delimiters=candidates)
+    text = _LONG_WORD.sub(r"\1", "".join(sample)[: 20 * _DETECTOR_CHARACTERS])
+    dialect = Detector().detect(text[:_DETECTOR_CHARACTERS], delimiters=candidates)
     return str((dialect and dialect.delimiter) or NO_DELIMITER)
 
 

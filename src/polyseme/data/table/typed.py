@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -41,21 +42,33 @@ def read_parquet(path: str) -> Table:
 
     def rows() -> Iterator[Row]:
         cells = (row for batch in columns for row in zip(*map(_texts, batch), strict=True))
-        return (Row(number, list(row)) for number, row in enumerate(cells, start=1))
+        with _reading_parquet(path):
+            yield from (Row(number, list(row)) for number, row in enumerate(cells, start=1))
 
     return Table(name=path, columns=names, width=len(names), rows=rows(), decimal=".")
 
 
 def parquet_batches(path: str) -> Iterator[Any]:
     """The names of the columns, and then their arrays, some rows at a time."""
-    arrow = import_extra("pyarrow", extra="parquet", purpose="Reading Parquet")
     parquet = import_extra("pyarrow.parquet", extra="parquet", purpose="Reading Parquet")
+    with (
+        _reading_parquet(path),
+        open(path, "rb") as stream,
+        parquet.ParquetFile(stream, pre_buffer=False) as file,
+    ):
+        yield (names := file.schema_arrow.names)
+        for batch in file.iter_batches(min(_PARQUET_VALUES // max(len(names), 1) + 1, 4096)):
+            yield batch.columns
+
+
+@contextmanager
+def _reading_parquet(path: str) -> Iterator[None]:
+    """A bad string or date shows only when it becomes a Python value, and not as Arrow's error."""
+    from pyarrow import ArrowException
+
     try:
-        with open(path, "rb") as stream, parquet.ParquetFile(stream, pre_buffer=False) as file:
-            yield (names := file.schema_arrow.names)
-            for batch in file.iter_batches(min(_PARQUET_VALUES // max(len(names), 1) + 1, 4096)):
-                yield batch.columns
-    except (OSError, arrow.ArrowException) as error:
+        yield
+    except (OSError, ArrowException, ValueError, OverflowError) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"Can't read {path} as Parquet: {reason}") from error
 
