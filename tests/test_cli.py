@@ -56,6 +56,20 @@ def test_convert(command, tiny):
     command("convert", tiny, "x", "--to", "onnx").assert_error("polyseme, hdf5")
 
 
+def test_help_is_in_sections(command):
+    shown = command("task", "train", "--help").stdout
+    assert shown.startswith("Usage: polyseme task train TASK [OPTIONS]")
+    assert shown.index("Tuning:") < shown.index("--seed") < shown.index("Hardware:")
+
+
+def test_a_new_users_slips_are_explained(command, embed):
+    assert embed("in.csv", "key,body\n1,Hello\n", "--text", "body").tokens == [["Hello"]]
+    assert "warning: --language only" in embed("in.txt", "Hallo", "--language", "de").stderr
+    assert "warning" not in embed("in.txt", "Hallo", "--language", "de", "--split-sentences").stderr
+    embed("in.xlsx", b"PK\0\0").assert_error("in.xlsx", "Save it as CSV")
+    command("classify", "predict", "in.csv", "saved").assert_error("in.csv is not a table")
+
+
 @posix_only
 def test_a_terminal_gets_a_preview(tiny):
     Path("in.txt").write_text("".join(f"line {number}\n" for number in range(100)))

@@ -132,6 +132,7 @@ def fit(
 
         how = "Cross-validated accuracy"
         write_report(report, fitted, confusion, sample, name=Path(path).name, how=how)
+        say(f"Wrote the report to {report}.")
     if as_json:
         columns = {found.name: found.role for found in plan.readings}
         typer.echo(
@@ -199,6 +200,7 @@ def evaluate(
         from polyseme.pipelines.classify.report import write_report
 
         write_report(report, fitted, confusion, sample, name=Path(path).name, how="Accuracy")
+        say(f"Wrote the report to {report}.")
     if as_json:
         typer.echo(json.dumps(confusion.summary(), indent=2))
         return
@@ -250,11 +252,8 @@ def explain(
         typer.echo(json.dumps(fields, indent=2))
         return
     sure = "" if why.probability is None else f" ({why.probability:.1%})"
-    typer.echo(
-        printable(
-            f"{why.where} is {why.prediction}{sure}, ahead of {why.runner_up} by {why.margin:.2f}:"
-        )
-    )
+    lead = f"ahead of {why.runner_up} by {why.margin:.2f} in log-odds"
+    typer.echo(printable(f"Row {number} ({why.where}) is {why.prediction}{sure}, {lead}:"))
     typer.echo(_listed(why.reasons))
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _PREVIEW_SENTENCES = 5
 _PREVIEW_TOKENS = 12
+_FEWEST_TIMED = 2000  # tokens; with fewer, a rate would show only the cost of starting
 
 
 def embed(
@@ -73,6 +74,7 @@ def embed(
     from polyseme.pipelines.embed import Request, default_layers
 
     reading = replace(reading, id_column=id_column, id_field=id_field)
+    language = shared.language_of(language, split_sentences=split_sentences)
     if targets is not None:
         if pool:
             raise UsageError("--targets gives a vector for each use, so leave out --pool.")
@@ -83,7 +85,7 @@ def embed(
             layers=shared.parse_layers("all" if layers is None else layers),
             match_case=match_case,
             split_sentences=split_sentences,
-            language=language or "en",
+            language=language,
         )
         return
     if match_case:
@@ -94,7 +96,7 @@ def embed(
         settings=settings,
         layers=default_layers(shared.parse_layers(layers), pool),
         pool=pool,
-        split_language=(language or "en") if split_sentences else None,
+        split_language=language if split_sentences else None,
     )
     if output is not None and str(output) != "-":
         with progress_bars() as progress:
@@ -117,9 +119,9 @@ def _summary(written: "Written", output: Path) -> str:
     n_new = written.n_tokens - written.n_tokens_kept
     if written.n_tokens_kept and not n_new:
         return f"{output} is complete, with {sentences} ({tokens}). None was left to embed."
-    kept = f"{written.n_tokens_kept:,} from an earlier run, " if written.n_tokens_kept else ""
-    rate = n_new / written.seconds if n_new else 0
-    return f"Wrote {sentences} ({tokens}, {kept}{rate:,.0f} a second) to {output}."
+    kept = f", {written.n_tokens_kept:,} from an earlier run" if written.n_tokens_kept else ""
+    rate = f", {n_new / written.seconds:,.0f} a second" if n_new >= _FEWEST_TIMED else ""
+    return f"Wrote {sentences} ({tokens}{kept}{rate}) to {output}."
 
 
 def _print(request: "Request", *, is_preview: bool) -> int:

@@ -60,11 +60,11 @@ def explore(
             max_uses=max_uses,
             match_case=match_case,
             split_sentences=split_sentences,
-            language=language or "en",
+            language=shared.language_of(language, split_sentences=split_sentences),
             progress=progress,
         )
     if output:
         found.save_report(output)
     typer.echo(json.dumps(found.summary(), indent=2) if as_json else found)
     if output:
-        say(f"Wrote {output}.")
+        say(f"Wrote the map, as HTML, to {output}.")

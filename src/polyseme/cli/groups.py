@@ -44,7 +44,12 @@ _FileFlags = Annotated[dict[str, Any], Group(_file_flags)]
 def _text_flags(
     column: Annotated[
         str | None,
-        input_option("COLUMN", "The text's column or field: a name, or an index from 0."),
+        input_option(
+            "COLUMN",
+            "The text's column or field: a name, or an index from 0.",
+            "--column",
+            "--text",
+        ),
     ] = None,
     format: Annotated[str | None, _format("text, jsonl, csv, tsv, conllu or fasta")] = None,
     *,

@@ -27,9 +27,10 @@ def perplexity(
     from polyseme.data.source import Source
     from polyseme.pipelines.language_model import measure_perplexity
 
+    language = shared.language_of(language, split_sentences=split_sentences)
     with closing(Source(path, reading)) as source, progress_bars() as progress:
         elmo = settings.load_for(source, progress)
-        split_language = (language or "en") if split_sentences else None
+        split_language = language if split_sentences else None
         found = measure_perplexity(source, elmo, split_language=split_language, progress=progress)
     if as_json:
         typer.echo(json.dumps(asdict(found), indent=2))

@@ -10,7 +10,7 @@ from polyseme import __version__
 from polyseme.cli import options as shared
 from polyseme.cli.options import MODEL_HELP, argument, option
 from polyseme.cli.terminal import progress_bars, say
-from polyseme.report.plain import aligned
+from polyseme.report.plain import aligned, counted
 
 if TYPE_CHECKING:
     from polyseme.checkpoint import Checkpoint
@@ -69,6 +69,7 @@ def info(
         return
     for key, value in facts.items():
         shown = ", ".join(value) if isinstance(value, list) else value
+        shown = f"{shown:,}" if isinstance(shown, int) else shown
         typer.echo(f"{key.replace('_', ' '):28}{shown}")
 
 
@@ -76,7 +77,9 @@ def _describe(checkpoint: "Checkpoint") -> dict[str, object]:
     config = checkpoint.config
     inputs = [f"a table of {len(checkpoint.words):,} words"] if checkpoint.words else []
     if cnn := config.cnn:
-        inputs.append(f"characters ({cnn.n_filters} filters, {cnn.n_highways} highways)")
+        inputs.append(
+            f"characters ({cnn.n_filters:,} filters, {counted(cnn.n_highways, 'highway')})"
+        )
     return {
         "parameters": checkpoint.n_parameters,
         "input": inputs,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from polyseme.errors import UsageError
+from polyseme.errors import UsageError, warn
 
 
 def argument(metavar: str, help_text: str) -> Any:
@@ -51,6 +51,12 @@ def _check_language(code: str | None) -> str | None:
     if code is not None and not re.fullmatch("[a-z]{2,3}", code):
         raise UsageError(f"--language takes a code such as en, de or zh; got {code!r}.")
     return code
+
+
+def language_of(code: str | None, *, split_sentences: bool) -> str:
+    if code is not None and not split_sentences:
+        warn("--language only tells --split-sentences how to split. --model chooses the model.")
+    return code or "en"
 
 
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]

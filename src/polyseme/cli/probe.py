@@ -104,4 +104,4 @@ def _show(found: "TagProbe | SenseProbe", report: Path | None, *, as_json: bool)
     typer.echo(json.dumps(found.summary(), indent=2) if as_json else found)
     if report:
         found.save_report(report)
-        say(f"Wrote {report}.")
+        say(f"Wrote the report to {report}.")

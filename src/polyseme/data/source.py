@@ -9,7 +9,7 @@ from itertools import chain, islice
 from polyseme.data import conllu, jsonl
 from polyseme.data.fasta import FASTA_SUFFIXES, HeaderId, fasta_files, read_fasta
 from polyseme.data.passage import TEXT_COLUMNS, Passage
-from polyseme.data.table import Hints
+from polyseme.data.table import Hints, table_format
 from polyseme.data.table.delimited import read_delimited
 from polyseme.data.table.texts import read_texts
 from polyseme.errors import DataError, UsageError, check_choice
@@ -67,6 +67,8 @@ class Source:
         is_folder = os.fspath(path) != "-" and os.path.isdir(path)
         if is_folder and options.format not in (None, "fasta"):
             raise UsageError(f"{path} is a folder, and only FASTA is read from one. Give a file.")
+        if options.format is None and table_format(path) in ("xlsx", "parquet"):
+            raise UsageError(f"This command can't read a table like {path}. Save it as CSV.")
         self.paths: Sequence[StrPath] = fasta_files(path) if is_folder else [path]
         self._open(0, options)
         self.name = str(path) if is_folder else self._file.name

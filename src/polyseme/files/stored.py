@@ -49,6 +49,8 @@ class StoredFile:
         except OSError as error:
             raise ModelError(f"Can't read {path}: {error.strerror or error}.") from error
         except SafetensorError as error:
+            if path.suffix.lower() not in ("", ".safetensors"):  # most likely another argument
+                raise ModelError(f"{path} is not a {kind}, or is truncated or damaged.") from error
             raise self._damaged(error) from error
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             raise ModelError(
