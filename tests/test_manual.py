@@ -1,59 +1,46 @@
-"""The manual's examples run, and its pictures can be drawn."""
+"""The manual's examples run, its links lead somewhere, and its pictures can be drawn."""
 
 import re
 import runpy
-import shlex
-import shutil
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from manual import BLOCK, ROOT, follow, read_blocks
+from support import posix_only
 
 from polyseme.compat import allennlp
 from polyseme.compat.allennlp.__main__ import main as old_command
 
-ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+NOT_YET = {"tasks.md", "findings.md", "task-data.md"}
+# Training, starting processes and drawing take seconds each.
+COSTLY = re.compile(r"pretrain|tasks?[ .]train|workers|explore|probe|\| polyseme")
 
 
 def find(pattern, page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    found = re.findall(pattern, text, re.MULTILINE)
+    found = re.findall(pattern, (DOCS / page).read_text(encoding="utf-8"), re.MULTILINE)
     assert found
     return found
 
 
-def blocks(page, language):
-    return find(rf"(?s)^```{language}\n(.*?)^```", page)
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
 
 
-def run_lines(command, lines):
-    for line in lines:
-        outcome = command(*shlex.split(line)[1:])
-        assert outcome.status == 0, outcome.stderr
-
-
-@pytest.mark.parametrize("page", ["lda-and-naive-bayes.md", "estimators.md", "how-elmo-works.md"])
-def test_the_python_on_a_page_runs_and_its_own_assertions_hold(page):
-    exec("\n".join(blocks(page, "python")), {})
-
-
-@pytest.mark.parametrize("page", ["classify.md"])
-def test_the_commands_on_a_page_run(command, page):
-    shutil.copytree(ROOT / "examples", "examples")
-    run_lines(command, blocks(page, "sh")[0].splitlines())
-
-
-def test_the_migration_snippets_run_and_give_tf_hubs_keys(tiny):
-    exec("\n".join(blocks("migration.md", "python")), names := {"folder": tiny})
-    encoder = allennlp._ElmoCharacterEncoder(None, tiny)
+def check_migration(names, command):
+    """The snippets give bilm-tf's token vectors and TF Hub's keys."""
+    folder = names["folder"]
+    encoder = allennlp._ElmoCharacterEncoder(None, folder)
     expected = encoder(allennlp.batch_to_ids([names["vocabulary"]]))["token_embedding"][0, 1:-1]
     np.testing.assert_allclose(names["embedding"], expected, atol=1e-5)
 
-    layers, mask = allennlp.ElmoEmbedder(None, tiny).batch_to_embeddings(names["tokens"])
+    layers, mask = allennlp.ElmoEmbedder(None, folder).batch_to_embeddings(names["tokens"])
     expected = {
-        "word_emb": layers[:, 0, :, :16],
+        "word_emb": layers[:, 0, :, :192],
         "lstm_outputs1": layers[:, 1],
         "lstm_outputs2": layers[:, 2],
         "elmo": layers.mean(dim=1),
@@ -62,6 +49,73 @@ def test_the_migration_snippets_run_and_give_tf_hubs_keys(tiny):
     assert names["outputs"].keys() == expected.keys()
     for key, values in expected.items():
         np.testing.assert_allclose(names["outputs"][key], values.numpy(), atol=1e-5, strict=True)
+
+
+def check_proteins(names, command):
+    predicted = pd.read_csv("predicted.csv")
+    assert predicted.prediction.tolist() == predicted.location.tolist()
+
+
+def check_chinese(names, command):
+    """What the page made works on new reviews, saved in GBK."""
+    predicted = pd.read_csv("predicted.csv")
+    assert predicted.prediction.tolist() == predicted.label.tolist()
+    assert np.load("vectors.npy").shape == (30, 32)
+    Path("new.txt").write_text("房间很干净，服务也不错。\n隔音太差，再也不来了！\n", encoding="gbk")
+    assert command("embed", "new.txt", "--model", "zh-elmo").tokens[0][:3] == ["房间", "很", "干净"]
+    assert command("classify", "predict", "nb.safetensors", "new.txt", "-o", "new.csv").status == 0
+    assert pd.read_csv("new.csv").prediction.tolist() == [1, 0]
+
+
+CHECKS = {
+    DOCS / "migration.md": check_migration,
+    DOCS / "proteins.md": check_proteins,
+    DOCS / "quickstart-zh.md": check_chinese,
+}
+
+
+def as_case(page):
+    is_costly = any(block.is_run and COSTLY.search(block.code) for block in read_blocks(page))
+    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * is_costly)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "page", [as_case(page) for page in PAGES if read_blocks(page) and page.name not in NOT_YET]
+)
+def test_a_pages_code_runs_and_its_own_assertions_hold(command, page):
+    names = follow(page, command)
+    if page in CHECKS:
+        CHECKS[page](names, command)
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("mark", "line", "phrase"),
+    [
+        ("", "polyseme info --model absent", "absent"),
+        ("", "false | true", "exit status 1"),
+        ("", 'pip install ".[absent]"', "absent"),
+        ("<!-- not run: a reason -->\n", "torchrun -m polyseme info --absent", "--absent"),
+    ],
+)
+def test_a_wrong_example_fails(command, mark, line, phrase):
+    (page := Path("page.md")).write_text(f"{mark}```sh\n{line}\n```\n")
+    with pytest.raises(Exception, match=phrase):
+        follow(page, command)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (*PAGES, ROOT / "examples" / "README.md"):
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", prose(target))
+                anchors = [
+                    re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+                ]
+                assert anchor in anchors, f"{page.name}: {name}#{anchor}"
 
 
 def test_the_command_for_bilm_tfs_dump_carries_the_state_from_line_to_line(tiny):
@@ -75,30 +129,6 @@ def test_the_command_for_bilm_tfs_dump_carries_the_state_from_line_to_line(tiny)
             np.testing.assert_array_equal(dataset, embedder.embed_sentence(["a", "b"]))
 
 
-def test_proteins_go_from_fasta_to_a_classifier(command, tiny):
-    shutil.copytree(ROOT / "examples", "examples")
-    shutil.copytree(tiny, "seqvec")  # a folder comes before the catalogue's model of that name
-    run_lines(command, blocks("proteins.md", "sh")[0].splitlines())
-    predicted = pd.read_csv("predicted.csv")
-    assert predicted.prediction.tolist() == predicted.location.tolist()
-
-
-def test_the_chinese_quick_start_runs_on_a_file_saved_in_gbk(command):
-    text = (ROOT / "examples" / "reviews-zh.csv").read_text(encoding="utf-8")
-    Path("reviews.csv").write_text(text, encoding="gbk")
-    script = "".join(blocks("quickstart-zh.md", "sh")).replace("steps 300", "steps 5 --threads 1")
-    run_lines(command, script.splitlines())
-    predicted = pd.read_csv("predicted.csv")
-    assert predicted.prediction.tolist() == predicted.label.tolist()
-    assert np.load("vectors.npy").shape == (30, 32)
-    Path("new.txt").write_text(
-        "房间很干净，服务也不错。\n隔音太差，再也不来了！\n", encoding="utf-8"
-    )
-    assert command("embed", "new.txt", "--model", "zh-elmo").tokens[0][:3] == ["房间", "很", "干净"]
-    assert command("classify", "predict", "nb.safetensors", "new.txt", "-o", "new.csv").status == 0
-    assert pd.read_csv("new.csv").prediction.tolist() == [1, 0]
-
-
 def test_every_textbook_method_in_the_chinese_table_fits(fit):
     table = pd.read_csv(ROOT / "examples" / "fruit.csv").query("fruit != 'lemon'")
     table = table[["width", "height"]].assign(kind=table.fruit).round()
@@ -108,6 +138,6 @@ def test_every_textbook_method_in_the_chinese_table_fits(fit):
 
 @pytest.mark.slow
 def test_the_script_draws_every_picture(tmp_path):
-    runpy.run_path(str(ROOT / "docs" / "figures" / "draw.py"))["main"](tmp_path)
-    committed = {path.name for path in (ROOT / "docs" / "figures").glob("*.svg")}
+    runpy.run_path(str(DOCS / "figures" / "draw.py"))["main"](tmp_path)
+    committed = {path.name for path in (DOCS / "figures").glob("*.svg")}
     assert {path.name for path in tmp_path.glob("*.svg")} == committed
