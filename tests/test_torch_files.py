@@ -17,7 +17,8 @@ from support import REFERENCE, SENTENCES, assert_close, read_golden
 import polyseme
 from polyseme import ModelError, PolysemeWarning
 from polyseme.checkpoint import CATALOGUE, open_checkpoint
-from polyseme.checkpoint.allennlp import state_from_checkpoint, state_shapes, tensors_from_state
+from polyseme.checkpoint.allennlp import read_tensor, state_from_checkpoint, state_shapes
+from polyseme.checkpoint.container import is_lstm_bias, shift_forget_bias
 from polyseme.checkpoint.torch_file import open_state
 
 PREFIX = "_text_field_embedder.token_embedder_elmo._elmo._elmo_lstm."
@@ -187,9 +188,10 @@ def test_the_mapping_goes_both_ways(seeded, size):
     with open_checkpoint(seeded(size)) as checkpoint:
         np.testing.assert_equal(state_from_checkpoint(checkpoint), expected)
         assert state_shapes(checkpoint) == {key: value.shape for key, value in expected.items()}
-        for name, values in tensors_from_state(expected, checkpoint.config).items():
-            # Adding 1 to the forget bias and taking it away rounds it.
-            np.testing.assert_allclose(values, checkpoint.tensors[name], rtol=0, atol=2**-23)
+        complete = dict(checkpoint.tensors)
+        for name in filter(is_lstm_bias, complete):
+            complete[name] = shift_forget_bias(complete[name], checkpoint.config.lstm.forget_bias)
+        np.testing.assert_equal({name: read_tensor(name, expected) for name in complete}, complete)
 
 
 @pytest.mark.parametrize("size", ["tiny", "odd", "tanh", "noclip"])

@@ -14,31 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
-from polyseme.checkpoint.container import (
-    DIRECTIONS,
-    Checkpoint,
-    Floats,
-    Shapes,
-    shift_forget_bias,
-)
+from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, Floats, Shapes
 from polyseme.errors import ModelError
 
 StateDict = Mapping[str, NDArray[Any]]
 
 CHARACTERS = "_token_embedder._char_embedding_weights"
 _PROJECTION = "_token_embedder._projection"
-
-
-def tensors_from_state(state: StateDict, config: Config) -> dict[str, Floats]:
-    """The tensors of a checkpoint that reads bytes. Keys that it has no use for are ignored.
-
-    `config.lstm.forget_bias` is taken out of the biases, which is exact only if it is 0.
-    """
-    names = Checkpoint(config=config, tensors={}).shapes()
-    return {
-        name: np.array(read_tensor(name, state, config), dtype=np.float32, order="C")
-        for name in names
-    }
 
 
 def state_from_checkpoint(checkpoint: Checkpoint) -> dict[str, Floats]:
@@ -129,8 +111,8 @@ def infer_config(shapes: Shapes, source: Path, *, word_table: str | None = None)
         raise ModelError(f"{source} has weights of shapes that make no ELMo: {error}.") from error
 
 
-def read_tensor(name: str, state: StateDict, config: Config) -> NDArray[Any]:
-    """One of the container's tensors, perhaps as a view of the state."""
+def read_tensor(name: str, state: StateDict) -> NDArray[Any]:
+    """One of the container's tensors, perhaps as a view of the state. A bias is complete."""
     match name.split("."):
         case ["characters"]:
             return state[CHARACTERS][1:]
@@ -146,9 +128,7 @@ def read_tensor(name: str, state: StateDict, config: Config) -> NDArray[Any]:
             halves = [state[f"{key}.{part}_linearity.weight"].T for part in ("input", "state")]
             return _swap_gates(np.concatenate(halves))
         case [direction, layer, "bias"]:
-            bias = _swap_gates(state[f"{_lstm(direction, layer)}.state_linearity.bias"])
-            shift = config.lstm.forget_bias
-            return shift_forget_bias(bias.astype(np.float32), -shift) if shift else bias
+            return _swap_gates(state[f"{_lstm(direction, layer)}.state_linearity.bias"])
         case [direction, layer, "projection"]:
             return state[f"{_lstm(direction, layer)}.state_projection.weight"].T
     raise KeyError(name)

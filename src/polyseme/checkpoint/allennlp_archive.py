@@ -1,21 +1,19 @@
 """The ELMo inside a model that AllenNLP trained: `weights.th`, beside a `config.json`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polyseme.checkpoint import allennlp
 from polyseme.checkpoint.catalogue import ALLENAI_OPTIONS
 from polyseme.checkpoint.config import Config
-from polyseme.checkpoint.container import Checkpoint, LazyTensors, Shapes, find_mismatch
+from polyseme.checkpoint.container import Checkpoint, LazyTensors, find_mismatch
 from polyseme.checkpoint.options import read_options
 from polyseme.checkpoint.side_files import find_named_file, read_json
-from polyseme.checkpoint.torch_file import TorchState, open_state
+from polyseme.checkpoint.torch_file import RenamedState, TorchState, open_state
 from polyseme.errors import ModelError, warn
 
 
@@ -36,51 +34,39 @@ def open_allennlp(weights: Path, options: Path | None) -> Iterator[Checkpoint]:
             raise ModelError(f"{fault}: {mismatch}.")
         tensors = LazyTensors(
             outline.shapes(),
-            lambda name: allennlp.read_tensor(name, state, config),
+            lambda name: allennlp.read_tensor(name, state),
             lambda name: f"{weights}: {name}",
         )
         yield replace(outline, tensors=tensors)
 
 
-class _BiLmState(Mapping[str, NDArray[Any]]):
-    """The part of a task model's state that one `_ElmoBiLm` owns, without its cache of words."""
-
-    def __init__(self, whole: TorchState, prefix: str) -> None:
-        self._whole, self.prefix = whole, prefix
-        self.shapes: Shapes = {
-            key.removeprefix(prefix): shape
-            for key, shape in whole.shapes.items()
-            if key.startswith((f"{prefix}_token_embedder.", f"{prefix}_elmo_lstm."))
-        }
-
-    def __getitem__(self, key: str) -> NDArray[Any]:
-        return self._whole[self.prefix + key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.shapes)
-
-    def __len__(self) -> int:
-        return len(self.shapes)
-
-    def equals(self, other: "_BiLmState") -> bool:
-        return self.shapes == other.shapes and all(
-            np.array_equal(self[key], other[key], equal_nan=True) for key in self
-        )
-
-
-def _find_bilm(whole: TorchState, weights: Path) -> _BiLmState:
+def _find_bilm(whole: TorchState, weights: Path) -> RenamedState:
     """A model that reads two texts often lists one ELMo under two names."""
     end = allennlp.CHARACTERS
-    found = [_BiLmState(whole, key.removesuffix(end)) for key in whole if key.endswith(end)]
-    if not found:
+    prefixes = [key.removesuffix(end) for key in whole if key.endswith(end)]
+    if not prefixes:
         raise ModelError(f"{weights} holds PyTorch weights, but no ELMo: no key ends in {end}.")
-    if not all(found[0].equals(other) for other in found[1:]):
-        names = ", ".join(state.prefix.rstrip(".") for state in found)
+    first, *others = (_owned(whole, prefix) for prefix in prefixes)
+    if not all(_are_equal(first, other) for other in others):
+        names = ", ".join(prefix.rstrip(".") for prefix in prefixes)
         raise ModelError(
             f"{weights} holds several different ELMos ({names}). "
             "Save a state dict of the one that you want, as a .th file, and give that."
         )
-    return found[0]
+    return first
+
+
+def _owned(whole: TorchState, prefix: str) -> RenamedState:
+    """The part of a task model's state that one `_ElmoBiLm` owns, without its cache of words."""
+    starts = f"{prefix}_token_embedder.", f"{prefix}_elmo_lstm."
+    keys = (key for key in whole if key.startswith(starts))
+    return RenamedState({key.removeprefix(prefix): (whole, key) for key in keys})
+
+
+def _are_equal(first: RenamedState, second: RenamedState) -> bool:
+    return first.shapes == second.shapes and all(
+        np.array_equal(first[key], second[key], equal_nan=True) for key in first
+    )
 
 
 def _read_config(options: Path, weights: Path) -> Config:

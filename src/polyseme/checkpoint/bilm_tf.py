@@ -15,6 +15,7 @@ from polyseme.checkpoint.container import (
     LazyTensors,
     Shapes,
     find_mismatch,
+    is_lstm_bias,
     shift_forget_bias,
 )
 from polyseme.checkpoint.datasets import TOKENIZER_ATTRIBUTE, Datasets
@@ -64,7 +65,7 @@ def assemble(source: Datasets, options: Path, vocabulary: Path | None) -> Checkp
             f"{culprit} contradicts {weights}: {mismatch}{_layer_hint(config, found)}. "
             "Use the files that were published with these weights."
         )
-    biases = [name for name in shapes if _is_lstm_bias(name)]
+    biases = [name for name in shapes if is_lstm_bias(name)]
     if all(_has_exact_bias(source, name, datasets[name]) for name in biases):
         datasets |= {name: _EXACT_BIASES + name for name in biases}
         config = replace(config, lstm=replace(config.lstm, forget_bias=0.0))
@@ -98,15 +99,11 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
                 if name.startswith("softmax."):
                     continue
                 values = checkpoint.tensors[name]
-                if _is_lstm_bias(name) and config.lstm.forget_bias != FORGET_BIAS:
+                if is_lstm_bias(name) and config.lstm.forget_bias != FORGET_BIAS:
                     exact = shift_forget_bias(values, config.lstm.forget_bias)
                     file[_EXACT_BIASES + name] = exact
                     values = shift_forget_bias(exact, -FORGET_BIAS)
                 file[_dataset_name(name)] = values.reshape(_stored_shape(values.shape))
-
-
-def _is_lstm_bias(name: str) -> bool:
-    return name.startswith(DIRECTIONS) and name.endswith(".bias")
 
 
 def _has_exact_bias(source: Datasets, name: str, dataset: str) -> bool:

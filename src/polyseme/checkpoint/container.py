@@ -116,6 +116,10 @@ class Checkpoint:
         return LstmWeights(weight, shift_forget_bias(bias, config.forget_bias), projection)
 
 
+def is_lstm_bias(name: str) -> bool:
+    return name.startswith(DIRECTIONS) and name.endswith(".bias")
+
+
 def shift_forget_bias(bias: Floats, amount: float) -> Floats:
     gates = bias.reshape(4, -1).copy()
     gates[2] += np.float32(amount)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, shift_forget_bias
+from polyseme.checkpoint.container import Checkpoint, is_lstm_bias, shift_forget_bias
 
 
 def fingerprint(checkpoint: Checkpoint) -> str:
@@ -18,7 +18,7 @@ def fingerprint(checkpoint: Checkpoint) -> str:
     for name in sorted(checkpoint.shapes()):
         if not name.startswith("softmax."):
             values = checkpoint.tensors[name]
-            if name.startswith(DIRECTIONS) and name.endswith(".bias"):
+            if is_lstm_bias(name):
                 values = shift_forget_bias(values, config.lstm.forget_bias)
             digest.update(np.ascontiguousarray(values, dtype="<f4").data)
     return digest.hexdigest()

@@ -1,7 +1,7 @@
 """ELMoForManyLangs's folders: two state dicts, two dictionaries and perhaps a config."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -13,7 +13,7 @@ from polyseme.checkpoint import allennlp
 from polyseme.checkpoint.config import Config
 from polyseme.checkpoint.container import Checkpoint, LazyTensors, Shapes, find_mismatch
 from polyseme.checkpoint.side_files import find_named_file, read_json, read_lines
-from polyseme.checkpoint.torch_file import TorchState, open_state
+from polyseme.checkpoint.torch_file import RenamedState, TorchState, open_state
 from polyseme.errors import ModelError, warn
 
 WEIGHT_FILES = ("encoder.pkl", "token_embedder.pkl")
@@ -32,7 +32,7 @@ def open_many_langs(folder: Path, options: Path | None) -> Iterator[Checkpoint]:
     """`options` is the config, where the folder's config.json doesn't lead to it."""
     encoder_file, embedder_file = (folder / name for name in WEIGHT_FILES)
     with open_state(encoder_file) as encoder, open_state(embedder_file) as embedder:
-        state = _JoinedState(encoder, embedder)
+        state = _join(encoder, embedder)
         config = _read_config(folder, options, state.shapes)
         rows: dict[str, list[int]] = {}
         alphabet: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ def open_many_langs(folder: Path, options: Path | None) -> Iterator[Checkpoint]:
         def read(name: str) -> NDArray[Any]:
             if name in rows:
                 return state[tables[name]][rows[name]]
-            return allennlp.read_tensor(name, state, config)
+            return allennlp.read_tensor(name, state)
 
         tensors = LazyTensors(outline.shapes(), read, lambda name: f"{folder}: {name}")
         yield replace(outline, tensors=tensors)
@@ -86,28 +86,15 @@ def as_settings(config: Config) -> dict[str, dict[str, Any]]:
     return {"encoder": encoder, "token_embedder": embedder}
 
 
-class _JoinedState(Mapping[str, NDArray[Any]]):
+def _join(encoder: TorchState, embedder: TorchState) -> RenamedState:
     """Both files, under AllenNLP's keys."""
-
-    def __init__(self, encoder: TorchState, embedder: TorchState) -> None:
-        self._places = {f"_elmo_lstm.{key}": (encoder, key) for key in encoder}
-        for key in embedder:
-            name = re.sub(r"^convolutions\.", "char_conv_", key)
-            name = re.sub(r"^(highways|projection)\.", r"_\1.", name)
-            is_characters = key == "char_emb_layer.embedding.weight"
-            name = allennlp.CHARACTERS if is_characters else f"_token_embedder.{name}"
-            self._places[name] = embedder, key
-        self.shapes = {name: file.shapes[key] for name, (file, key) in self._places.items()}
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        file, key = self._places[name]
-        return file[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def __len__(self) -> int:
-        return len(self._places)
+    places = {f"_elmo_lstm.{key}": (encoder, key) for key in encoder}
+    for key in embedder:
+        name = re.sub(r"^convolutions\.", "char_conv_", key)
+        name = re.sub(r"^(highways|projection)\.", r"_\1.", name)
+        is_characters = key == "char_emb_layer.embedding.weight"
+        places[allennlp.CHARACTERS if is_characters else f"_token_embedder.{name}"] = embedder, key
+    return RenamedState(places)
 
 
 def _read_config(folder: Path, options: Path | None, shapes: Shapes) -> Config:

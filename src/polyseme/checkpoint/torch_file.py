@@ -217,6 +217,24 @@ class TorchState(Mapping[str, NDArray[Any]]):
         return content
 
 
+class RenamedState(Mapping[str, NDArray[Any]]):
+    """Tensors under other keys. `places` gives each one's file, and its key there."""
+
+    def __init__(self, places: dict[str, tuple[TorchState, str]]) -> None:
+        self._places = places
+        self.shapes: Shapes = {name: file.shapes[key] for name, (file, key) in places.items()}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        file, key = self._places[name]
+        return file[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:

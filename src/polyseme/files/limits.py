@@ -10,7 +10,7 @@ from polyseme.errors import DataError, ModelError
 
 LONGEST_TEXT = 256 << 20  # bytes of a line, or of a file that is parsed whole
 DEEPEST_NESTING = 200  # of JSON, XML and trees
-# Past the allowance, a file may unpack to only so many times its size. Real ones stay below 100.
+# Past the allowance, a file may unpack to only so many times its size.
 UNPACKED_ALLOWANCE = 256 << 20
 MOST_EXPANSION = 500
 LARGEST_ARCHIVE = 64 << 30  # bytes, unpacked
