@@ -200,8 +200,15 @@ def test_limits(corpus, monkeypatch):
     rates = [
         r["learning_rate"] for r in pretrain(corpus, "t", max_minutes=0.5, **settings).records[1:]
     ]
-    assert 50 < next(ticks) < 66
+    assert 50 < next(ticks) <= 60
     assert rates[-1] < max(rates) / 10
+
+
+def test_a_column_may_be_given_by_its_number():
+    Path("in.csv").write_text("id,text\n" + "7,a b c\n" * 30)
+    said = []
+    pretrain("in.csv", "run", column=1, size="tiny", max_steps=1, on_start=said.append)
+    assert said[0].startswith("90 tokens")
 
 
 def test_adapting_a_model_keeps_its_vocabulary(trained):

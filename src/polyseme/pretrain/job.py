@@ -97,6 +97,7 @@ class PretrainingJob:
         return Loss(mean * batches.unroll if recipe.is_paper else mean, reported, batch.n_tokens)
 
     def export(self, folder: Path) -> None:
+        """Write the model as users will load it, which is the one that is evaluated."""
         model = self.model.bilm._checkpoint()
         if not self._plan.adapts:  # an adapted model keeps the scales that its users know
             model = balanced(model, self._probe)

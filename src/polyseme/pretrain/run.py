@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -114,6 +115,7 @@ def pretrain(
             seed=setup.plan.seed,
             started=started,
             save_every=save_every,
+            export=partial(job.export, folder.path),
             memory_fix="A lower --batch-size, --unroll or --negatives needs less.",
             progress=progress,
             on_record=on_record,
@@ -152,9 +154,8 @@ def _describe(setup: Setup, corpus: Corpus, job: PretrainingJob) -> str:
 def _finish(folder: RunFolder) -> Result:
     records = folder.records()
     write_learning_curve(folder.curve, records, title=folder.path.resolve().name)
-    perplexities = [
-        r["perplexity"] or math.inf for r in records if "perplexity" in r
-    ]  # JSON has no inf
+    # JSON has null for infinity.
+    perplexities = [r["perplexity"] or math.inf for r in records if "perplexity" in r]
     if perplexities and perplexities[-1] > _OVERFITTING * min(perplexities):
         warn(
             f"Held-out perplexity rose from {min(perplexities):.1f} to {perplexities[-1]:.1f}. If "

@@ -41,7 +41,7 @@ class Settings(TypedDict, total=False):
     language: str | None
     format: str | None
     encoding: str | None
-    column: str | None
+    column: str | int | None
     delimiter: str | None
     header: bool | None
     quoting: bool | None
@@ -58,6 +58,8 @@ def checked(settings: Settings) -> Settings:
     check_choice("tokenizer", given.get("tokenizer", "words"), TOKENIZERS)
     check_number("seed", given.get("seed", 0), least=0, whole=True)
     replace(RECIPES["default"], **_recipe_changes(given))
+    if "column" in given:
+        given["column"] = str(given["column"])
     for other in ("from_model", "options"):
         if "size" in given and other in given:
             raise UsageError(f"{_flag(other)} decides the model's shape, so leave out --size.")

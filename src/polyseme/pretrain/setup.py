@@ -121,10 +121,9 @@ class Request:
             usual = "chars" if is_fasta else model.tokenizer if model else "words"
             tokenizer = settings.get("tokenizer") or usual
             language = settings.get("language") or "en"
+            is_tokenized = settings.get("pretokenized") and not is_fasta
             reader = Reader(
-                tokenizer="whitespace"
-                if settings.get("pretokenized") and not is_fasta
-                else tokenizer,
+                tokenizer="whitespace" if is_tokenized else tokenizer,
                 split_language=language if settings.get("split_sentences") else None,
                 options=options,
             )

@@ -96,9 +96,6 @@ class TaskJob:
         objective = total / self._n_rows + self.model.inputs.penalty()
         return Loss(objective, total / len(batch), int(self._lengths[rows].sum()))
 
-    def export(self, folder: Path) -> None:
-        """Only the best model is written, so that waits for `evaluate`."""
-
     def evaluate(self) -> dict[str, float]:
         """Of equal scores the later model is kept, but patience is counted from the first."""
         score = None

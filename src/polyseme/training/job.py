@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
@@ -59,11 +58,8 @@ class Job(Protocol):
 
     def loss(self, step: int) -> Loss: ...
 
-    def export(self, folder: Path) -> None:
-        """Write the model as users will load it."""
-
     def evaluate(self) -> Mapping[str, float]:
-        """Figures for the log, of the model that was just exported."""
+        """Figures for the log, of the model that was just saved."""
 
     def carried(self) -> Mapping[str, Tensor]:
         """What one step hands to the next, beside the weights. Every process is asked."""

@@ -32,6 +32,7 @@ OnRecord = Callable[[Record], None]
 _LOG_EVERY = (0.005, 60.0)
 _EVALUATE_EVERY = (0.05, 600.0)
 _EVALUATING_SHARE = 0.03
+_ENDING_SECONDS, _ENDING_SHARE = 2.0, 0.1  # for Python to start and exit, and the learning curve
 _STEPS_PER_ALIGNMENT = 32  # unlike machines round differently, and their weights would drift apart
 _LARGEST_WEIGHT = float(np.finfo(np.float16).max)
 
@@ -75,6 +76,7 @@ class Loop:
         save_every: steps between checkpoints, beside those that are evaluated.
         evaluate_every: steps between evaluations, in place of a share of the time. A job that
             picks its best model needs this, so that the pick doesn't depend on the machine.
+        export: writes the model beside each checkpoint, unless the job keeps only its best.
         has_stalled: asked after each evaluation whether to end the run.
     """
 
@@ -87,6 +89,7 @@ class Loop:
     started: float
     save_every: int | None = None
     evaluate_every: int | None = None
+    export: Callable[[], None] = lambda: None
     has_stalled: Callable[[], bool] = lambda: False
     memory_fix: str = "A lower --batch-size needs less."
     progress: OnProgress = ignore_progress
@@ -167,9 +170,13 @@ class Loop:
         self._clock = Clock(step + 1, self._clock.tokens + n_tokens, seconds)
         return loss
 
-    def _fraction(self) -> float:
-        overhead = self._began - self.started + self._evaluating_seconds
-        return self.budget.fraction_used(self._clock, self.job.steps_per_epoch, overhead)
+    def _fraction(self, n_evaluations: int = 1) -> float:
+        """A limit in minutes must leave time for one more step, evaluating and ending."""
+        clock = self._clock
+        ending = min(_ENDING_SECONDS, _ENDING_SHARE * 60 * (self.budget.max_minutes or 0))
+        to_come = clock.seconds / max(clock.step, 1) + n_evaluations * self._evaluating_seconds
+        overhead = self._began - self.started + to_come + ending
+        return self.budget.fraction_used(clock, self.job.steps_per_epoch, overhead)
 
     def _decide(self) -> _Verdict:
         clock, fraction, stretch = self._clock, self._fraction(), self._unevaluated
@@ -179,6 +186,7 @@ class Loop:
         evaluates = can_afford and stretch.has_lasted(clock, fraction, _EVALUATE_EVERY)
         if self.evaluate_every:
             evaluates = self._is_due()
+        evaluates = evaluates and self._fraction(n_evaluations=2) < 1  # this one, and the last
         saves = clock.seconds - self._saved.seconds >= _EVALUATE_EVERY[1] or bool(
             self.save_every and clock.step % self.save_every == 0
         )
@@ -237,7 +245,7 @@ class Loop:
             description = dict(self.job.description)
             snapshot = Snapshot(description=description, budget=self.budget, clock=self._clock)
             snapshot.write(self.folder.checkpoint, self.job, carried)
-            self.job.export(self.folder.path)
+            self.export()
             if evaluates:
                 self._figures = dict(self.job.evaluate())
                 self._evaluating_seconds = time.monotonic() - began
