@@ -79,6 +79,7 @@ def test_only_sentences_with_the_word_are_embedded(elmo, monkeypatch):
         return stream(sentences, **options)
 
     monkeypatch.setattr(elmo, "stream", watched)
+    monkeypatch.setattr("polyseme.analysis.explorer._FEWEST_USES", 3)  # fewer need no vectors
     found = explore("bank", TEXT.splitlines(), model=elmo)
     assert [tuple(use) for use in found.uses] == [
         ("A ", "bank", ", and a Bank.", 1, 1),

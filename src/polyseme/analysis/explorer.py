@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from polyseme.analysis.groups import Reals, describe, embed_uses, find_groups
+from polyseme.analysis.groups import Embedded, Reals, describe, embed_uses, find_groups
 from polyseme.analysis.keywords import find_keywords
 from polyseme.analysis.layout import lay_out
 from polyseme.analysis.neighbours import NearestUses
@@ -34,17 +34,17 @@ _FEWEST_USES = 6  # for groups and a map
 class Exploration(Findings):
     """What `explore` found. It prints as a summary, and shows its map in a notebook."""
 
-    _features: Sequence[Reals]  # by layer; none where the uses are too few
+    _embedded: Embedded | None  # None where the uses are too few
 
     @cached_property
     def maps(self) -> list[Reals]:
         """From layer 0 up, each (n_uses, 2); none where the uses are too few."""
-        if not self._features:
+        if (embedded := self._embedded) is None:
             return []
-        main = lay_out(self._features[self.layer])
+        main = lay_out(describe(embedded, self.layer))
         return [
-            main if layer == self.layer else lay_out(features, like=main)
-            for layer, features in enumerate(self._features)
+            main if layer == self.layer else lay_out(describe(embedded, layer), like=main)
+            for layer in range(len(embedded.words))
         ]
 
     def summary(self) -> dict[str, Any]:
@@ -129,11 +129,10 @@ def explore(
 
     places = [place_of(hit, split_language) for hit in sample]
     uses, spans = [place.use for place in places], [place.span for place in places]
-    embedded = embed_uses(elmo, spans, progress)
-    features, groups = [], [Group([], uses)]
+    embedded, groups = None, [Group([], uses)]
     if len(uses) >= _FEWEST_USES:
-        features = [describe(embedded, at) for at in range(elmo.n_layers + 1)]
-        groups = _group(places, features[layer], n_groups)
+        embedded = embed_uses(elmo, spans, progress)
+        groups = _group(places, describe(embedded, layer), n_groups)
     return Exploration(
         word=forms[0],
         corpus=Path(name).name,
@@ -142,7 +141,7 @@ def explore(
         groups=groups,
         nearest=nearest.found(),
         layer=layer,
-        _features=features,
+        _embedded=embedded,
     )
 
 

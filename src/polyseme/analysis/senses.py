@@ -190,7 +190,7 @@ def _learn(
         own = sums[instance.lemma]
         for sense in instance.senses:
             own[sense] = own[sense] + layers if sense in own else layers
-        if instance.lemma == drawn and sense in turns:
+        if instance.lemma == drawn and (sense := instance.senses[-1]) in turns:
             text = in_context(words, instance.start, instance.stop)
             halves[turns[sense] % 2].add(layers[:, None], [sense], [text])
             turns[sense] += 1
