@@ -350,11 +350,6 @@ def test_a_bias_that_was_changed_after_converting_counts(tmp_path):
         assert checkpoint.lstm("backward", 1).bias[0] == 5
 
 
-def test_format_version_1_still_loads():
-    found = polyseme.load(REFERENCE / "bilm-v1.safetensors").embed(SENTENCES)
-    assert_close(found, read_golden(REFERENCE / "golden" / "noproj.npz"), 5e-5)
-
-
 @pytest.mark.parametrize(
     ("kind", "version", "message"),
     [

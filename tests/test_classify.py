@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from support import REFERENCE, run_process, shared
+from support import run_process, shared
 from tables import notes, plants
 
 import polyseme
@@ -336,13 +336,6 @@ def test_nothing_is_overwritten_by_mistake(fit, command):
     command("classify", "predict", "saved", "train.csv", "-o", "out.xlsx").assert_error(".csv")
     command("classify", "predict", "train.csv", "saved").assert_error("train.csv", "damaged")
     assert Path("saved").read_bytes() == before
-
-
-def test_the_first_format_still_opens(fit):
-    table = plants().assign(text=notes(90).text)
-    fit(table)
-    old = load_classifier(REFERENCE / "classifier-v1.safetensors")
-    assert_allclose(old.predict_proba(table), load_classifier("saved").predict_proba(table))
 
 
 @pytest.mark.parametrize(

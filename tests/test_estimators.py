@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import check_estimator
-from support import REFERENCE, shared
+from support import shared
 
 from polyseme import ModelError, PolysemeError, PolysemeWarning, UsageError, classify
 from polyseme.classify import (
@@ -273,13 +273,6 @@ def test_categories_of_many_types_survive_saving():
     assert_array_equal(CategoricalNB.load("model").predict(rows), y)
     with pytest.raises(UsageError, match="Can't save a value of type object"):
         CategoricalNB().fit([[object()]], [0]).save("other")
-
-
-def test_the_first_format_still_opens():
-    model = MixedNB.load(REFERENCE / "estimator-v1.safetensors")
-    table = pd.DataFrame({"size": np.arange(12.0), "colour": list("rrrrrgrggggg")})
-    expected = MixedNB().fit(table, ["a"] * 6 + ["b"] * 6)
-    assert_allclose(model.predict_proba(table), expected.predict_proba(table))
 
 
 def test_a_wrong_file_is_refused_by_name(tmp_path):

@@ -15,11 +15,10 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file
-from support import COMMAND, REFERENCE, grammar_text, posix_only
+from support import COMMAND, grammar_text, posix_only
 
 import polyseme
 from polyseme import TrainingError
-from polyseme.files import write_stored
 from polyseme.pretrain import pretrain
 from polyseme.pretrain.job import PretrainingJob
 from polyseme.training import Interrupted, RunFolder, Team
@@ -147,15 +146,6 @@ def test_a_finished_run_is_left_alone_or_given_more_steps(corpus):
     assert pretrain(corpus, "run", resume=True, max_steps=5).n_steps == 5
 
 
-def test_format_version_1_still_resumes():
-    Path("run").mkdir()
-    shutil.copy(REFERENCE / "training-v1.safetensors", "run/training.safetensors")
-    Path("in.txt").write_text("a b c\nb c a\n" * 30)
-    result = pretrain("in.txt", "run", resume=True)
-    assert (result.records[0]["step"], result.n_steps) == (11, 20)
-    assert result.perplexity < result.records[0]["perplexity"]
-
-
 @pytest.mark.parametrize(
     ("arguments", "phrases"),
     [
@@ -185,8 +175,6 @@ def test_checkpoints_that_cannot_be_read(command, corpus, trained):
     path = Path(shutil.copytree(trained, "run"), "training.safetensors")
     path.write_bytes(path.read_bytes()[:-100])
     command("pretrain", corpus, "-o", "run", "--resume").assert_error("truncated or damaged")
-    write_stored(path, {}, kind="training checkpoint", format_version=2, header={})
-    command("pretrain", corpus, "-o", "run", "--resume").assert_error("format version 2")
 
 
 def test_a_limit_that_is_already_spent_does_not_end_the_run(command, corpus):

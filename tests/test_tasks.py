@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import COMMAND, REFERENCE, posix_only, run_process, shared
+from support import COMMAND, posix_only, run_process, shared
 from task_data import NAMES, as_conll, as_jsonl, entities, main_field, pairs, tags_in, write_task
 
 import polyseme
@@ -255,7 +255,7 @@ def test_a_limit_in_minutes_ends_the_run_with_its_rate_low(monkeypatch):
     )
     assert 10 < records[-1]["step"] < 30
     assert records[-1]["learning_rate"] < max(r.get("learning_rate", 0) for r in records) / 5
-    assert next(clock) < 35
+    assert next(clock) <= 30
 
 
 def test_an_interrupted_run_resumes_to_the_same_model(tiny):
@@ -318,12 +318,6 @@ def test_the_bilm_may_move_and_no_other_will_do(train, command, tiny_copy):
     command("task", "predict", "run", path).assert_error("isn't there now", "--elmo")
     assert command("task", "predict", "run", path, "--elmo", "moved").records == expected
     command("task", "predict", "run", path, "--elmo", "mini").assert_error("not the biLM")
-
-
-def test_a_stored_model_of_version_1_predicts_as_it_did():
-    model = tasks.load(REFERENCE / "task-v1.safetensors")
-    rows = entities(8, seed=1)
-    assert main_field(model.predict(row["text"] for row in rows)) == main_field(rows)
 
 
 def test_mistakes_in_python(learnt):

@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
@@ -29,6 +29,10 @@ class DataError(PolysemeError):
 
 class ModelError(PolysemeError):
     """A model can't be found, downloaded or read."""
+
+
+class NewerFormatError(ModelError):
+    """A stored file is whole, but a later polyseme wrote it."""
 
 
 class OutputError(PolysemeError):
@@ -80,6 +84,11 @@ def without_warnings(items: Iterator[T]) -> Iterator[T]:
         if not found:
             return
         yield found.pop()
+
+
+def first_few(values: Sequence[object], most: int) -> str:
+    """The first few, quoted, for a message."""
+    return ", ".join(map(repr, values[:most])) + (", ..." if len(values) > most else "")
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:

@@ -13,7 +13,7 @@ from polyseme.classify.inputs import Labels, as_our_errors
 from polyseme.classify.linear import LinearModel, project
 from polyseme.classify.scatter import Scatter, check_width
 from polyseme.classify.stored import storable
-from polyseme.errors import UsageError, warn
+from polyseme.errors import UsageError, first_few, warn
 
 _CUT_OFF = 1e-15  # the pseudo-inverse drops singular values up to this share of the largest
 
@@ -116,10 +116,9 @@ class FisherDiscriminant(
         if (is_lost := is_lost & (means[0] != means[-1])).any():
             names = getattr(self, "feature_names_in_", np.arange(len(lost)))[is_lost].tolist()
             what = "column" if len(names) == 1 else "a combination of the columns"
-            listed = ", ".join(map(repr, names[:5])) + (", ..." if names[5:] else "")
             warn(
-                f"Fisher's formula discards {what} {listed}, which separates the classes but has "
-                "next to no spread inside them. LDA would use it."
+                f"Fisher's formula discards {what} {first_few(names, 5)}, which separates the "
+                "classes but has next to no spread inside them. LDA would use it."
             )
 
 

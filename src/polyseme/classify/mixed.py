@@ -55,9 +55,8 @@ class Evidence:
     is_open: list[bool]  # whether it could still do so
 
     def __add__(self, other: Self) -> Self:
-        pairs = zip(self.tallies, other.tallies, self.is_open, other.is_open, strict=True)
         tallies: list[Tally | None] = []
-        for column, (ours, theirs, *_) in enumerate(pairs):
+        for column, (ours, theirs) in enumerate(zip(self.tallies, other.tallies, strict=True)):
             if ours is not None and theirs is not None:
                 tallies.append(ours + theirs)
             else:

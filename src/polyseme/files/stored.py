@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from polyseme.errors import ModelError
+from polyseme.errors import ModelError, NewerFormatError
 from polyseme.files.atomic import StrPath, atomic_output
 from polyseme.files.limits import check_tensors, load_json
 
@@ -59,7 +59,7 @@ class StoredFile:
         if found != kind:
             raise ModelError(f"{path} holds a {found}, where a {kind} is needed.")
         if version > newest_version:
-            raise ModelError(
+            raise NewerFormatError(
                 f"{path} has format version {version}, and this polyseme reads up to "
                 f"{newest_version}. Install a newer polyseme."
             )

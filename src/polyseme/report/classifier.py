@@ -48,9 +48,8 @@ def write_classifier_report(
     figures = [draw_distribution(found, few) for found in islice(distributions, _MOST_FEATURES)]
     if figures:
         note = "The share of each class's rows that have each value."
-        note += f" These are the first {_MOST_FEATURES} features." * (
-            len(figures) == _MOST_FEATURES
-        )
+        if len(figures) == _MOST_FEATURES:
+            note += f" These are the first {_MOST_FEATURES} features."
         sections.append(Section("Features by class", note, figures, key=few))
     page = render_page(title=title, facts=facts, sections=sections)
     save_page(path, page)

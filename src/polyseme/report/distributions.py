@@ -47,9 +47,9 @@ class Distribution:
         common = sorted(value for value, _ in Counter(cells).most_common(_MOST_CATEGORIES))
         at = {value: place for place, value in enumerate(common)}
         codes = np.array([at.get(cell, len(common)) for cell in cells])
-        places = [value or "(missing)" for value in common] + ["(others)"] * int(
-            codes.max() == len(at)
-        )
+        places = [value or "(missing)" for value in common]
+        if codes.max() == len(common):
+            places.append("(others)")
         return cls.of_flags(name, places, codes[:, None] == np.arange(len(places)), labels)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TypedDict
 
 from polyseme.data.records import RecordOptions
-from polyseme.errors import DataError, UsageError
+from polyseme.errors import DataError, UsageError, first_few
 from polyseme.files import StrPath
 from polyseme.files.pipes import rereadable
 from polyseme.tasks.example import Example, Reader
@@ -57,7 +57,7 @@ def find_unknown(task: Task, examples: Sequence[Example], labels: Collection[str
     for example in examples:
         for label, where in task.labels(example).items():
             if label not in known:
-                listed = ", ".join(map(repr, sorted(known)[:10])) + ", ..." * (len(known) > 10)
+                listed = first_few(sorted(known), 10)
                 return f"{where}: the label {label!r} is not one of training's ({listed})."
     return None
 

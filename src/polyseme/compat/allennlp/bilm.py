@@ -64,10 +64,10 @@ class _ElmoCharacterEncoder(nn.Module):
         begin, end = torch.from_numpy(spell([BEGIN, END])).to(inputs.device)
         ids, mask = add_boundaries(inputs.long(), inputs.any(dim=2).bool(), begin, end)
         words, places = ids.flatten(0, 1).unique(dim=0, return_inverse=True)
-        vectors = nn.functional.embedding(places.view_as(mask), self.encode(words))
+        vectors = nn.functional.embedding(places.view_as(mask), self._encode(words))
         return {"mask": mask, "token_embedding": vectors}
 
-    def encode(self, ids: Tensor) -> Tensor:
+    def _encode(self, ids: Tensor) -> Tensor:
         """From (n_words, 50) to (n_words, projection_dim)."""
         width = self._config.cnn.max_characters if self._config.cnn else _WIDTH
         if width != _WIDTH:  # the ids are 50 wide whatever the model was trained on
@@ -157,7 +157,7 @@ class _ElmoBiLm(nn.Module):
             return
         ids = torch.from_numpy(spell([BEGIN, END, *words])).to(next(self.parameters()).device)
         with torch.no_grad():
-            chunks = map(self._token_embedder.encode, ids.split(_CACHE_CHUNK_WORDS))
+            chunks = map(self._token_embedder._encode, ids.split(_CACHE_CHUNK_WORDS))
             vectors = torch.cat(list(chunks))
         vectors[2] = 0  # the first word's index means padding
         self.register_buffer("_markers", vectors[:2].clone(), persistent=False)

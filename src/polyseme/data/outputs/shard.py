@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyseme.data.outputs.embedded import Embedded, Sentence
-from polyseme.errors import DataError, ModelError
+from polyseme.errors import DataError, ModelError, NewerFormatError
 from polyseme.files import StoredFile, write_stored
 
 FORMAT_VERSION = 1
@@ -61,6 +61,8 @@ def _opened(path: Path) -> Iterator[StoredFile]:
     try:
         with StoredFile(path, kind=_KIND, newest_version=FORMAT_VERSION) as file:
             yield file
+    except NewerFormatError as error:
+        raise DataError(str(error)) from error
     except (ModelError, ValueError, TypeError, RecursionError) as error:
         raise DataError(
             f"The shard {path} is missing or damaged. To make it again, repeat the `polyseme "

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from polyseme.errors import DataError
+from polyseme.errors import DataError, first_few
 
 INDEX = re.compile(r"-?[0-9]+")
 MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
@@ -66,8 +66,7 @@ class Table:
         return index
 
     def listed(self) -> str:
-        names = ", ".join(map(repr, self.columns[:40])) + (", ..." if self.columns[40:] else "")
-        return names or f"0 to {self.width - 1}, with no header"
+        return first_few(self.columns, 40) or f"0 to {self.width - 1}, with no header"
 
     def whole(self, row: Row) -> Row:
         """With a cell for each column. It may lack only those under a header's nameless end."""

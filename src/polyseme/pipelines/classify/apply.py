@@ -17,11 +17,11 @@ from polyseme.data.table import Table, TableOptions, open_table
 from polyseme.data.table.chunks import Chunk, read_chunks
 from polyseme.data.table.output import write_table
 from polyseme.embedder import Embedder
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError, first_few, warn
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
 from polyseme.pipelines.classify.features import Features, Featuriser
-from polyseme.pipelines.classify.fit import counted
+from polyseme.pipelines.classify.fit import reporting_rows
 from polyseme.pipelines.classify.fitted import Fitted
 from polyseme.pipelines.classify.labels import LabelReader, respell
 from polyseme.pipelines.classify.sample import Rows, Sample
@@ -82,7 +82,7 @@ def open_rows(
         if is_plain and not table.columns and table.width == len(schema.names) == 2:
             chunks = _with_labels(chunks, fitted)
         featurise = fitted.featuriser(places, elmo, join)
-        yield Opened(table, counted(chunks, "Predicting", data.progress), featurise, elmo)
+        yield Opened(table, reporting_rows(chunks, "Predicting", data.progress), featurise, elmo)
 
 
 def _with_labels(chunks: Iterator[Chunk], fitted: Fitted) -> Iterator[Chunk]:
@@ -157,9 +157,8 @@ def evaluate_file(
     with open_rows(fitted, data, needs_target=True, target=target) as opened:
         name, target_at = opened.table.name, opened.featurise.places.target or 0
         for chunk, features, kept in opened.read("are left out"):
-            labels = np.array(list(map(as_class, read_labels(chunk, target_at))), dtype=object)[
-                kept
-            ]
+            found = list(map(as_class, read_labels(chunk, target_at)))
+            labels = np.array(found, dtype=object)[kept]
             unknown.update(label for label in labels if label not in classes)
             confusion.add(labels, fitted.learner.predict(features))
             sample.add(Rows(features, labels, np.zeros(len(labels))))
@@ -171,7 +170,7 @@ def evaluate_file(
     if unknown:
         advice = (
             f"({', '.join(repr(label) for label, _ in unknown.most_common(5))}). The classes are "
-            f"{', '.join(map(repr, sorted(classes)[:10]))}; --label-map OLD=NEW renames a label."
+            f"{first_few(sorted(classes), 10)}; --label-map OLD=NEW renames a label."
         )
         if unknown.total() == confusion.n_rows:
             raise DataError(f"{name} has only labels that training never saw {advice}")

@@ -86,9 +86,8 @@ def telling_features(fitted: Fitted, top: int) -> dict[str, list[Reason]]:
         weights: defaultdict[str, float] = defaultdict(float)
         for clue in learner.clues(code):
             if len(weights) <= top or features[clue.column].source == "vector":
-                weights[describe(features[clue.column], clue.sign, clue.spread)] += float(
-                    clue.strength
-                )
+                name = describe(features[clue.column], clue.sign, clue.spread)
+                weights[name] += float(clue.strength)
         found[label] = _ranked(weights)[:top]
     return {label: found[label] for label in sorted(found, key=natural_order)}
 
@@ -175,9 +174,8 @@ def _share_among_tokens(
             by_token = np.hstack(list(vectors)) if vectors.ndim == 3 else vectors
             scores = by_token @ np.subtract(*model.weights[places][:, list(pair)].T)
             total = weights.pop(names.vector(features[places[0]]), 0.0)
-            for word, share in zip(
-                words, (scores - scores.mean() + total) / len(words), strict=True
-            ):
+            shares = (scores - scores.mean() + total) / len(words)
+            for word, share in zip(words, shares, strict=True):
                 weights[names.token(text_at, word)] += float(share)
 
 

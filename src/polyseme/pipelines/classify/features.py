@@ -10,7 +10,7 @@ from polyseme.checkpoint import Floats
 from polyseme.classify.arrays import Array, Indices
 from polyseme.data.table.chunks import Chunk
 from polyseme.data.vectors import VectorFile
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError, first_few, warn
 from polyseme.pipelines.classify.methods import METHODS
 from polyseme.pipelines.classify.schema import Column, Places, Schema
 from polyseme.pipelines.classify.words import WordCounts
@@ -62,8 +62,8 @@ class Join:
         unused = self.file.unused()
         if self._n_unmatched == self._n_rows > 0:
             raise DataError(
-                f"No id in {name} ({_some(self._examples)}) is in {self.file.name} "
-                f"({_some(unused)}). Give embed and classify the same --id."
+                f"No id in {name} ({first_few(self._examples, 5)}) is in {self.file.name} "
+                f"({first_few(unused, 5)}). Give embed and classify the same --id."
             )
         if by_number and (self._n_unmatched or unused):
             raise DataError(
@@ -73,17 +73,13 @@ class Join:
         if self._n_unmatched:
             warn(
                 f"{self._n_unmatched:,} of the rows in {name} have no vector in {self.file.name}, "
-                f"and {fate}: {_some(self._examples)}."
+                f"and {fate}: {first_few(self._examples, 5)}."
             )
         if unused:
             warn(
                 f"{len(unused):,} of the ids in {self.file.name} are not in {name}: "
-                f"{_some(unused)}."
+                f"{first_few(unused, 5)}."
             )
-
-
-def _some(ids: list[str]) -> str:
-    return ", ".join(map(repr, ids[:5])) + (", ..." if ids[5:] else "")
 
 
 @dataclass(frozen=True)

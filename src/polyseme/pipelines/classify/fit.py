@@ -64,7 +64,7 @@ def fit_classifier(
             name, join = str(path), None if vectors is None else Join(VectorFile(vectors))
             with open_table(path, options, roles.hints()) as table:
                 chunks = read_chunks(table, decimal=options.decimal)
-                chunks = counted(chunks, "Reading", running.progress)
+                chunks = reporting_rows(chunks, "Reading", running.progress)
                 found = survey(table, chunks, roles, has_vectors=bool(join))
             plan = make_plan(found, name, roles, wishes, has_file=bool(join))
             schema = plan.schema
@@ -111,12 +111,10 @@ def fit_classifier(
     return Fit(fitted, plan, dealer.seen.total(), confusion, folds.sample)
 
 
-def counted(
-    chunks: Iterable[Chunk], task: str, progress: OnProgress, total: int | None = None
-) -> Iterator[Chunk]:
+def reporting_rows(chunks: Iterable[Chunk], task: str, progress: OnProgress) -> Iterator[Chunk]:
     n_rows = 0
     for chunk in chunks:
-        progress(Progress(task, n_rows, total, "rows"))
+        progress(Progress(task, n_rows, None, "rows"))
         yield chunk
         n_rows += len(chunk)
 
@@ -151,9 +149,9 @@ def _settings(path: StrPath, lesson: Lesson, join: Join | None, *flags: Any) -> 
         for name, value in asdict(group).items()
     }
     return {
+        "polyseme's version": __version__,  # which decides where a table is cut
         **settings,
         **(settings_of(lesson.bilm) if lesson.bilm else {}),
         "--vectors": join.file.digest() if join else None,
-        "polyseme's version": __version__,  # which decides where a table is cut
         "the input": file_digest(path),
     }

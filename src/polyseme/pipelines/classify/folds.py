@@ -82,10 +82,12 @@ class Lesson:
         if METHODS[method].is_discriminant:
             n_matrices = 1 if method == "lda" else len(learner.classes)
             if width > (most := most_columns(N_FOLDS * n_matrices)):
+                fewer = "--layers average" if self.bilm else "--drop"
                 raise UsageError(
                     f"{width:,} columns are too many for {method}, which takes up to "
                     f"{most:,} here, so that the five folds' scatter fits in memory. Use naive "
-                    "Bayes, which has no such limit (--method mixed-nb), or fewer columns."
+                    "Bayes, which has no such limit (--method mixed-nb), or fewer columns "
+                    f"({fewer}). Each word, category and value of a vector is a column."
                 )
         for estimator in learner.estimators:
             direct.check(estimator, np.array(learner.classes), width)

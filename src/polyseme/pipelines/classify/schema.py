@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from polyseme.classify.stored import storable
 from polyseme.data.table import Hints, Table
 from polyseme.data.table.table import fold
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError, first_few, warn
 
 Kind = Literal["number", "category", "text"]
 
@@ -98,7 +98,7 @@ class Schema:
         if lacking and self.has_header and not is_numbered:
             fix = " --target names another." if self.target in lacking else ""
             raise DataError(
-                f"{table.name} has no column {', '.join(map(repr, lacking[:10]))}, which the "
+                f"{table.name} has no column {first_few(lacking, 10)}, which the "
                 f"classifier needs. Its columns are {table.listed()}.{fix}"
             )
         for name in set(wanted).intersection(table.columns):
@@ -119,9 +119,8 @@ class Schema:
                         "taken to be in the order of training."
                     )
                 return {name: at for at, name in enumerate(names)}
-        listed = ", ".join(map(repr, wanted[:10])) + (", ..." if wanted[10:] else "")
         raise DataError(
             f"{table.name} has {table.width} columns, and the training table had "
             f"{len(self.names)}. Give the same columns in the same order, or a header with "
-            f"{listed}."
+            f"{first_few(wanted, 10)}."
         )
