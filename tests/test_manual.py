@@ -105,6 +105,11 @@ def test_a_wrong_example_fails(command, mark, line, phrase):
         follow(page, command)
 
 
+def test_no_block_is_missed():
+    for page in PAGES:
+        assert "```" not in prose(page), f"{page.name} has a block that is indented or left open"
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
     for page in (*PAGES, ROOT / "examples" / "README.md"):
         for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
