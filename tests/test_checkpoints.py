@@ -20,7 +20,7 @@ from support import MARKERS, REFERENCE, SENTENCES, assert_close, random_checkpoi
 import polyseme
 from polyseme import ModelError
 from polyseme.checkpoint import CATALOGUE, formats, open_checkpoint
-from polyseme.checkpoint.stored import write_checkpoint
+from polyseme.checkpoint.stored import describe, write_checkpoint
 from polyseme.files import write_stored
 
 W_0 = "RNN_1/RNN/MultiRNNCell/Cell1/LSTMCell/W_0"
@@ -362,6 +362,15 @@ def test_stored_files_that_are_not_ours_to_read(kind, version, message):
     write_stored("model.safetensors", {}, kind=kind, format_version=version, header={})
     with pytest.raises(ModelError, match=message):
         polyseme.load("model.safetensors")
+
+
+@pytest.mark.parametrize(("words", "message"), [(["a"], "no table"), ([1], "all strings")])
+def test_a_header_with_words_that_cannot_be(words, message):
+    checkpoint = random_checkpoint()
+    header = describe(checkpoint) | {"words": words}
+    write_stored("a.safetensors", checkpoint.tensors, kind="biLM", format_version=1, header=header)
+    with pytest.raises(ModelError, match=message):
+        polyseme.load("a.safetensors")
 
 
 def test_someone_elses_safetensors():

@@ -176,6 +176,12 @@ def test_the_delimiter_is_found_beside_the_longest_proteins():
     ] * 3
 
 
+def test_an_error_quotes_only_the_ends_of_a_huge_value():
+    Path("in.fa").write_text(f">{'a' * 10_000}\nMKV\n")
+    with pytest.raises(DataError, match=r"^in.fa:1: .{,1000} --id-field counts"):
+        Source("in.fa", ReadOptions(id_field=1))
+
+
 def test_a_small_file_may_expand_any_amount():
     Path("in.gz").write_bytes(gzip.compress((b"a" * 9999 + b"\n") * 500))
     assert len(list(Source("in.gz", ReadOptions(encoding="utf-8")))) == 500

@@ -18,6 +18,11 @@ T = TypeVar("T")
 class PolysemeError(Exception):
     """The base of every error that a user can cause and mend."""
 
+    def __str__(self) -> str:
+        """A message may quote a huge value. Its start says where, and its end what to do."""
+        text = super().__str__()
+        return text if len(text) < 2000 else f"{text[:600]} [...] {text[-300:]}"
+
 
 class UsageError(PolysemeError, ValueError):
     """An argument or option is wrong."""

@@ -46,6 +46,8 @@ class Checkpoint:
     def __post_init__(self) -> None:
         if self.tokenizer not in TOKENIZERS:
             raise ValueError(f"there is no tokenizer called {self.tokenizer!r}")
+        if self.words and not self.config.word_dim:
+            raise ValueError("it lists words, and has no table for them")
         if self.config.word_dim and (missing := set(self.config.markers).difference(self.words)):
             raise ValueError(f"the vocabulary lacks {' and '.join(sorted(missing))}")
         if self.vocabulary and (missing := set(MARKERS).difference(self.vocabulary)):

@@ -34,6 +34,7 @@ Rows = Iterator[SentenceVectors]
 
 _DAMAGE = (
     *(*DAMAGE, zipfile.BadZipFile, tokenize.TokenError, SyntaxError),  # the last two: .npy headers
+    SystemError,  # NumPy's, for an id that isn't Unicode
     *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
 )
 
