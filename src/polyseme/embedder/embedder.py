@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Literal, overload
+from functools import lru_cache
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from polyseme.checkpoint.initial import initial_tensors
 from polyseme.embedder import warm_up as automatic
 from polyseme.embedder.batching import Batcher, Words, ignore_count
 from polyseme.embedder.layers import LayerChoice, Layers
+from polyseme.embedder.origin import CheckedTensors, Origin, anchored
 from polyseme.embedder.results import POOLS
 from polyseme.embedder.scoring import Perplexity, Scorer
 from polyseme.engine import PRECISIONS, BackEnd, Engine
@@ -53,9 +54,15 @@ def load(
     """
     check_running(precision, device := str(device))
     chosen = None if tokenizer is None else Tokenizer(tokenizer)
-    start = partial(start_back_end, device=device, precision=precision, threads=threads)
     with open_checkpoint(model, options=options, progress=progress) as checkpoint:
-        return Embedder(checkpoint, start, tokenizer=chosen, warm_up=warm_up)
+        origin = Origin(
+            model=anchored(model),
+            options=anchored(options),
+            precision=precision,
+            device=device,
+            threads=threads,
+        )
+        return Embedder(checkpoint, origin, tokenizer=chosen, warm_up=warm_up)
 
 
 def as_embedder(model: "Embedder | StrPath | None") -> "Embedder":
@@ -83,7 +90,8 @@ class Embedder:
     """Turns sentences into vectors. Make one with `load`.
 
     A sentence is a string, which is tokenised, or a list of tokens, which is taken as it is. Its
-    vectors depend on nothing but itself, and one embedder is safe to share between threads.
+    vectors depend on nothing but itself, and one embedder is safe to share between threads. It
+    can be sent to other processes: a pickle holds the model's place and checksum, not its weights.
 
     `layers` is "all" or a list of indices, which keep the first axis of a result; or "top",
     "average", "sum", "concat" or one index, which drop it.
@@ -92,16 +100,24 @@ class Embedder:
     def __init__(
         self,
         checkpoint: Checkpoint,
-        start: Callable[[Checkpoint], BackEnd],
+        origin: Origin,
         *,
         tokenizer: Tokenizer | None = None,
         warm_up: str | Iterable[Sentence] | None = None,
     ) -> None:
-        self._engine, self._start = start(checkpoint), start
+        tensors = CheckedTensors(checkpoint)
+        self._engine = start_back_end(
+            replace(checkpoint, tensors=tensors),
+            device=origin.device,
+            precision=origin.precision,
+            threads=origin.threads,
+        )
         self._outline = replace(checkpoint, tensors={}, vocabulary=())
         self._model_tokenizer = checkpoint.tokenizer  # whichever is in use
         self._tokenizer = tokenizer or Tokenizer(checkpoint.tokenizer)
-        self._batcher = Batcher(self._engine, self._warm_up_sentences(warm_up))
+        warm_up = tuple(map(tuple, self._warm_up_sentences(warm_up)))
+        self._batcher = Batcher(self._engine, self._read(warm_up))
+        self._origin = replace(origin, warm_up=warm_up, checksum=tensors.checksum())
 
     @property
     def dim(self) -> int:
@@ -116,11 +132,14 @@ class Embedder:
     def __repr__(self) -> str:
         return f"<Embedder: {self.n_layers} layers of {self.dim}, {self._engine}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Unpickled, (self._origin, self._tokenizer)
+
     def untrained(self, *, seed: int = 0) -> "Embedder":
         """The same model with the random weights that training starts from, as a control."""
         check_number("seed", seed, least=0, whole=True)
         checkpoint = replace(self._outline, tensors=initial_tensors(self._outline, seed))
-        return Embedder(checkpoint, self._start, tokenizer=self._tokenizer)
+        return Embedder(checkpoint, replace(self._origin, seed=seed), tokenizer=self._tokenizer)
 
     def tokenize(self, text: str) -> list[Token]:
         """The tokens that `embed` would read, with their offsets in `text`."""
@@ -205,7 +224,7 @@ class Embedder:
         if warm_up is None:
             return ()
         if not isinstance(warm_up, str | os.PathLike):
-            return self._read(warm_up)
+            return as_words(warm_up, self._tokenizer)
         if warm_up != "auto":
             raise UsageError(f'warm_up must be "auto" or a list of sentences, got {warm_up!r}.')
         if self._tokenizer.choice == "chars":
@@ -225,3 +244,31 @@ class Embedder:
                 "ends in -softmax. `polyseme pretrain CORPUS --from MODEL` trains a new one."
             )
         return Scorer(self._batcher, self._engine.softmax, self.n_layers)
+
+
+class _Unpickled(Embedder):
+    """Loads at its first use, since an error in unpickling leaves a `Pool` waiting for ever."""
+
+    def __init__(self, origin: Origin, tokenizer: Tokenizer) -> None:
+        self._origin, self._tokenizer = origin, tokenizer
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_engine", "_batcher", "_outline", "_model_tokenizer"):
+            raise AttributeError(f"'Embedder' object has no attribute {name!r}")
+        vars(self).update(vars(_load_again(self._origin)) | vars(self))
+        return vars(self)[name]
+
+
+@lru_cache(maxsize=2)  # a pool sends a pickle with every task
+def _load_again(origin: Origin) -> Embedder:
+    with open_checkpoint(origin.model, options=origin.options) as checkpoint:
+        if origin.seed is not None:
+            outline = replace(checkpoint, vocabulary=())
+            checkpoint = replace(outline, tensors=initial_tensors(outline, origin.seed))
+        embedder = Embedder(checkpoint, origin, warm_up=origin.warm_up)
+    if embedder._origin.checksum != origin.checksum:
+        raise ModelError(
+            f"{origin.model or 'mini'} has changed since this embedder was loaded from it and "
+            "pickled. Put the earlier model back, or load the new one with polyseme.load."
+        )
+    return embedder

@@ -2,13 +2,13 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import partial
 
 from polyseme.checkpoint import Checkpoint, open_checkpoint
 from polyseme.checkpoint.fingerprint import fingerprint
 from polyseme.checkpoint.layout import local_path
-from polyseme.embedder.embedder import Embedder, check_running, start_back_end
+from polyseme.embedder.embedder import Embedder, check_running
 from polyseme.embedder.layers import LayerChoice
+from polyseme.embedder.origin import Origin, anchored
 from polyseme.embedder.results import POOLS
 from polyseme.errors import ModelError, check_choice
 from polyseme.files import StrPath
@@ -45,16 +45,17 @@ class BilmRecord:
 
     def load(self, running: Running, *, flag: str = "--model") -> tuple[Embedder, "BilmRecord"]:
         """The model, if it is the recorded one, and the record with nothing left open."""
-        start = partial(
-            start_back_end,
-            device=running.device,
-            precision=running.precision,
-            threads=running.threads,
-        )
         with open_checkpoint(self.model, options=self.options, progress=running.progress) as found:
             record = self._closed(found, flag)
             tokenizer = Tokenizer(self.tokenizer or found.tokenizer)
-            return Embedder(found, start, tokenizer=tokenizer, warm_up=self.warm_up), record
+            origin = Origin(
+                model=record.model,
+                options=record.options,
+                precision=running.precision,
+                device=running.device,
+                threads=running.threads,
+            )
+            return Embedder(found, origin, tokenizer=tokenizer, warm_up=self.warm_up), record
 
     def pinned(self, progress: OnProgress = ignore_progress) -> "BilmRecord":
         """The record that `load` would give, checked, for a process that won't run the model."""
@@ -87,8 +88,8 @@ class BilmRecord:
             )
         return replace(
             self,
-            model=_anchored(self.model),
-            options=_anchored(self.options),
+            model=anchored(self.model),
+            options=anchored(self.options),
             fingerprint=digest,
             tokenizer=self.tokenizer or found.tokenizer,
         )
@@ -96,8 +97,3 @@ class BilmRecord:
 
 def as_place(path: StrPath | None) -> str | None:
     return None if path is None else os.fspath(path)
-
-
-def _anchored(place: str | None) -> str | None:
-    is_local = place and local_path(place)
-    return os.path.abspath(os.path.expanduser(place)) if place and is_local else place

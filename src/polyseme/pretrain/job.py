@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ from torch import Tensor, nn
 from polyseme.checkpoint import Checkpoint
 from polyseme.checkpoint.layout import MODEL_FILE
 from polyseme.checkpoint.stored import write_checkpoint
-from polyseme.embedder.embedder import Embedder, start_back_end
+from polyseme.embedder.embedder import Embedder
+from polyseme.embedder.origin import Origin
 from polyseme.nn import BiLM
 from polyseme.nn.recurrence import LstmState, Steps
 from polyseme.pretrain.batches import Batches
@@ -109,10 +109,10 @@ class PretrainingJob:
         if not self._heldout:
             return {}
         device, _, n_threads = self._hardware
-        start = partial(start_back_end, device=str(device), threads=n_threads)
+        origin = Origin(device=str(device), threads=n_threads)
         # The paper's recipe never starts from zeros, so its models are read from a warm state.
         warm_up = self._probe[:4] if self._plan.recipe.is_paper else None
-        found = Embedder(self._exported, start, warm_up=warm_up).perplexity(self._heldout)
+        found = Embedder(self._exported, origin, warm_up=warm_up).perplexity(self._heldout)
         return {
             "perplexity": found.perplexity,
             "forward_perplexity": found.forward,
