@@ -33,8 +33,11 @@ function(add_kernels name vector_bytes)
   target_compile_definitions(${name} PRIVATE
     POLYSEME_KERNELS=${name} POLYSEME_VECTOR_BYTES=${vector_bytes})
   target_compile_options(${name} PRIVATE ${common_options} -Wno-psabi ${ARGN})
-  # Otherwise GCC 12 keeps two copies of a tile's sums, and spills one of them in the inner loop.
-  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>)
+  # Each stops GCC 12 from spilling a tile's sums in the inner loop: it would keep two copies of
+  # them, and on Arm it would load several steps' operands ahead.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(${name} PRIVATE -fno-tree-coalesce-vars -fno-schedule-insns)
+  endif()
   target_link_libraries(_kernels PRIVATE ${name})
 endfunction()
 
@@ -51,6 +54,14 @@ if(targets_x86)
   add_kernels(avx512_vnni 64 ${vnni})
   add_kernels(avx512_bf16 64 ${vnni} -mavx512bf16 -DPOLYSEME_BF16)
   target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_X86)
+else()
+  check_cxx_symbol_exists(__AARCH64EL__ "" targets_arm)
+endif()
+
+if(targets_arm)
+  add_kernels(neon 16 -DPOLYSEME_NEON)
+  add_kernels(neon_dot 16 -DPOLYSEME_NEON -march=armv8.2-a+dotprod -DPOLYSEME_DOT)
+  target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_ARM)
 endif()
 
 if(POLYSEME_EMULATE)

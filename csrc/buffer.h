@@ -7,6 +7,10 @@
 
 #include "kernels/kernels.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace polyseme {
 
 template <class T>
@@ -32,6 +36,10 @@ class Buffer {
     memory_.reset(new std::byte[space]);
     void* start = memory_.get();
     data_ = static_cast<T*>(std::align(alignment, wanted, start, space));
+#ifdef __SANITIZE_ADDRESS__  // or an overrun could hide in the room left for aligning
+    ASAN_POISON_MEMORY_REGION(memory_.get(), wanted + alignment);
+    ASAN_UNPOISON_MEMORY_REGION(data_, wanted);
+#endif
 #ifdef MADV_HUGEPAGE
     if (wanted >= kHugePage) madvise(data_, wanted, MADV_HUGEPAGE);
 #endif

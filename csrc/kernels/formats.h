@@ -18,8 +18,8 @@ constexpr int padded(int depth) {
   return (depth + kDepthMultiple - 1) / kDepthMultiple * kDepthMultiple;
 }
 
-// A tile of sums, with its operands, has to fit in the vector registers: 32 with AVX-512, else 16.
-constexpr int kWideStrip = kVectorBytes == 64 ? 4 : 2;
+// A tile of sums, with its operands, has to fit in the vector registers.
+constexpr int kWideStrip = kRegisters == 32 ? 4 : 2;
 
 template <class F>
 constexpr std::size_t weight_bytes(int depth) {
@@ -76,7 +76,7 @@ struct Float32 : Unscaled {
       store(row + 4 * k, values_at(values, k, depth, 0.0f));
   }
 
-  static POLYSEME_INLINE Sum step(Floats lane, const Floats& weights, Sum sum) {
+  static POLYSEME_INLINE Sum step(auto lane, const Floats& weights, Sum sum) {
     return multiply_add(lane, weights, sum);
   }
 };
@@ -113,6 +113,7 @@ struct BFloat16 : Unscaled {
 
 // A weight is scale * q with q in -127..127, and an activation is low + scale * u with u in 0..255.
 // Each column of a block has a scale of its own, and so has each row: none looks at a neighbour.
+// A row holds u - kByteOffset.
 struct Int8 {
   struct ColumnScales {
     float scale[kPanelWidth];
@@ -127,14 +128,15 @@ struct Int8 {
   using Lane = std::int32_t;
   using Operand = Ints;
   static constexpr int kGroup = 4;
-  static constexpr int kTileRows = kVectorBytes == 64 ? 6 : 3;
+  static constexpr int kTileRows = kRegisters == 32 ? 6 : 3;
   static constexpr int kStripVectors = 4;
   static constexpr std::size_t kTrailerBytes = sizeof(ColumnScales);
   static constexpr float kSmallestRange = 1e-30f;  // so that a constant has a finite inverse scale
 
   // Without VNNI, u0 * q0 + u1 * q1 must fit in 16 bits, so |q0 + q1| may be 128 at most: 127
   // before rounding. Scaling by the largest pair costs bell-shaped weights under half a bit, where
-  // 7-bit operands would cost a whole one. VNNI uses the same scales, and gives the same vectors.
+  // 7-bit operands would cost a whole one. VNNI and NEON use the same scales, and so give the
+  // same vectors.
   static void pack_block(const float* weights, int depth, std::byte* block) {
     ColumnScales scales;
     float inverse[kPanelWidth];
@@ -178,8 +180,10 @@ struct Int8 {
     }
     const float low = lows[0], high = highs[0];
     const float range = high - low + kSmallestRange, inverse = 255.0f / range;
-    for (int k = 0; k < padded(depth); k += kLanes)
-      store_low_bytes(row + k, round_to_ints((values_at(values, k, depth, low) - low) * inverse));
+    for (int k = 0; k < padded(depth); k += kLanes) {
+      const Ints u = round_to_ints((values_at(values, k, depth, low) - low) * inverse);
+      store_low_bytes(row + k, u - kByteOffset);
+    }
     store(row + kBlockDepth, RowScale{range / 255.0f, low});
   }
 
@@ -193,7 +197,7 @@ struct Int8 {
     }
   }
 
-  static POLYSEME_INLINE Sum step(Ints lane, const Ints& weights, Sum sum) {
+  static POLYSEME_INLINE Sum step(auto lane, const Ints& weights, Sum sum) {
     return dot_bytes(lane, weights, sum);
   }
 
@@ -201,8 +205,10 @@ struct Int8 {
                                        const std::byte* trailer, int column) {
     const auto* columns = reinterpret_cast<const ColumnScales*>(trailer);
     const auto* scale = reinterpret_cast<const RowScale*>(row + kBlockDepth);
-    const Floats offset = scale->low * load<Floats>(columns->total + column);
-    const Floats dot = multiply_add(to_floats(sum), splat(scale->scale), offset);
+    const Floats total = load<Floats>(columns->total + column);
+    Floats whole = to_floats(sum);  // exact, as is the next line: a block's sums are below 2^24
+    if constexpr (kByteOffset != 0) whole = multiply_add(total, splat(float(kByteOffset)), whole);
+    const Floats dot = multiply_add(whole, splat(scale->scale), scale->low * total);
     return multiply_add(dot, load<Floats>(columns->scale + column), addend);
   }
 };

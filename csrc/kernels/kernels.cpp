@@ -2,6 +2,7 @@
 //   POLYSEME_KERNELS                  the name of this copy's table
 //   POLYSEME_VECTOR_BYTES             16, 32 or 64
 //   POLYSEME_VNNI, POLYSEME_BF16      whether it has those AVX-512 extensions
+//   POLYSEME_NEON, POLYSEME_DOT       whether it is for 64-bit Arm, and with its dot product
 //   POLYSEME_EMULATED                 see simd.h
 
 #include "kernels.h"
@@ -20,7 +21,7 @@ constinit const Kernels POLYSEME_KERNELS{
 #else
     .bfloat16 = nullptr,
 #endif
-#if POLYSEME_VECTOR_BYTES > 16
+#if POLYSEME_VECTOR_BYTES > 16 || POLYSEME_DOT
     .int8 = &kFormat<Int8>,
 #else
     .int8 = nullptr,

@@ -50,7 +50,7 @@ __attribute__((noinline)) void multiply_tile(const BlockProduct& product, int fi
       }
       POLYSEME_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const auto lane = splat(load<typename F::Lane>(lanes + r * kRowBytes<F>));
+        const auto lane = broadcast(load<typename F::Lane>(lanes + r * kRowBytes<F>));
         POLYSEME_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           sums[r][v] = F::step(lane, weights[v], sums[r][v]);

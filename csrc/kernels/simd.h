@@ -26,6 +26,14 @@ namespace {
 constexpr int kVectorBytes = POLYSEME_VECTOR_BYTES;
 constexpr int kLanes = kVectorBytes / 4;
 
+#if POLYSEME_NEON
+constexpr int kRegisters = 32;
+constexpr int kByteOffset = 128;  // SDOT multiplies signed bytes by signed bytes
+#else
+constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
+constexpr int kByteOffset = 0;
+#endif
+
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Ints = std::int32_t __attribute__((vector_size(kVectorBytes)));
 using Words = std::uint32_t __attribute__((vector_size(kVectorBytes)));
@@ -45,6 +53,16 @@ POLYSEME_INLINE void store(void* to, T value) {
 // x - 0 is x even where x is -0, so the subtraction compiles to nothing.
 POLYSEME_INLINE Floats splat(float value) { return value - Floats{}; }
 POLYSEME_INLINE Ints splat(std::int32_t value) { return value - Ints{}; }
+
+// One lane of a row, as a tile's instructions take it. NEON's broadcast it themselves.
+template <class Lane>
+POLYSEME_INLINE auto broadcast(Lane lane) {
+#if POLYSEME_NEON
+  return lane;
+#else
+  return splat(lane);
+#endif
+}
 
 #if POLYSEME_X86
 
@@ -94,6 +112,42 @@ POLYSEME_INLINE Floats dot_bfloat16(Ints a, Ints b, Floats sum) {
   return sum;
 }
 
+#elif POLYSEME_NEON
+
+// These forms return `b` where `a` is NaN, as x86's do.
+POLYSEME_INLINE Floats min(Floats a, Floats b) {
+  Floats least;
+  asm("fminnm %0.4s, %1.4s, %2.4s" : "=w"(least) : "w"(a), "w"(b));
+  return least;
+}
+
+POLYSEME_INLINE Floats max(Floats a, Floats b) {
+  Floats greatest;
+  asm("fmaxnm %0.4s, %1.4s, %2.4s" : "=w"(greatest) : "w"(a), "w"(b));
+  return greatest;
+}
+
+POLYSEME_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
+  asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
+  return sum;
+}
+
+POLYSEME_INLINE Floats scale_and_add(Floats a, Floats b, Floats term) {
+  return multiply_add(a, b, term);
+}
+
+POLYSEME_INLINE Floats multiply_add(float a, Floats b, Floats sum) {
+  asm("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(b), "w"(a));
+  return sum;
+}
+
+POLYSEME_INLINE Ints dot_bytes(std::int32_t offset_bytes, const Ints& signed_bytes, Ints sum) {
+  asm("sdot %0.4s, %1.16b, %2.4b[0]"
+      : "+w"(sum)
+      : "w"(signed_bytes), "w"(load<float>(&offset_bytes)));
+  return sum;
+}
+
 #else
 
 POLYSEME_INLINE Floats select(Ints mask, Floats a, Floats b) {
@@ -124,11 +178,13 @@ POLYSEME_INLINE Ints dot_bytes(Ints unsigned_bytes, const Ints& signed_bytes, In
   return sum;
 }
 
+#endif
+
+#if !POLYSEME_X86
 POLYSEME_INLINE Floats dot_bfloat16(Ints a, Ints b, Floats sum) {
   sum += (Floats)((Words)a & 0xffff0000) * (Floats)((Words)b & 0xffff0000);
   return sum + (Floats)((Words)a << 16) * (Floats)((Words)b << 16);
 }
-
 #endif
 
 POLYSEME_INLINE Floats clip(Floats x, float limit) {
