@@ -224,7 +224,9 @@ def test_a_signal_leaves_an_earlier_output_alone(tiny, number):
     Path("in.txt").write_text("a b c\n" * 3_000_000)  # many minutes of work
     command = [*COMMAND, "embed", "in.txt", "--model", tiny, "-o", "out/old.h5"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and sum(p.stat().st_size for p in Path("out").iterdir()) < 1e5:
+        while (
+            process.poll() is None and sum(p.stat().st_size for p in Path().rglob(".draft")) < 1e5
+        ):
             time.sleep(0.02)
         process.send_signal(number)
         try:

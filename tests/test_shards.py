@@ -125,12 +125,10 @@ def test_resuming_makes_only_what_is_missing(embed, stopped, calls, output):
     n_shards = read_header(folder / "manifest.jsonl").n_shards
     first, second = shards_in(folder)
     os.truncate(folder / second, 100)
-    Path(".out.h5.0123abcd.part").touch()  # as a kill leaves it
     loads = calls(BilmRecord, "load")
     assert "from an earlier run" in embed("in.txt", TEXT, "-o", output, "--resume").stderr
     assert (len(made), len(loads)) == (n_shards - 1, 1)
     assert first not in [path.name for path, _ in made]
-    assert Path(".out.h5.0123abcd.part").exists() == (output == "out")
 
     assert "None was left" in embed("in.txt", TEXT, "-o", output, "--resume").stderr
     assert (len(made), len(loads)) == (n_shards - 1, 1)

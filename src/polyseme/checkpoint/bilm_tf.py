@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from polyseme.checkpoint.datasets import TOKENIZER_ATTRIBUTE, Datasets
 from polyseme.checkpoint.options import FORGET_BIAS, as_options, read_options
 from polyseme.checkpoint.side_files import read_lines
 from polyseme.errors import ModelError, warn
-from polyseme.files import atomic_output
+from polyseme.files import atomic_outputs
 from polyseme.files.hdf5 import Hdf5Output
 
 # Taking the forget bias out of a complete bias can lose its last bits. They are kept in this group.
@@ -87,13 +86,11 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
         )
     if checkpoint.vocabulary:
         warn(f"bilm-tf's weights file has no place for a softmax, so {weights} has none.")
-    with ExitStack() as stack:  # the files take their places only once all are written
-        draft = stack.enter_context(atomic_output(options))
-        draft.write_text(json.dumps(as_options(config)) + "\n", encoding="utf-8")
+    with atomic_outputs(weights, options, *([vocabulary] if checkpoint.words else [])) as drafts:
+        drafts[1].write_text(json.dumps(as_options(config)) + "\n", encoding="utf-8")
         if checkpoint.words:
-            draft = stack.enter_context(atomic_output(vocabulary))
-            draft.write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
-        with atomic_output(weights) as draft, Hdf5Output(draft) as output, output.writing() as file:
+            drafts[2].write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
+        with Hdf5Output(drafts[0]) as output, output.writing() as file:
             file.attrs[TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
             for name in checkpoint.shapes():
                 if name.startswith("softmax."):

@@ -8,7 +8,6 @@ import glob
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -28,6 +27,7 @@ from polyseme.checkpoint.layout import (
     find_weights,
 )
 from polyseme.errors import ModelError
+from polyseme.files.scratch import scratch_folder
 from polyseme.progress import OnProgress, Progress
 
 _Fill = Callable[[Path], object]
@@ -179,7 +179,7 @@ def _cached(name: str, ways: Iterable[_Fill]) -> Path:
 def _create(folder: Path, fill: _Fill) -> None:
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".part-", dir=folder.parent) as scratch:
+        with scratch_folder(folder) as scratch:
             draft = Path(scratch, folder.name)
             draft.mkdir()
             fill(draft)

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -33,6 +32,7 @@ from polyseme.checkpoint.stored import open_stored, write_checkpoint
 from polyseme.checkpoint.tf_checkpoint import open_variables
 from polyseme.errors import ModelError, UsageError, check_choice
 from polyseme.files import StrPath
+from polyseme.files.scratch import scratch_folder
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.text import TOKENIZERS
 
@@ -162,7 +162,7 @@ def _weights_in(path: Path, model: StrPath, stack: ExitStack) -> Path:
     if path.is_dir():
         return find_weights(path, name=model)
     if model_kind(path) in ("zip", "tar"):
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="polyseme-")))
+        folder = stack.enter_context(scratch_folder())
         unpack(path, folder, name=model)
         stack.enter_context(_naming(folder, model))
         return find_weights(folder, name=model)

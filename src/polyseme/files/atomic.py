@@ -1,49 +1,77 @@
 """Outputs that appear whole or not at all."""
 
-import glob
+import filecmp
 import os
-import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from polyseme.errors import OutputError, UsageError
+from polyseme.files.scratch import scratch_folder
 
 StrPath = str | os.PathLike[str]
 
-_LONGEST_STEM = 50  # of a draft's name
+# Hidden, so that a search for models never finds them.
+_DRAFT, _EARLIER = ".draft", ".earlier"
 
 
 @contextmanager
 def atomic_output(path: StrPath) -> Iterator[Path]:
-    """Yield an empty file beside `path`, which takes its place if the block succeeds.
+    """Yield an empty file, which takes the place of `path` if the block succeeds.
 
     An OSError in the block counts as a failure to write, so readers must raise their own errors.
     """
-    target = _target(path)
-    draft = target.with_name(f".{target.name[:_LONGEST_STEM]}.{secrets.token_hex(4)}.part")
+    with atomic_outputs(path) as (draft,):
+        yield draft
+
+
+@contextmanager
+def atomic_outputs(path: StrPath, *companions: StrPath) -> Iterator[list[Path]]:
+    """The same for a file and those that it needs beside it. It is never seen with others."""
+    targets = [_target(one) for one in (path, *companions)]
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(exist_ok=False)
-        try:
-            mode = (target if target.exists() else draft).stat().st_mode
-            yield draft
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            draft.chmod(mode)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with ExitStack() as stack:
+            drafts, modes = [], []
+            for target in targets:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                # In a folder, since safetensors puts a temporary file of its own beside a draft.
+                drafts.append(draft := stack.enter_context(scratch_folder(target)) / _DRAFT)
+                draft.touch()
+                modes.append((target if target.exists() else draft).stat().st_mode)
+            yield drafts
+            for draft, mode in zip(drafts, modes, strict=True):
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
+                draft.chmod(mode)
+            first, *others = zip(drafts, targets, strict=True)
+            if changed := [move for move in others if not _are_same(*move)]:
+                _replace_together([first, *changed])
+            else:
+                os.replace(*first)
     except OSError as error:
         raise OutputError(f"Can't write {path}: {error.strerror or error}.") from error
 
 
-def remove_drafts(path: StrPath) -> None:
-    """Those that killed runs have left. A name so long that it was cut may be another file's."""
-    target = Path(os.path.realpath(path))
-    if len(target.name) < _LONGEST_STEM:
-        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.part"):
-            draft.unlink(missing_ok=True)
+def _are_same(draft: Path, target: Path) -> bool:
+    return target.exists() and filecmp.cmp(draft, target, shallow=False)
+
+
+def _replace_together(moves: list[tuple[Path, Path]]) -> None:
+    """No call renames two files at once, so the first is away while the others change."""
+    try:
+        for draft, target in moves:
+            if target.exists():
+                target.replace(draft.with_name(_EARLIER))
+        for draft, target in reversed(moves):
+            draft.replace(target)
+    except BaseException:
+        if moves[0][0].exists():
+            for draft, target in reversed(moves):
+                if (earlier := draft.with_name(_EARLIER)).exists():
+                    earlier.replace(target)
+                elif not draft.exists():
+                    target.unlink()
+        raise
 
 
 def check_outputs(outputs: Iterable[StrPath | None], *, inputs: Iterable[StrPath | None]) -> None:

@@ -3,13 +3,13 @@
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from polyseme.files.atomic import StrPath
+from polyseme.files.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def rereadable(path: StrPath) -> Iterator[StrPath]:
     if not is_stdin and not (Path(path).is_fifo() or Path(path).is_char_device()):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="polyseme-") as folder:
+    with scratch_folder() as folder:
         copy = Path(folder, "stdin" if is_stdin else Path(path).name)
         with (
             nullcontext(sys.stdin.buffer) if is_stdin else open(path, "rb") as source,

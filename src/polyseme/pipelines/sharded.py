@@ -22,7 +22,6 @@ from polyseme.data.passage import Passage
 from polyseme.data.source import ReadOptions, Source
 from polyseme.errors import ClusterError, DataError, without_warnings
 from polyseme.files import StrPath
-from polyseme.files.atomic import remove_drafts
 from polyseme.files.pipes import rereadable
 from polyseme.pipelines.cluster import Sharding, SharedBilm, Team, check_unchanged, settings_of
 from polyseme.pipelines.cutting import Cut, cut, digest_of
@@ -98,9 +97,6 @@ def embed_in_shards(
                 if write is None:
                     folder.commit(header, shards)
                     return run.written()
-                remove_drafts(output)
-                if output.suffix.lower() == ".npy":
-                    remove_drafts(output.with_suffix(".json"))
                 write(output, (row for one in shards for row in read_shard(folder.path / one.name)))
             except BaseException:
                 if folder.has_shards():

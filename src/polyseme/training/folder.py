@@ -46,8 +46,6 @@ class RunFolder:
         try:
             if not overwrite:
                 self._check_vacant(resume, advice)
-            for draft in self.path.glob(".*.part"):  # of a run that was killed while it wrote
-                draft.unlink()
             yield
         finally:
             lock.release()

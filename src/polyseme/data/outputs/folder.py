@@ -7,6 +7,7 @@ vectors, and a new run leaves an earlier output's shards alone until its manifes
 import os
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -28,10 +29,8 @@ from polyseme.errors import OutputError, UsageError
 _NEXT = "next.jsonl"  # the header of a run that is to replace a complete output
 _LOCK = ".lock"
 _SHARD = re.compile(r"[0-9]{7,}-[0-9a-f]{16}\.safetensors")
-# Drafts, which safetensors makes too, and leases.
-_SCRAP = re.compile(
-    r"\.([0-9]{7,}-.*|manifest\.jsonl|next\.jsonl)\.[0-9a-f]{8}\.part|\.tmp\w{6}|\.run-[0-9a-f]{16}"
-)
+# Drafts and leases.
+_SCRAP = re.compile(r"\.([0-9]{7,}-.*|(manifest|next)\.jsonl)\.[0-9]+\.part|\.run-[0-9a-f]{16}")
 _SECONDS_TO_APPEAR = 3.0
 
 
@@ -137,4 +136,7 @@ class ShardFolder:
     def _remove(self, pattern: re.Pattern[str], but: Container[str] = ()) -> None:
         for name in self._names():
             if pattern.fullmatch(name) and name not in but:
-                (self.path / name).unlink(missing_ok=True)
+                if name.endswith(".part"):
+                    shutil.rmtree(self.path / name, ignore_errors=True)
+                else:
+                    (self.path / name).unlink(missing_ok=True)

@@ -8,13 +8,12 @@ from typing import IO
 import numpy as np
 
 from polyseme.data.outputs.embedded import Embedded
-from polyseme.files import atomic_output
+from polyseme.files import atomic_outputs
 
 
 def write(path: Path, sentences: Iterable[Embedded]) -> None:
     with (
-        atomic_output(path.with_suffix(".json")) as ids_draft,
-        atomic_output(path) as draft,
+        atomic_outputs(path, path.with_suffix(".json")) as (draft, ids_draft),
         ids_draft.open("w", encoding="utf-8") as ids,
         draft.open("wb") as file,
     ):

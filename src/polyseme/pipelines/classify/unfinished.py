@@ -14,7 +14,6 @@ from typing import Any
 from polyseme.classify.stored import read_state, write_state
 from polyseme.errors import DataError, ModelError, OutputError
 from polyseme.files import StrPath
-from polyseme.files.atomic import remove_drafts
 from polyseme.pipelines.classify.folds import Folds
 from polyseme.pipelines.classify.sample import Sample
 from polyseme.pipelines.cluster import check_unchanged
@@ -33,7 +32,6 @@ class Unfinished:
     def open(self, fresh: Folds, settings: dict[str, Any], *, resume: bool) -> Folds:
         """`settings` has all that decides the classifier."""
         self._settings = settings
-        remove_drafts(self.path)
         if not self.path.exists():
             if resume:
                 self._tell(f"There is no {self.path}, so this starts at the beginning.")
