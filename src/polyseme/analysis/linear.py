@@ -34,7 +34,10 @@ class LogisticProbe:
     def __init__(self) -> None:
         self._batches: list[Floats] = []
         self._tags: list[str] = []
-        self._model = LogisticRegression(C=0.1, max_iter=40)
+        model = LogisticRegression(max_iter=40)
+        # scikit-learn 1.10 renamed the penalty, and inverted it.
+        penalty = {"alpha": 10.0} if "alpha" in model.get_params() else {"C": 0.1}
+        self._model = model.set_params(**penalty)
 
     def learn(self, vectors: Floats, tags: list[str]) -> None:
         self._batches.append(vectors.copy())  # a view would keep the other layers too
