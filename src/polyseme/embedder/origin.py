@@ -1,10 +1,11 @@
 """What an embedder was made from, which is all that its pickle holds."""
 
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-import google_crc32c
+import numpy as np
 
 from polyseme.checkpoint import Checkpoint, Floats
 from polyseme.checkpoint.layout import local_path
@@ -45,7 +46,8 @@ class CheckedTensors(Mapping[str, Floats]):
 
     def __getitem__(self, name: str) -> Floats:
         values = self._checkpoint.tensors[name]
-        self._checksums[name] = google_crc32c.value(values.ravel())
+        row_sums = values.view(np.uint32).sum(axis=-1, dtype=np.uint32)  # at the speed of memory
+        self._checksums[name] = zlib.crc32(row_sums.tobytes())
         return values
 
     def __iter__(self) -> Iterator[str]:
@@ -58,4 +60,4 @@ class CheckedTensors(Mapping[str, Floats]):
         found = self._checkpoint
         words = "\n".join(found.alphabet + found.words + found.vocabulary)
         text = f"{found.config}{sorted(self._checksums.items())}{words}"
-        return int(google_crc32c.value(text.encode(errors="surrogatepass")))
+        return zlib.crc32(text.encode(errors="surrogatepass"))
