@@ -201,6 +201,7 @@ def test_word_input_with_the_wrong_vocabulary(word_model, vocabulary, message):
         ("char_cnn", {"max_characters_per_token": 4}, "at least 5"),
         ("char_cnn", {"filters": [[1, 8, 2]]}, "a width and a count"),
         ("lstm", {"projection_dim": None}, "projection_dim must be a whole number"),
+        ("lstm", {"dim": 10**400}, "lstm.dim must be at most"),
         ("lstm", {"cell_clip": 10**400}, "positive number"),
         ("lstm", {"cell_clip": "3"}, "positive number"),
         ("lstm", {"n_layers": 10**9}, "n_layers"),

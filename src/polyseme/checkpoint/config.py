@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from polyseme.files.limits import MOST_CHARACTERS, MOST_LAYERS
+from polyseme.files.limits import LARGEST_TENSOR, MOST_CHARACTERS, MOST_LAYERS
 from polyseme.text import MARKERS
 
 
-def check_count(name: str, value: object, least: int = 1, most: int | None = None) -> None:
+def check_count(name: str, value: object, least: int = 1, most: int = LARGEST_TENSOR) -> None:
     if type(value) is not int or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
-    if most is not None and value > most:
+    if value > most:
         raise ValueError(f"{name} must be at most {most}, got {value}")
 
 
@@ -97,7 +97,7 @@ class Config:
         if list(map(type, self.markers)) != [str] * 3:
             raise ValueError(f"markers must be three words, got {self.markers!r}")
         if self.longest_word is not None:
-            check_count("longest_word", self.longest_word)
+            check_count("longest_word", self.longest_word, 1, MOST_CHARACTERS)
         check_count("word_dim", self.word_dim, 0 if self.cnn else 1)
         _check_flag("projects_tokens", self.projects_tokens)
         if not self.projects_tokens and self.feature_dim != self.lstm.projection_dim:
