@@ -79,9 +79,11 @@ def _guarded(rows: Rows, path: Path) -> Rows:
 
 def _row(name: Any, vectors: Any, details: Any = None) -> SentenceVectors:
     tokens, offsets, line = map((details or {}).get, ("tokens", "offsets", "line"))
+    with np.errstate(over="raise"):  # a number too large for float32 is damage
+        values = np.require(vectors, np.float32, ["ENSUREARRAY", "WRITEABLE"])
     return SentenceVectors(
         cell_text(name),
-        np.require(vectors, np.float32, ["ENSUREARRAY", "WRITEABLE"]),
+        values,
         None if tokens is None else list(tokens),
         None if offsets is None else [(int(start), int(end)) for start, end in offsets],
         None if line is None else int(line),
