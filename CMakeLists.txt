@@ -22,7 +22,7 @@ set(common_options -Wall -Wextra -fno-fast-math -ffp-contract=off)
 
 nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS
   csrc/bilstm.cpp csrc/encoder.cpp csrc/isa.cpp csrc/lstm.cpp csrc/matrix.cpp csrc/module.cpp
-  csrc/parallel.cpp csrc/taped_layer.cpp csrc/training.cpp)
+  csrc/parallel.cpp csrc/product_cache.cpp csrc/taped_layer.cpp csrc/training.cpp)
 target_compile_options(_kernels PRIVATE ${common_options})
 target_link_libraries(_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _kernels LIBRARY DESTINATION polyseme/engine)

@@ -14,6 +14,12 @@ constexpr double kCostOfReading = 8;
 // Two layers whose steps read more than this would push each other out of the last-level cache.
 constexpr std::size_t kLargeStepBytes = 8 << 20;
 
+std::vector<int> repeated_words(const Batch& batch) {
+  std::vector<int> counts(batch.token_vectors.n_rows);
+  for (const std::int32_t id : std::span(batch.token_ids[0], batch.n_tokens())) ++counts[id];
+  return most_repeated(counts);
+}
+
 }  // namespace
 
 // One direction of some sentences.
@@ -23,49 +29,72 @@ struct BiLstm::Task {
   TeamScratch scratch;
 };
 
-void BiLstm::run_stack(Task& task, const Batch& batch, State<const float> first, State<float> last,
-                       float* out, const Worker& worker) const {
-  const std::size_t n_tokens = batch.n_tokens(), dim = this->dim();
+// What all the tasks of a run share.
+struct BiLstm::Arrays {
+  const Batch& batch;
+  State<const float> first;
+  State<float> last;
+  std::vector<const float*> token_vectors;
+  std::array<std::vector<float*>, 2> outputs;
+  ProductCache::Found cached;
+};
+
+// [layer][position]: where this direction's half of each vector goes.
+std::vector<float*> BiLstm::find_outputs(std::span<const Destination> out, int direction) const {
+  std::vector<float*> outputs;
+  for (int layer = 0; layer <= n_layers(); ++layer)
+    for (const auto [values, n_tokens] : out)
+      for (std::size_t token = 0; token < n_tokens; ++token)
+        outputs.push_back(values + ((layer * n_tokens + token) * 2 + direction) * dim());
+  return outputs;
+}
+
+double BiLstm::run_stack(Task& task, const Arrays& arrays, const Worker& worker) const {
+  const auto& [batch, first, last, token_vectors, outputs, cached] = arrays;
+  const std::size_t n_tokens = batch.n_tokens();
   const std::int32_t* const ids = batch.token_ids[task.direction];
-  const auto layer_output = [&](int layer) {
-    return Strided<float>{out + (layer * n_tokens * 2 + task.direction) * dim, 2 * dim};
-  };
+  float* const* output = outputs[task.direction].data();
 
   const auto [begin, end] = worker.share(int(task.schedule.positions.size()));
   for (int i = begin; i < end; ++i) {
     const int position = task.schedule.positions[i];
-    std::copy_n(batch.token_vectors.row(ids[position]), dim, layer_output(0)[position]);
+    std::copy_n(token_vectors[ids[position]], dim(), output[position]);
   }
 
-  for (int layer = 0; layer < n_layers(); ++layer) {
+  double work = 0;
+  for (int layer = 0; layer < n_layers(); ++layer, output += n_tokens) {
     const auto rows = [&]<class T>(T* values, int n_rows, std::size_t size) {
       const std::size_t index = task.direction * n_layers() + layer;
       return Strided<T>{values + index * n_rows * size, n_rows == 1 ? 0 : size};
     };
-    const bool reads_tokens = layer == 0;
-    const LayerArrays arrays{
-        .inputs = reads_tokens ? Strided<const float>{batch.token_vectors.values, dim}
-                               : Strided<const float>{layer_output(layer).values, 2 * dim},
-        .n_inputs = reads_tokens ? batch.token_vectors.n_rows : int(n_tokens),
-        .input_ids = reads_tokens ? ids : nullptr,
-        .outputs = layer_output(layer + 1),
+    LayerArrays own{
+        .inputs = {output, n_tokens},
+        .input_ids = nullptr,
+        .cached = {},
+        .outputs = output + n_tokens,
         .first_cells = rows(first.cells, first.n_rows, cell_dim()),
-        .first_hidden = rows(first.hidden, first.n_rows, dim),
+        .first_hidden = rows(first.hidden, first.n_rows, dim()),
         .last_cells = rows(last.cells, last.n_rows, cell_dim()),
-        .last_hidden = rows(last.hidden, last.n_rows, dim),
+        .last_hidden = rows(last.hidden, last.n_rows, dim()),
     };
-    run_layer(kernels_, *stacks_[task.direction][layer], task.schedule, arrays, task.scratch,
-              worker);
+    if (layer == 0) {
+      own.inputs = token_vectors;
+      own.input_ids = ids;
+      own.cached = cached.products[task.direction];
+    }
+    work += run_layer(kernels_, *stacks_[task.direction][layer], task.schedule, own, task.scratch,
+                      worker);
   }
+  return work;
 }
 
 // The directions never meet, so each gets half the threads. Within a direction, a wide batch is
 // divided by sentences, which needs no barrier, and a narrow one by cells. A narrow batch of a
 // large model is bound by memory, so there the directions take turns, and each has the cache to
 // itself.
-void BiLstm::run(const Batch& batch, State<const float> first, State<float> last, float* out,
-                 const Resources& resources) const {
-  if (batch.n_sentences == 0) return;
+double BiLstm::run(const Batch& batch, State<const float> first, State<float> last,
+                   std::span<const Destination> out, const Resources& resources) const {
+  if (batch.n_sentences == 0) return 0;
   const auto length = [&](int i) { return std::size_t(batch.offsets[i + 1] - batch.offsets[i]); };
   std::vector<int> order(batch.n_sentences);
   std::iota(order.begin(), order.end(), 0);
@@ -91,18 +120,32 @@ void BiLstm::run(const Batch& batch, State<const float> first, State<float> last
     std::vector<int> sentences;
     for (int i = group; i < batch.n_sentences; i += n_groups) sentences.push_back(order[i]);
     for (int direction = 0; direction < 2; ++direction) {
-      Schedule schedule(sentences, batch.offsets, direction == 1);
+      Schedule schedule(sentences, batch.offsets, direction == 1,
+                        first.n_rows == 1 ? batch.token_ids[direction] : nullptr);
       TeamScratch scratch(shape, schedule.n_rows(),
                           int(std::min(table_rows, schedule.positions.size())));
       tasks.push_back({direction, std::move(schedule), std::move(scratch)});
     }
   }
 
+  // For a narrow batch, filling the cache would mean reading the input weights once more.
+  Arrays arrays{batch,
+                first,
+                last,
+                {},
+                {find_outputs(out, 0), find_outputs(out, 1)},
+                cache_.find({&stacks_[0][0]->input, &stacks_[1][0]->input}, batch.token_vectors,
+                            is_narrow ? std::vector<int>{} : repeated_words(batch), resources)};
+  for (int word = 0; word < batch.token_vectors.n_rows; ++word)
+    arrays.token_vectors.push_back(batch.token_vectors.row(word));
+
   const int n_teams = in_turn ? 1 : int(tasks.size());
+  std::atomic<std::int64_t> done{0};
   run_teams(n_teams, team_size, work, resources, [&](int team, const Worker& worker) {
     for (std::size_t task = team; task < tasks.size(); task += n_teams)
-      run_stack(tasks[task], batch, first, last, out, worker);
+      done += std::int64_t(run_stack(tasks[task], arrays, worker));
   });
+  return arrays.cached.work + done;
 }
 
 }  // namespace polyseme

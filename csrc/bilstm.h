@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lstm.h"
+#include "product_cache.h"
 
 namespace polyseme {
 
@@ -22,30 +23,39 @@ template <class T>
 struct State {
   T* cells;
   T* hidden;
-  int n_rows;  // one for each sentence, or 1 for all
+  int n_rows;  // one for each sentence, 1 for all, or 0 (with null pointers) for none
+};
+
+// The vectors of some consecutive positions: (n_layers + 1) x n_tokens x 2 dim
+struct Destination {
+  float* values;
+  std::size_t n_tokens;
 };
 
 class BiLstm {
  public:
   // `stacks` are equally deep, and their layers all have one shape.
-  BiLstm(const Kernels& kernels, std::array<std::vector<const LstmLayer*>, 2> stacks)
-      : kernels_(kernels), stacks_(std::move(stacks)) {}
+  BiLstm(const Kernels& kernels, std::array<std::vector<const LstmLayer*>, 2> stacks,
+         std::size_t cache_bytes)
+      : kernels_(kernels), stacks_(std::move(stacks)), cache_(cache_bytes) {}
 
   int n_layers() const { return int(stacks_[0].size()); }
   int dim() const { return stacks_[0][0]->dim(); }
   int cell_dim() const { return stacks_[0][0]->cell_dim(); }
 
-  // out: (n_layers + 1) x n_tokens x 2 dim
-  void run(const Batch& batch, State<const float> first, State<float> last, float* out,
-           const Resources& resources) const;
+  // Together, `out` covers the batch. Returns the number of multiply-adds that it took.
+  double run(const Batch& batch, State<const float> first, State<float> last,
+             std::span<const Destination> out, const Resources& resources) const;
 
  private:
   struct Task;
-  void run_stack(Task& task, const Batch& batch, State<const float> first, State<float> last,
-                 float* out, const Worker& worker) const;
+  struct Arrays;
+  std::vector<float*> find_outputs(std::span<const Destination> out, int direction) const;
+  double run_stack(Task& task, const Arrays& arrays, const Worker& worker) const;
 
   const Kernels& kernels_;
   std::array<std::vector<const LstmLayer*>, 2> stacks_;
+  mutable ProductCache cache_;
 };
 
 }  // namespace polyseme

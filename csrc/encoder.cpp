@@ -156,8 +156,10 @@ void TokenEncoder::encode(const Spellings& words, float* out) const {
   std::vector<Scratch> scratches;
   for (int team = 0; team < n_teams; ++team)
     scratches.emplace_back(*this, ceil_div(words.n_words, n_chunks));
+  // Lone threads take chunks as they come, so that a slower core takes fewer.
+  std::atomic<int> next{n_teams};
   run_teams(n_teams, team_size, work, resources_, [&](int team, const Worker& worker) {
-    for (int chunk = team; chunk < n_chunks; chunk += n_teams) {
+    for (int chunk = team; chunk < n_chunks; chunk = team_size == 1 ? next++ : chunk + n_teams) {
       const std::size_t first = chunk_start(chunk);
       const Spellings some{int(chunk_start(chunk + 1) - first), words.n_positions,
                            words.characters + first * words.n_positions, words.lengths + first,

@@ -1,6 +1,7 @@
 #include "lstm.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace polyseme {
 namespace {
@@ -13,7 +14,7 @@ constexpr int kRowPadding = kCacheLine / sizeof(float);
 //
 // A step takes the gates one panel at a time: input product, recurrent product, activations. The
 // gates never leave the cache. Some input products are made ahead and kept in a table:
-//   - in the first layer, those of repeated words, which are then not multiplied again;
+//   - in the first layer, those of repeated words that aren't cached, so that each is made once;
 //   - when steps are narrow, those of many steps at once, so that the input weights are read once.
 // A product has the same bits whether it was made ahead or not.
 class LayerRun {
@@ -38,28 +39,36 @@ class LayerRun {
         input_products_(std::size_t(n_rows_) * kPanelWidth),
         gates_(std::size_t(n_rows_) * kPanelWidth),
         gated_(std::size_t(n_rows_) * (kBlockDepth + kRowPadding)),
-        slot_of_(arrays.n_inputs, -1),
+        products_(arrays.cached.begin(), arrays.cached.end()),
         sources_(n_rows_),
-        addends_(n_rows_) {}
+        addends_(n_rows_) {
+    for (InputProduct& product : products_) product.values += panels_.begin * product.panel_stride;
+    products_.resize(arrays.inputs.size());
+  }
 
-  void run() {
+  double run() {
     load_state();
     worker_.sync();
     if (arrays_.input_ids) tabulate(repeated_inputs());
     for (int step = 0; step < schedule_.n_steps(); ++step) {
       const std::span<const int> positions = schedule_.step(step);
-      const auto tabulated = [this](int position) { return slot_of_[input_at(position)] >= 0; };
+      const auto is_ready = [this](int position) { return is_made(input_at(position)); };
       if (positions.size() < kWideStep &&
-          !std::all_of(positions.begin(), positions.end(), tabulated))
+          !std::all_of(positions.begin(), positions.end(), is_ready))
         tabulate(inputs_from(step));
+      const bool is_shared = step == 0 && !schedule_.openings.empty();
+      const std::span<const int> distinct = is_shared ? schedule_.openings : positions;
       // Going to and fro, a step starts with the weights that are still in the cache.
-      update_cells(positions, step % 2 == 1);
+      update_cells(distinct, step % 2 == 1);
+      if (is_shared) spread_cells();
       worker_.sync();
-      project(positions);
+      project(int(distinct.size()));
+      write_outputs(positions, is_shared ? schedule_.opening_of.data() : nullptr);
       worker_.sync();
     }
-    save_state();
+    if (arrays_.last_cells.values) save_state();
     worker_.sync();
+    return work_;
   }
 
  private:
@@ -77,8 +86,10 @@ class LayerRun {
   int cells_in(int panel) const {
     return std::min(kPanelCells, layer_.cell_dim() - panel * kPanelCells);
   }
-  float* table(int panel) const {
-    return table_.data() + (panel - panels_.begin) * tabulated_.size() * kPanelWidth;
+  bool is_made(int input) const { return products_[input].values; }
+  Range output_panels() const { return worker_.share(ceil_div(layer_.dim(), kPanelWidth)); }
+  void count(const PackedMatrix& weights, int n_panels, int n_rows) {
+    work_ += double(weights.n_weights()) * n_rows * n_panels / weights.n_panels();
   }
 
   void load_state() {
@@ -107,41 +118,44 @@ class LayerRun {
 
   // The inputs that the wide steps read most often, if more than once.
   std::vector<int> repeated_inputs() const {
-    std::vector<int> counts(arrays_.n_inputs), repeated;
+    std::vector<int> counts(products_.size());
     for (int step = 0; step < schedule_.n_steps(); ++step) {
       if (schedule_.step(step).size() < kWideStep) break;
       for (const int position : schedule_.step(step))
-        if (++counts[input_at(position)] == 2) repeated.push_back(input_at(position));
+        counts[input_at(position)] += !is_made(input_at(position));
     }
-    std::stable_sort(repeated.begin(), repeated.end(),
-                     [&](int a, int b) { return counts[a] > counts[b]; });
+    std::vector<int> repeated = most_repeated(counts);
     repeated.resize(std::min<std::size_t>(repeated.size(), scratch_.table_rows));
     return repeated;
   }
 
-  // The next distinct inputs, as many as the table holds.
+  // The next distinct inputs that aren't cached, as many as the table holds.
   std::vector<int> inputs_from(int step) const {
     std::vector<int> inputs;
-    std::vector<bool> seen(arrays_.n_inputs);
+    std::vector<bool> seen(products_.size());
     for (std::size_t i = schedule_.step_starts[step];
          i < schedule_.positions.size() && int(inputs.size()) < scratch_.table_rows; ++i) {
       const int input = input_at(schedule_.positions[i]);
-      if (!seen[input]) inputs.push_back(input);
+      const bool is_cached = !arrays_.cached.empty() && arrays_.cached[input].values;
+      if (!seen[input] && !is_cached) inputs.push_back(input);
       seen[input] = true;
     }
     return inputs;
   }
 
   void tabulate(std::vector<int> inputs) {
-    for (const int input : tabulated_) slot_of_[input] = -1;
+    for (const int input : tabulated_) products_[input] = {};
     tabulated_ = std::move(inputs);
-    const int count = int(tabulated_.size());
-    for (int slot = 0; slot < count; ++slot) {
-      slot_of_[tabulated_[slot]] = slot;
+    const int n_inputs = int(tabulated_.size());
+    const std::size_t stride = tabulated_.size() * kPanelWidth;
+    for (int slot = 0; slot < n_inputs; ++slot) {
+      products_[tabulated_[slot]] = {table_.data() + slot * kPanelWidth, stride};
       inputs_.set(slot, arrays_.inputs[tabulated_[slot]]);
     }
-    for (int panel = panels_.begin; panel < panels_.end; ++panel)
-      layer_.input.apply(panel, inputs_, count, table(panel), kPanelWidth);
+    for (int i = 0; i < panels_.size(); ++i)
+      layer_.input.apply(panels_.begin + i, inputs_, n_inputs, table_.data() + i * stride,
+                         kPanelWidth);
+    count(layer_.input, panels_.size(), n_inputs);
   }
 
   void update_cells(std::span<const int> positions, bool last_block_first) {
@@ -150,14 +164,16 @@ class LayerRun {
     for (int row = 0; row < n_rows; ++row) {
       recurrent_.set(row, hidden_[row]);
       const int input = input_at(positions[row]);
-      sources_[row] = slot_of_[input];
-      if (sources_[row] < 0) {
-        addends_[row] = input_products_.data() + n_fresh * kPanelWidth;
+      sources_[row] = products_[input];
+      if (!is_made(input)) {
+        sources_[row] = {input_products_.data() + n_fresh * kPanelWidth, 0};
         inputs_.set(n_fresh++, arrays_.inputs[input]);
       }
     }
     for (int i = blocks_.begin; i < blocks_.end; ++i)
       update_block(last_block_first ? blocks_.begin + blocks_.end - 1 - i : i, n_rows, n_fresh);
+    count(layer_.input, panels_.size(), n_fresh);
+    count(layer_.recurrent, panels_.size(), n_rows);
   }
 
   void update_block(int block, int n_rows, int n_fresh) {
@@ -167,9 +183,8 @@ class LayerRun {
     const auto [begin, end] = panels_of(block);
     for (int panel = begin; panel < end; ++panel) {
       layer_.input.apply(panel, inputs_, n_fresh, input_products_.data(), kPanelWidth);
-      const float* const kept = table(panel);
       for (int row = 0; row < n_rows; ++row)
-        if (sources_[row] >= 0) addends_[row] = kept + sources_[row] * kPanelWidth;
+        addends_[row] = sources_[row].values + (panel - panels_.begin) * sources_[row].panel_stride;
       layer_.recurrent.multiply_add(panel, recurrent_, n_rows, addends_.data(), gates_.data(),
                                     kPanelWidth);
       kernels_.lstm_gates(gates_.data(), n_rows, layer_.cell_clip, cells(panel, 0),
@@ -179,18 +194,31 @@ class LayerRun {
       for (int row = 0; row < n_rows; ++row) scratch_.gated.set_block(row, block, gated[row]);
   }
 
-  void project(std::span<const int> positions) {
-    const int n_rows = int(positions.size());
-    const auto [begin, end] = worker_.share(ceil_div(layer_.dim(), kPanelWidth));
-    for (int panel = begin; layer_.projection && panel < end; ++panel)
+  // From the openings' rows to all rows. Going upwards, none is overwritten before it is read.
+  void spread_cells() {
+    for (int panel = panels_.begin; panel < panels_.end; ++panel)
+      for (int row = int(schedule_.opening_of.size()) - 1; row > 0; --row)
+        if (const int from = schedule_.opening_of[row]; from != row)
+          std::copy_n(cells(panel, from), kPanelCells, cells(panel, row));
+  }
+
+  void project(int n_rows) {
+    if (!layer_.projection) return;
+    const Range panels = output_panels();
+    for (int panel = panels.begin; panel < panels.end; ++panel)
       layer_.projection->apply(panel, scratch_.gated, n_rows, unclipped_[0] + panel * kPanelWidth,
                                unclipped_.stride);
+    count(*layer_.projection, panels.size(), n_rows);
+  }
 
+  // `computed_in`, unless null, has the row in which each row's values were computed.
+  void write_outputs(std::span<const int> positions, const int* computed_in) {
+    const auto [begin, end] = output_panels();
     const int first = begin * kPanelWidth, last = std::min(end * kPanelWidth, layer_.dim());
     const float limit = layer_.projection_clip;
-    for (int row = 0; row < n_rows; ++row) {
+    for (int row = 0; row < int(positions.size()); ++row) {
       const float* const input = arrays_.inputs[input_at(positions[row])];
-      const float* const unclipped = unclipped_[row];
+      const float* const unclipped = unclipped_[computed_in ? computed_in[row] : row];
       float* const hidden = hidden_[row];
       float* const output = arrays_.outputs[positions[row]];
       for (int i = first; i < last; ++i) hidden[i] = std::clamp(unclipped[i], -limit, limit);
@@ -216,14 +244,16 @@ class LayerRun {
   Buffer<float> gates_;           // one panel
   Buffer<float> gated_;           // one block
   std::vector<int> tabulated_;    // the input in each slot
-  std::vector<int> slot_of_;      // the slot of each input, or -1
-  std::vector<int> sources_;      // the slot of each row, or -1
+  // By input, and then by row. Both start at this thread's first panel.
+  std::vector<InputProduct> products_, sources_;
   std::vector<const float*> addends_;
+  double work_ = 0;
 };
 
 }  // namespace
 
-Schedule::Schedule(std::vector<int> longest_first, const std::int64_t* offsets, bool backward)
+Schedule::Schedule(std::vector<int> longest_first, const std::int64_t* offsets, bool backward,
+                   const std::int32_t* token_ids)
     : sentences(std::move(longest_first)), step_starts{0} {
   for (int step = 0;; ++step) {
     for (const int sentence : sentences) {
@@ -231,8 +261,16 @@ Schedule::Schedule(std::vector<int> longest_first, const std::int64_t* offsets, 
       if (step >= end - begin) break;
       positions.push_back(int(backward ? end - 1 - step : begin + step));
     }
-    if (int(positions.size()) == step_starts.back()) return;
+    if (int(positions.size()) == step_starts.back()) break;
     step_starts.push_back(int(positions.size()));
+  }
+
+  if (!token_ids || n_steps() == 0) return;
+  std::unordered_map<std::int32_t, int> opening_with;
+  for (const int position : step(0)) {
+    const auto [entry, is_new] = opening_with.emplace(token_ids[position], int(openings.size()));
+    if (is_new) openings.push_back(position);
+    opening_of.push_back(entry->second);
   }
 }
 
@@ -243,9 +281,18 @@ TeamScratch::TeamScratch(const LstmLayer& layer, int n_rows, int table_rows)
       unclipped_values(stride * n_rows),
       gated(layer.input.format(), n_rows, layer.cell_dim()) {}
 
-void run_layer(const Kernels& kernels, const LstmLayer& layer, const Schedule& schedule,
-               const LayerArrays& arrays, TeamScratch& scratch, const Worker& worker) {
-  LayerRun(kernels, layer, schedule, arrays, scratch, worker).run();
+std::vector<int> most_repeated(std::span<const int> counts) {
+  std::vector<int> indices;
+  for (int i = 0; i < int(counts.size()); ++i)
+    if (counts[i] > 1) indices.push_back(i);
+  std::stable_sort(indices.begin(), indices.end(),
+                   [&](int a, int b) { return counts[a] > counts[b]; });
+  return indices;
+}
+
+double run_layer(const Kernels& kernels, const LstmLayer& layer, const Schedule& schedule,
+                 const LayerArrays& arrays, TeamScratch& scratch, const Worker& worker) {
+  return LayerRun(kernels, layer, schedule, arrays, scratch, worker).run();
 }
 
 }  // namespace polyseme

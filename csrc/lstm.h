@@ -35,7 +35,9 @@ struct LstmLayer {
 // Some sentences in the order of reading, longest first. Row r is the same sentence at every step,
 // and the batch shrinks from the bottom as sentences end, so no padding is ever computed.
 struct Schedule {
-  Schedule(std::vector<int> sentences, const std::int64_t* offsets, bool backward);
+  // `token_ids` is null unless all the sentences start from one state.
+  Schedule(std::vector<int> sentences, const std::int64_t* offsets, bool backward,
+           const std::int32_t* token_ids);
 
   int n_rows() const { return int(sentences.size()); }
   int n_steps() const { return int(step_starts.size()) - 1; }
@@ -47,6 +49,10 @@ struct Schedule {
   std::vector<int> sentences;
   std::vector<int> positions;
   std::vector<int> step_starts;
+  // Rows that start from one state and read the same first word agree after the first step, which
+  // is therefore taken only for these positions.
+  std::vector<int> openings;
+  std::vector<int> opening_of;  // by row; never greater than the row
 };
 
 // Rows of floats, `stride` apart. A stride of 0 repeats one row.
@@ -58,15 +64,21 @@ struct Strided {
   T* operator[](std::size_t row) const { return values + row * stride; }
 };
 
+// One input times a layer's input weights, plus the bias. Null if it hasn't been made.
+struct InputProduct {
+  const float* values = nullptr;
+  std::size_t panel_stride = 0;
+};
+
 struct LayerArrays {
   // The token at position p reads inputs[input_ids[p]], or inputs[p] where there are no ids.
-  Strided<const float> inputs;
-  int n_inputs;
+  std::span<const float* const> inputs;
   const std::int32_t* input_ids;
-  Strided<float> outputs;  // by position
+  std::span<const InputProduct> cached;  // by input, or empty
+  float* const* outputs;                 // by position
   // By sentence:
   Strided<const float> first_cells, first_hidden;
-  Strided<float> last_cells, last_hidden;
+  Strided<float> last_cells, last_hidden;  // null if they aren't wanted
 };
 
 // What a team shares while it runs one layer after another.
@@ -79,7 +91,11 @@ struct TeamScratch {
   PackedRows gated;  // the projection's input
 };
 
-void run_layer(const Kernels& kernels, const LstmLayer& layer, const Schedule& schedule,
-               const LayerArrays& arrays, TeamScratch& scratch, const Worker& worker);
+// The indices of the counts above 1, the greatest first.
+std::vector<int> most_repeated(std::span<const int> counts);
+
+// Returns the number of multiply-adds that this thread did.
+double run_layer(const Kernels& kernels, const LstmLayer& layer, const Schedule& schedule,
+                 const LayerArrays& arrays, TeamScratch& scratch, const Worker& worker);
 
 }  // namespace polyseme

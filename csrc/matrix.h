@@ -64,6 +64,7 @@ class PackedMatrix {
   int depth() const { return depth_; }
   int n_columns() const { return n_columns_; }
   int n_panels() const { return n_panels_; }
+  std::size_t n_weights() const { return std::size_t(depth_) * n_columns_; }
   std::size_t n_bytes() const { return panel_bytes_ * n_panels_; }
 
   // out[r] = addends[r] + rows[r] x panel, with kPanelWidth values in each.

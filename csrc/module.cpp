@@ -92,18 +92,22 @@ void make_layer(LstmLayer* self, const std::string& isa, const std::string& prec
 
 using Stack = std::vector<const LstmLayer*>;
 
-void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backward,
-                Input<2> token_vectors, Ids forward_ids, Ids backward_ids,
-                Array<const std::int64_t, 1> offsets, Input<4> cells, Input<4> hidden,
-                Output<4> last_cells, Output<4> last_hidden, Output<3> out, int n_threads) {
+void make_bilstm(BiLstm* self, const std::string& isa, const Stack& forward, const Stack& backward,
+                 std::size_t cache_bytes) {
   require(!forward.empty() && forward.size() == backward.size(), "the stacks differ in depth");
-  const BiLstm lstm(find_kernels(isa), {forward, backward});
+  const LstmLayer* const first = forward[0];
   for (const Stack* stack : {&forward, &backward})
     for (const LstmLayer* layer : *stack)
-      require(layer && layer->dim() == lstm.dim() && layer->cell_dim() == lstm.cell_dim() &&
-                  &layer->input.format() == &forward[0]->input.format(),
+      require(layer && layer->dim() == first->dim() && layer->cell_dim() == first->cell_dim() &&
+                  &layer->input.format() == &first->input.format(),
               "the layers differ in shape or precision");
+  new (self) BiLstm(find_kernels(isa), {forward, backward}, cache_bytes);
+}
 
+double run_bilstm(const BiLstm& lstm, Input<2> token_vectors, Ids forward_ids, Ids backward_ids,
+                  Array<const std::int64_t, 1> offsets, Input<4> cells, Input<4> hidden,
+                  std::optional<Output<4>> last_cells, std::optional<Output<4>> last_hidden,
+                  const std::vector<Output<3>>& out, int n_threads) {
   const std::size_t n_tokens = forward_ids.size(), n_sentences = offsets.size() - 1;
   require(offsets.size() > 0 && n_tokens < INT_MAX && offsets(0) == 0 &&
               std::size_t(offsets(n_sentences)) == n_tokens &&
@@ -116,9 +120,20 @@ void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backw
   const std::size_t n_rows = cells.shape(2) == 1 ? 1 : n_sentences;
   require_shape("cells", cells, 2, lstm.n_layers(), n_rows, lstm.cell_dim());
   require_shape("hidden", hidden, 2, lstm.n_layers(), n_rows, lstm.dim());
-  require_shape("last_cells", last_cells, 2, lstm.n_layers(), n_sentences, lstm.cell_dim());
-  require_shape("last_hidden", last_hidden, 2, lstm.n_layers(), n_sentences, lstm.dim());
-  require_shape("out", out, lstm.n_layers() + 1, n_tokens, 2 * lstm.dim());
+  State<float> last{};
+  if (last_cells && last_hidden) {
+    require_shape("last_cells", *last_cells, 2, lstm.n_layers(), n_sentences, lstm.cell_dim());
+    require_shape("last_hidden", *last_hidden, 2, lstm.n_layers(), n_sentences, lstm.dim());
+    last = {last_cells->data(), last_hidden->data(), int(n_sentences)};
+  }
+  std::vector<Destination> destinations;
+  std::size_t n_places = 0;
+  for (const Output<3>& array : out) {
+    require_shape("out", array, lstm.n_layers() + 1, array.shape(1), 2 * lstm.dim());
+    destinations.push_back({array.data(), array.shape(1)});
+    n_places += array.shape(1);
+  }
+  require(n_places == n_tokens, "out doesn't have a place for each token");
 
   const Batch batch{view(token_vectors),
                     {forward_ids.data(), backward_ids.data()},
@@ -126,8 +141,7 @@ void run_bilstm(const std::string& isa, const Stack& forward, const Stack& backw
                     int(n_sentences)};
   const Resources threads = resources(n_threads);
   const Unlocked unlock;
-  lstm.run(batch, {cells.data(), hidden.data(), int(n_rows)},
-           {last_cells.data(), last_hidden.data(), int(n_sentences)}, out.data(), threads);
+  return lstm.run(batch, {cells.data(), hidden.data(), int(n_rows)}, last, destinations, threads);
 }
 
 }  // namespace
@@ -149,9 +163,12 @@ NB_MODULE(_kernels, module) {
       .def("__init__", make_layer, "isa"_a, "precision"_a, "weights"_a, "bias"_a,
            "projection"_a.none(), "cell_clip"_a.none(), "projection_clip"_a.none(), "adds_input"_a,
            "n_threads"_a);
-  module.def("run_bilstm", run_bilstm, "isa"_a, "forward"_a, "backward"_a, "token_vectors"_a,
-             "forward_ids"_a, "backward_ids"_a, "offsets"_a, "cells"_a, "hidden"_a,
-             "last_cells"_a.noconvert(), "last_hidden"_a.noconvert(), "out"_a.noconvert(),
-             "n_threads"_a);
+  // The layers are borrowed, so they come in tuples, which are kept alive.
+  nb::class_<BiLstm>(module, "BiLstm")
+      .def("__init__", make_bilstm, "isa"_a, "forward"_a, "backward"_a, "cache_bytes"_a,
+           nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
+      .def("run", run_bilstm, "token_vectors"_a, "forward_ids"_a, "backward_ids"_a, "offsets"_a,
+           "cells"_a, "hidden"_a, "last_cells"_a.noconvert().none(),
+           "last_hidden"_a.noconvert().none(), "out"_a.noconvert(), "n_threads"_a);
   bind_training(module);
 }

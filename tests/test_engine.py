@@ -23,7 +23,7 @@ from support import (
 
 import polyseme
 from polyseme.checkpoint import CnnConfig, State, open_checkpoint
-from polyseme.engine import Engine, available_threads, cache
+from polyseme.engine import Engine, available_threads, cache, native
 from polyseme.text import Batch
 
 # Several blocks deep, and no size is a multiple of anything.
@@ -79,6 +79,28 @@ def test_batch_threads_and_earlier_calls_change_nothing(isa, precision):
         assert_close(run(engine(threads), sentences), expected, atol)
         fresh = engine(threads)
         assert_close([run(fresh, [words])[0] for words in sentences[-5:]], expected[-5:], atol)
+
+
+@pytest.mark.parametrize("room", [0, 3, 1000])
+def test_work_is_not_repeated_and_saving_it_changes_nothing(room, monkeypatch):
+    """`room` is the number of words that the cache of first-layer products can hold."""
+    dim, cell_dim = 16, 1040
+    monkeypatch.setattr(native, "_PRODUCT_CACHE_BYTES", room * 4 * (8 * cell_dim + dim))
+    checkpoint = random_checkpoint(projection_dim=dim, cell_dim=cell_dim)
+    # Ten words, of which two open the rows and five close them.
+    rows = [[f"w{row % 2}", f"w{row % 10}", f"w{row % 5}"] for row in range(60)]
+    alone = Engine(checkpoint, threads=1)
+    expected = [run(alone, [words])[0] for words in rows]
+
+    batch, state = Batch.of(rows), State.zeros(checkpoint.config.lstm)
+    bilstm = native.NativeBiLstm(checkpoint, alone.isa, "float32", n_threads=6)
+    n_steps = (2 + 2 * 60) + (5 + 2 * 60)
+    for n_new_words in (10, max(10 - room, 0)):
+        out = [np.full_like(vectors, np.nan) for vectors in expected]
+        work = bilstm.run_into(alone.token_vectors(batch.words), batch, state, out)
+        assert_close(out, expected, 0)
+        # A layer's input and recurrent weights are 4 of these each, and its projection 1.
+        assert work / (dim * cell_dim) == pytest.approx(2 * 4 * n_new_words + (5 + 9) * n_steps)
 
 
 @pytest.mark.parametrize(("isa", "precision"), NATIVE_BACK_ENDS)
@@ -164,6 +186,11 @@ def test_the_binding_refuses_what_would_read_out_of_bounds():
         engine.run(Batch(good.words, good.forward, good.backward, good.offsets * 2))
     with pytest.raises(ValueError, match="cells has the wrong shape"):
         engine.run(good, State.zeros(engine.config.lstm, 3))
+    state, (layers, _) = State.zeros(engine.config.lstm), engine.run(good)
+    with pytest.raises(ValueError, match="a place for each token"):
+        engine.run_into(good, state, [layers, layers])
+    with pytest.raises(TypeError):  # a copy would be filled in its place
+        engine.run_into(good, state, [layers[:, :2], layers[:, 2:]])
 
 
 def test_a_precision_that_would_be_no_faster_falls_back_with_a_warning():

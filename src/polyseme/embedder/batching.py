@@ -92,13 +92,20 @@ class Batcher:
 
         def run(group: list[int], report: Callable[[int], None] = ignore_count) -> int:
             rows = [sentences[index] for index in group]
+            n_tokens = sum(map(len, rows))
+            if choice.changes_nothing and not pool and n_tokens <= self._run_tokens:
+                # This saves a copy, and the engine's threads share the results' page faults.
+                out = [results[index].result() for index in group]
+                self._engine.run_into(Batch.of(rows), self._opened, out)
+                report(n_tokens)
+                return n_tokens
             for piece in self._run_pieces(rows, self._opened):
                 selected = choice.select(piece.layers)
                 for index, (begin, end) in zip(group, pairwise(piece.offsets), strict=False):
                     results[index].add(selected[:, begin:end], piece.start)
                 report(piece.offsets[-1])
                 del piece, selected  # before the next run allocates its own
-            return sum(map(len, rows))
+            return n_tokens
 
         groups = list(self._groups(sentences))
         if min(self._engine.n_lanes, len(groups)) > 1:

@@ -28,6 +28,7 @@ class LayerChoice:
         if not self._indices:
             raise UsageError("layers is empty. Give at least one index.")
         self._takes_all = self._indices == list(range(n_layers + 1))
+        self.changes_nothing = self._takes_all and self._keeps_axis
         self.n_outputs = 1 if self._name in ("average", "sum") else len(self._indices)
 
     def select(self, layers: Floats) -> Floats:

@@ -1,5 +1,7 @@
 # The binding in csrc/module.cpp.
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,21 +41,27 @@ class LstmLayer:
         n_threads: int,
     ) -> None: ...
 
-def run_bilstm(
-    isa: str,
-    forward: list[LstmLayer],
-    backward: list[LstmLayer],
-    token_vectors: _Floats,
-    forward_ids: _Ids,
-    backward_ids: _Ids,
-    offsets: NDArray[np.int64],
-    cells: _Floats,
-    hidden: _Floats,
-    last_cells: _Floats,
-    last_hidden: _Floats,
-    out: _Floats,
-    n_threads: int,
-) -> None: ...
+class BiLstm:
+    def __init__(
+        self,
+        isa: str,
+        forward: tuple[LstmLayer, ...],
+        backward: tuple[LstmLayer, ...],
+        cache_bytes: int,
+    ) -> None: ...
+    def run(
+        self,
+        token_vectors: _Floats,
+        forward_ids: _Ids,
+        backward_ids: _Ids,
+        offsets: NDArray[np.int64],
+        cells: _Floats,
+        hidden: _Floats,
+        last_cells: _Floats | None,
+        last_hidden: _Floats | None,
+        out: Sequence[_Floats],
+        n_threads: int,
+    ) -> float: ...
 
 # The binding in csrc/training.cpp.
 

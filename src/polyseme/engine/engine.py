@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from polyseme.engine.cpu import TWINS, choose_isa, choose_precision, choose_thre
 from polyseme.engine.softmax import Softmax
 from polyseme.engine.twins import NumpyBiLstm, NumpyEncoder
 from polyseme.text import Batch, Speller, Spellings
+
+if TYPE_CHECKING:
+    from polyseme.engine.native import NativeBiLstm
 
 
 class BackEnd(Protocol):
@@ -30,6 +33,9 @@ class BackEnd(Protocol):
         Returns:
             (n_layers + 1, n_tokens, dim) vectors, and the state in which each row ended.
         """
+
+    def run_into(self, batch: Batch, state: State, out: Sequence[Floats]) -> None:
+        """The same, into a C-ordered array for each row, and with no state kept."""
 
 
 class Engine:
@@ -53,14 +59,14 @@ class Engine:
         self.n_threads = choose_threads(threads)
 
         encoder: Callable[[Spellings, Floats], Floats]
-        self._bilstm: Callable[[Floats, Batch, State], tuple[Floats, State]]
+        self._bilstm: NumpyBiLstm | NativeBiLstm
         if self.isa == TWINS:
             encoder, self._bilstm = NumpyEncoder(checkpoint), NumpyBiLstm(checkpoint)
         else:
-            from polyseme.engine.native import NativeBiLstm, NativeEncoder
+            from polyseme.engine import native
 
             settings = checkpoint, self.isa, self.precision, self.n_threads
-            encoder, self._bilstm = NativeEncoder(*settings), NativeBiLstm(*settings)
+            encoder, self._bilstm = native.NativeEncoder(*settings), native.NativeBiLstm(*settings)
         word_table = checkpoint.tensors["words"] if config.word_dim else None
         self.token_vectors = WordCache(
             config.lstm.projection_dim, partial(_encode, checkpoint.speller(), word_table, encoder)
@@ -73,6 +79,9 @@ class Engine:
     def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
         first = State.zeros(self.config.lstm) if state is None else state
         return self._bilstm(self.token_vectors(batch.words), batch, first)
+
+    def run_into(self, batch: Batch, state: State, out: Sequence[Floats]) -> None:
+        self._bilstm.run_into(self.token_vectors(batch.words), batch, state, out)
 
 
 def _encode(

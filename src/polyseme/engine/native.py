@@ -1,10 +1,14 @@
 """The native kernels behind the twins' interface. Weights are packed here, one tensor at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from polyseme.checkpoint import DIRECTIONS, Checkpoint, Floats, State
 from polyseme.engine import _kernels
 from polyseme.text import Batch, Spellings
+
+_PRODUCT_CACHE_BYTES = 32 << 20
 
 
 class NativeEncoder:
@@ -35,10 +39,9 @@ class NativeEncoder:
 class NativeBiLstm:
     def __init__(self, checkpoint: Checkpoint, isa: str, precision: str, n_threads: int) -> None:
         self._config = config = checkpoint.config.lstm
-        self._isa = isa
         self._n_threads = n_threads
-        self._forward, self._backward = (
-            [
+        forward, backward = (
+            tuple(
                 _kernels.LstmLayer(
                     isa,
                     precision,
@@ -49,9 +52,10 @@ class NativeBiLstm:
                     n_threads=n_threads,
                 )
                 for layer in range(config.n_layers)
-            ]
+            )
             for direction in DIRECTIONS
         )
+        self._bilstm = _kernels.BiLstm(isa, forward, backward, _PRODUCT_CACHE_BYTES)
 
     def __call__(self, token_vectors: Floats, batch: Batch, state: State) -> tuple[Floats, State]:
         config = self._config
@@ -59,17 +63,18 @@ class NativeBiLstm:
             (config.n_layers + 1, batch.n_tokens, 2 * config.projection_dim), "float32"
         )
         last = State.zeros(config, batch.n_rows)
-        _kernels.run_bilstm(
-            self._isa,
-            self._forward,
-            self._backward,
-            token_vectors,
-            batch.forward,
-            batch.backward,
-            batch.offsets,
-            *state,
-            *last,
-            layers,
-            self._n_threads,
-        )
+        self.run_into(token_vectors, batch, state, [layers], last)
         return layers, last
+
+    def run_into(
+        self,
+        token_vectors: Floats,
+        batch: Batch,
+        state: State,
+        out: Sequence[Floats],
+        last: State | None = None,
+    ) -> float:
+        """Fill arrays that divide the tokens between them. Returns the multiply-adds done."""
+        cells, hidden = last or (None, None)
+        tokens = batch.forward, batch.backward, batch.offsets
+        return self._bilstm.run(token_vectors, *tokens, *state, cells, hidden, out, self._n_threads)

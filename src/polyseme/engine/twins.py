@@ -3,6 +3,7 @@
 The equations are those of Peters et al. 2018 as bilm-tf computes them; docs/engine.md has them.
 """
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -102,6 +103,11 @@ class NumpyBiLstm:
                     skips = config.skip_connections and layer > 0
                     outputs[layer + 1, at] = hidden[rows] + x if skips else hidden[rows]
         return layers.reshape(len(layers), batch.n_tokens, 2 * config.projection_dim), state
+
+    def run_into(
+        self, token_vectors: Floats, batch: Batch, state: State, out: Sequence[Floats]
+    ) -> None:
+        batch.unpack(self(token_vectors, batch, state)[0], out)
 
     def _step(
         self, weights: LstmWeights, x: Floats, cell: Floats, hidden: Floats

@@ -1,6 +1,6 @@
 """The engine's interface on PyTorch, which is how an `Embedder` runs on a GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from queue import LifoQueue
 
@@ -64,6 +64,9 @@ class TorchEngine:
             first = None if state is None else LstmState(*map(place, state))
             layers, last = self._bilm._run(vectors, ids, torch.tensor(batch.offsets).diff(), first)
             return self._fetch(layers), State(*map(self._fetch, last))
+
+    def run_into(self, batch: Batch, state: State, out: Sequence[Floats]) -> None:
+        batch.unpack(self.run(batch, state)[0], out)
 
     @contextmanager
     def _lane(self) -> Iterator[None]:
