@@ -5,94 +5,129 @@ peers try another batch size in each round, and everyone's best round counts.
 """
 
 import json
+import random
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import harness
 import numpy as np
 from harness import PEERS, WORK
+from worker import Sentences
 
 import polyseme
 from polyseme.engine import choose_isa, instruction_sets
 
+
+class Measure(NamedTuple):
+    job: str
+    size: str
+    text: str = "sentences"
+
+    def __str__(self) -> str:
+        return f"{TITLES.get(self.text) or TITLES[self.job]}, `{self.size}`"
+
+
 N_TOKENS = 50_000
-BATCH_SIZES = {"mini": (32, 16, 64), "small": (32, 16, 64), "original": (64, 32, 128)}
-N_ROUNDS = 3
-JOB_TITLES = {
+N_PROTEINS = 16
+RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
+SIZES = ("mini", "small", "original")
+TITLES = {
     "throughput": "Tokens a second",
     "latency": "One 25-token sentence",
     "first-vector": "Start to first vector",
+    "short": "Short texts, tokens a second",
+    "proteins": "Long proteins, residues a second",
 }
-TABLES = (
-    [
-        ("throughput", "original"),
-        ("throughput", "small"),
-        ("latency", "original"),
-        ("first-vector", "original"),
-    ],
-    [(job, "mini") for job in JOB_TITLES],
-)
 BEST = {"throughput": max, "latency": min, "first-vector": min}
+TABLES = {
+    "published": [
+        Measure("throughput", "original"),
+        Measure("throughput", "small"),
+        Measure("latency", "original"),
+        Measure("first-vector", "original"),
+    ],
+    "mini": [Measure(job, "mini") for job in BEST],
+    "lengths": [Measure("throughput", "small", text) for text in ("short", "proteins")],
+}
+# The peers' batch size in each round, by the text or else by the model.
+BATCH_SIZES = {
+    "short": (128, 256, 64),
+    "proteins": (8, 16, 4),
+    "mini": (32, 16, 64),
+    "small": (32, 16, 64),
+    "original": (64, 32, 128),
+}
 # TensorFlow's oneDNN kernels help some jobs and slow others tenfold, so simple-elmo tries both.
-VARIANTS = {"simple-elmo": {f" oneDNN={flag}": {"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"}}
+VARIANTS = {"simple-elmo": [{"TF_ENABLE_ONEDNN_OPTS": flag} for flag in "10"]}
+NAMES = {"allennlp": "AllenNLP", "simple-elmo": "simple-elmo"}
+
+
+def make_texts(sentences: Sentences) -> dict[str, Sentences]:
+    rng, words = random.Random(0), chain.from_iterable(sentences)
+    lengths = [rng.randint(1000, 2000) for _ in range(N_PROTEINS)]
+    return {
+        "sentences": sentences,
+        "short": list(iter(lambda: list(islice(words, rng.randint(3, 8))), [])),
+        "proteins": [rng.choices(RESIDUES, k=length) for length in lengths],
+    }
+
+
+def sample_batches(sentences: Sentences, batch_size: int, every: int) -> Sentences:
+    """Some of a peer's sorted batches. It keeps nothing between them, so its rate is the same."""
+    ordered = sorted(sentences, key=len)
+    starts = range(0, len(ordered), batch_size)
+    chosen = starts[every // 2 :: every] if len(starts) > every else starts
+    return [tokens for start in chosen for tokens in ordered[start : start + batch_size]]
 
 
 class Runner:
-    """Runs workers, and keeps their figures in a file so that a stopped benchmark can go on."""
+    def __init__(self, sentences: Sentences, threads: int, every: int, *, resume: bool) -> None:
+        self._texts, self._threads, self._every = make_texts(sentences), threads, every
+        self._figures = harness.Figures(WORK / "figures.json", resume=resume)
 
-    def __init__(self, sentences: list[list[str]], threads: int, *, resume: bool) -> None:
-        self._threads = threads
-        self._sentences = WORK / "sentences.json"
-        self._sentences.write_text(json.dumps(sentences), encoding="utf-8")
-        self._file = WORK / "figures.json"
-        self._figures = json.loads(self._file.read_text()) if resume and self._file.exists() else {}
+    def best(self, systems: Sequence[str], measure: Measure, n_rounds: int) -> dict[str, float]:
+        rounds = [
+            {system: self._take(system, measure, round_) for system in systems}
+            for round_ in range(n_rounds)
+        ]
+        return {system: BEST[measure.job](found[system] for found in rounds) for system in systems}
 
-    def measure(self, system: str, job: str, size: str, round_: int) -> float:
+    def _take(self, system: str, measure: Measure, round_: int) -> float:
         """The first round tries each variant, and the later ones keep to the best."""
-        variants = VARIANTS.get(system, {"": {}})
-        first = {name: self._recall(system, name, job, size, 0) for name in variants}
-        return self._recall(system, BEST[job](first, key=first.__getitem__), job, size, round_)
 
-    def _recall(self, system: str, variant: str, job: str, size: str, round_: int) -> float:
-        key = f"{system}{variant} {job} {size} round {round_}"
-        if key not in self._figures:
-            batch_size = BATCH_SIZES[size][round_] if job == "throughput" else 1
-            settings = VARIANTS[system][variant] if variant else {}
-            model = harness.find_model(size, for_peer=system in PEERS)
-            self._figures[key] = self._run(system, job, model, batch_size, settings)
-            self._file.write_text(json.dumps(self._figures, indent=1))
-            harness.log(f"{key}: {self._figures[key]:.4g}")
-        return float(self._figures[key])
+        def recall(round_: int, variant: dict[str, str]) -> float:
+            key = f"{system} {variant or ''} {' '.join(measure)} round {round_}"
+            return self._figures.recall(key, partial(self._run, system, measure, round_, variant))
 
-    def _run(
-        self, system: str, job: str, model: Path | str, batch_size: int, settings: dict[str, str]
-    ) -> float:
-        is_peer = system in PEERS
+        return recall(round_, BEST[measure.job](VARIANTS.get(system, [{}]), key=partial(recall, 0)))
+
+    def _run(self, system: str, measure: Measure, round_: int, variant: dict[str, str]) -> float:
+        job, size, text = measure
+        is_peer, sentences, batch_size = system in PEERS, self._texts[text], 1
+        if is_peer and job == "throughput":
+            batch_size = (BATCH_SIZES.get(text) or BATCH_SIZES[size])[round_]
+            sentences = sample_batches(sentences, batch_size, self._every)
+        (path := WORK / "sentences.json").write_text(json.dumps(sentences), encoding="utf-8")
         command = [
             harness.peer_python(system) if is_peer else sys.executable,
             Path(__file__).with_name("worker.py"),
-            *(system, job, model, self._sentences),
+            *(system, job, harness.find_model(size, for_peer=is_peer), path),
             *("--batch-size", batch_size, "--threads", self._threads),
         ]
         started = time.time()
-        printed = harness.run_quietly(command, is_peer=is_peer, **settings)
+        printed = harness.run_quietly(command, is_peer=is_peer, **variant)
         return float(printed.split()[-1]) - (started if job == "first-vector" else 0)
-
-
-def best_figures(runner: Runner, systems: Sequence[str], job: str, size: str) -> dict[str, float]:
-    rounds = [
-        {system: runner.measure(system, job, size, round_) for system in systems}
-        for round_ in range(N_ROUNDS)
-    ]
-    return {system: BEST[job](figures[system] for figures in rounds) for system in systems}
 
 
 def column(figures: dict[str, float], job: str) -> list[str]:
     """Each system's figure and, for ours, its ratio to the faster peer's."""
     rates = {name: value if job == "throughput" else 1 / value for name, value in figures.items()}
-    peer = max(rates[name] for name in PEERS)
+    peer = max(rate for name, rate in rates.items() if name in PEERS)
     show = {
         "throughput": lambda value: f"{value:,.0f}",
         "latency": lambda value: f"{value * 1000:,.{int(value < 0.01)}f} ms",
@@ -104,7 +139,7 @@ def column(figures: dict[str, float], job: str) -> list[str]:
     ]
 
 
-def mean_cosines(model: Path | str, precision: str, sentences: list[list[str]]) -> list[str]:
+def mean_cosines(model: Path | str, precision: str, sentences: Sentences) -> list[str]:
     exact, rounded = (
         np.concatenate(polyseme.load(model, precision=name).embed(sentences), axis=1, dtype=float)
         for name in ("float32", precision)
@@ -113,38 +148,44 @@ def mean_cosines(model: Path | str, precision: str, sentences: list[list[str]]) 
     return [f"{value:.5f}" for value in ((exact * rounded).sum(axis=-1) / norms).mean(axis=1)]
 
 
-def main() -> None:
-    parser = harness.argument_parser("Time polyseme beside AllenNLP and simple-elmo.")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--resume", action="store_true", help="keep the figures already measured")
-    parser.add_argument("--mini", action="store_true", help="time the bundled model alone")
-    args = parser.parse_args()
-    WORK.mkdir(parents=True, exist_ok=True)
-    sentences = harness.read_sentences(args.corpus, N_TOKENS)
-    precisions = instruction_sets()[choose_isa()]
-    runner = Runner(sentences, args.threads, resume=args.resume)
-
-    print(f"{harness.describe_machine()}; {args.threads} threads\n")
-    names = ["AllenNLP", "simple-elmo", *(f"polyseme, {name}" for name in precisions)]
-    for measures in TABLES[args.mini :]:
-        columns = [
-            column(best_figures(runner, [*PEERS, *precisions], job, size), job)
-            for job, size in measures
-        ]
-        header = ["", *(f"{JOB_TITLES[job]}, `{size}`" for job, size in measures)]
-        harness.print_table(header, zip(names, *columns, strict=True))
-
-    models = {size: harness.find_model(size) for size in BATCH_SIZES}
+def print_accuracy(precisions: Sequence[str], sentences: Sentences) -> None:
+    models = {size: harness.find_model(size) for size in SIZES}
     if (trained := harness.SHARED / "reference" / "trained").is_dir():
         models["trained"] = trained
     harness.print_table(
         ["Mean cosine to float32", "Layer 0", "Layer 1", "Layer 2"],
         (
-            [f"`{name}`, {precision}", *mean_cosines(model, precision, sentences[:200])]
+            [f"`{name}`, {precision}", *mean_cosines(model, precision, sentences)]
             for name, model in models.items()
-            for precision in precisions[1:]
+            for precision in precisions
         ),
     )
+
+
+def main() -> None:
+    parser = harness.argument_parser("Time polyseme beside AllenNLP and simple-elmo.")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--resume", action="store_true", help="keep the figures already measured")
+    parser.add_argument("--tables", nargs="+", choices=(tables := [*TABLES, "accuracy"]))
+    parser.add_argument("--jobs", nargs="+", choices=BEST, default=BEST)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--rounds", type=int, choices=(1, 2, 3), default=3)
+    parser.add_argument("--every", type=int, default=1, help="give the peers every Nth batch")
+    args = parser.parse_args()
+    sentences = harness.read_sentences(args.corpus, N_TOKENS)
+    precisions = instruction_sets()[choose_isa()]
+    runner = Runner(sentences, args.threads, args.every, resume=args.resume)
+
+    print(f"{harness.describe_machine()}; {args.threads} threads\n")
+    systems = [*args.peers, *precisions]
+    names = [NAMES.get(system, f"polyseme, {system}") for system in systems]
+    for table in args.tables or tables:
+        if table == "accuracy":
+            print_accuracy(precisions[1:], sentences[:200])
+            continue
+        measures = [measure for measure in TABLES[table] if measure.job in args.jobs]
+        columns = [column(runner.best(systems, each, args.rounds), each.job) for each in measures]
+        harness.print_table(["", *map(str, measures)], zip(names, *columns, strict=True))
 
 
 if __name__ == "__main__":

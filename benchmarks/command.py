@@ -1,0 +1,90 @@
+"""`polyseme embed` from raw text to .h5, beside the library on the same sentences."""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import harness
+
+from polyseme.text import Tokenizer, split_sentences
+
+RAW = "corpus/sample-raw.txt.gz"
+CASES = [("small", "float32"), ("small", "int8"), ("mini", "float32")]
+
+
+def read_lines(path: Path, n_tokens: int) -> list[str]:
+    """The first sentences of a file of paragraphs, as they were typed."""
+    lines, tokenize = [], Tokenizer("words")
+    with harness.open_text(path) as file:
+        for paragraph in file:
+            for tokens in split_sentences(paragraph, tokenize(paragraph)):
+                lines.append(paragraph[tokens[0].start : tokens[-1].end])
+                n_tokens -= len(tokens)
+            if n_tokens <= 0:
+                break
+    return lines
+
+
+def library_rate(size: str, precision: str, threads: int, sentences: Path) -> float:
+    worker = [sys.executable, Path(__file__).with_name("worker.py"), precision, "throughput"]
+    command = [*worker, harness.find_model(size), sentences, "--threads", threads]
+    return float(harness.run_quietly(command, is_peer=False))
+
+
+def command_seconds(size: str, precision: str, threads: int, source: Path) -> float:
+    command = [sys.executable, "-m", "polyseme", "embed", source, "--precision", precision]
+    command += ["--model", harness.find_model(size), "--threads", threads]
+    started = time.perf_counter()
+    harness.run_quietly([*command, "-o", output := source.with_suffix(".h5")], is_peer=False)
+    seconds = time.perf_counter() - started
+    output.unlink()
+    return seconds
+
+
+def main() -> None:
+    parser = harness.argument_parser(__doc__, corpus=RAW)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--tokens", type=int, default=100_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    lines = read_lines(harness.find_data(args.corpus.parent, args.corpus.name), args.tokens)
+    started = time.perf_counter()
+    sentences = list(map(Tokenizer("words").words, lines))
+    tokenising, n_tokens = time.perf_counter() - started, sum(map(len, sentences))
+
+    rows = []
+    harness.WORK.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=harness.WORK) as folder:
+        tokens, text, one_line = (Path(folder, name) for name in ("a.json", "a.txt", "b.txt"))
+        tokens.write_text(json.dumps(sentences), encoding="utf-8")
+        text.write_text("\n".join(lines), encoding="utf-8")
+        one_line.write_text("Hello", encoding="utf-8")
+        for size, precision in CASES:
+            case = size, precision, args.threads
+            rounds = [
+                (
+                    n_tokens / library_rate(*case, tokens),
+                    command_seconds(*case, text),
+                    command_seconds(*case, one_line),
+                )
+                for _ in range(args.rounds)
+            ]
+            harness.log(f"{size}, {precision}: {rounds}")
+            library, whole, start_up = map(min, zip(*rounds, strict=True))
+            shares = (
+                f"{n_tokens / seconds:,.0f} (**{library / seconds:.0%}**)"
+                for seconds in (whole, whole - start_up)
+            )
+            label = f"`{size}`, {precision}"
+            rows.append([label, f"{n_tokens / library:,.0f}", *shares, f"{start_up:.2f} s"])
+
+    print(f"{harness.describe_machine()}; {args.threads} threads; {n_tokens:,} tokens\n")
+    header = ["Tokens a second", "The library", "The command", "Without start-up", "Start-up"]
+    harness.print_table(header, rows)
+    print(f"Tokenising alone: {n_tokens / tokenising:,.0f} tokens a second")
+
+
+if __name__ == "__main__":
+    main()
