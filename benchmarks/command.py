@@ -46,7 +46,7 @@ def command_seconds(size: str, precision: str, threads: int, source: Path) -> fl
 def main() -> None:
     parser = harness.argument_parser(__doc__, corpus=RAW)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--tokens", type=int, default=100_000)
+    parser.add_argument("--tokens", type=int, default=200_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     lines = read_lines(harness.find_data(args.corpus.parent, args.corpus.name), args.tokens)
