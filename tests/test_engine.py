@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -187,10 +188,11 @@ def test_the_binding_refuses_what_would_read_out_of_bounds():
     with pytest.raises(ValueError, match="cells has the wrong shape"):
         engine.run(good, State.zeros(engine.config.lstm, 3))
     state, (layers, _) = State.zeros(engine.config.lstm), engine.run(good)
+    run_into = partial(engine._bilstm.run_into, engine.token_vectors(good.words), good, state)
     with pytest.raises(ValueError, match="a place for each token"):
-        engine.run_into(good, state, [layers, layers])
+        run_into([layers, layers])
     with pytest.raises(TypeError):  # a copy would be filled in its place
-        engine.run_into(good, state, [layers[:, :2], layers[:, 2:]])
+        run_into([layers[:, :2], layers[:, 2:]])
 
 
 def test_a_precision_that_would_be_no_faster_falls_back_with_a_warning():

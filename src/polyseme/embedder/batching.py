@@ -83,28 +83,28 @@ class Batcher:
         pool: str | None,
         on_tokens: Callable[[int], None] = ignore_count,
     ) -> list[Floats]:
-        results = [
-            PooledVectors(choice, len(words), self._dim, pool)
-            if pool
-            else TokenVectors(choice, len(words), self._dim)
-            for words in sentences
-        ]
+        results: dict[int, Floats] = {}
+
+        def gatherer(words: Words) -> PooledVectors | TokenVectors:
+            sizes = choice, len(words), self._dim
+            return PooledVectors(*sizes, pool) if pool else TokenVectors(*sizes)
 
         def run(group: list[int], report: Callable[[int], None] = ignore_count) -> int:
             rows = [sentences[index] for index in group]
             n_tokens = sum(map(len, rows))
             if choice.changes_nothing and not pool and n_tokens <= self._run_tokens:
-                # This saves a copy, and the engine's threads share the results' page faults.
-                out = [results[index].result() for index in group]
-                self._engine.run_into(Batch.of(rows), self._opened, out)
+                found = self._engine.run_rows(Batch.of(rows), self._opened)
                 report(n_tokens)
-                return n_tokens
-            for piece in self._run_pieces(rows, self._opened):
-                selected = choice.select(piece.layers)
-                for index, (begin, end) in zip(group, pairwise(piece.offsets), strict=False):
-                    results[index].add(selected[:, begin:end], piece.start)
-                report(piece.offsets[-1])
-                del piece, selected  # before the next run allocates its own
+            else:
+                gatherers = list(map(gatherer, rows))
+                for piece in self._run_pieces(rows, self._opened):
+                    selected = choice.select(piece.layers)
+                    for own, (begin, end) in zip(gatherers, pairwise(piece.offsets), strict=False):
+                        own.add(selected[:, begin:end], piece.start)
+                    report(piece.offsets[-1])
+                    del piece, selected  # before the next run allocates its own
+                found = [own.result() for own in gatherers]
+            results.update(zip(group, found, strict=True))
             return n_tokens
 
         groups = list(self._groups(sentences))
@@ -115,7 +115,9 @@ class Batcher:
         else:
             for group in groups:
                 run(group, on_tokens)
-        return [result.result() for result in results]
+        return [
+            results[at] if words else gatherer(words).result() for at, words in enumerate(sentences)
+        ]
 
     def _groups(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
         """Indices of the sentences that have tokens, longest first."""

@@ -34,8 +34,8 @@ class BackEnd(Protocol):
             (n_layers + 1, n_tokens, dim) vectors, and the state in which each row ended.
         """
 
-    def run_into(self, batch: Batch, state: State, out: Sequence[Floats]) -> None:
-        """The same, into a C-ordered array for each row, and with no state kept."""
+    def run_rows(self, batch: Batch, state: State) -> list[Floats]:
+        """The same vectors in a C-ordered array for each row, and no state."""
 
 
 class Engine:
@@ -80,8 +80,12 @@ class Engine:
         first = State.zeros(self.config.lstm) if state is None else state
         return self._bilstm(self.token_vectors(batch.words), batch, first)
 
-    def run_into(self, batch: Batch, state: State, out: Sequence[Floats]) -> None:
-        self._bilstm.run_into(self.token_vectors(batch.words), batch, state, out)
+    def run_rows(self, batch: Batch, state: State) -> list[Floats]:
+        """Written in place, so that the kernels' threads share the page faults."""
+        n_layers, dim = self.config.lstm.n_layers + 1, self.config.dim
+        rows = [np.empty((n_layers, n, dim), np.float32) for n in np.diff(batch.offsets).tolist()]
+        self._bilstm.run_into(self.token_vectors(batch.words), batch, state, rows)
+        return rows
 
 
 def _encode(

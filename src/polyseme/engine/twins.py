@@ -107,7 +107,9 @@ class NumpyBiLstm:
     def run_into(
         self, token_vectors: Floats, batch: Batch, state: State, out: Sequence[Floats]
     ) -> None:
-        batch.unpack(self(token_vectors, batch, state)[0], out)
+        layers, _ = self(token_vectors, batch, state)
+        for row, vectors in zip(out, np.split(layers, batch.offsets[1:-1], axis=1), strict=True):
+            row[:] = vectors
 
     def _step(
         self, weights: LstmWeights, x: Floats, cell: Floats, hidden: Floats

@@ -1,7 +1,8 @@
 """The engine's interface on PyTorch, which is how an `Embedder` runs on a GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import groupby, pairwise
 from queue import LifoQueue
 
 import numpy as np
@@ -16,6 +17,7 @@ from polyseme.nn.recurrence import LstmState
 from polyseme.text import Batch
 
 _MOST_LOGITS = 1 << 26
+_BLOCK_BYTES = 16 << 20  # NumPy asks for huge pages from 4 MB
 _MEMORY_FIX = "Free some of it, or use the device cpu."
 
 
@@ -52,21 +54,41 @@ class TorchEngine:
 
     @explaining_memory(_MEMORY_FIX)
     def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
-        def place(array: NDArray[np.generic]) -> torch.Tensor:
-            return torch.tensor(array, device=self._device)
-
-        narrow = torch.bfloat16 if self._narrows else None
-        precision = torch.autocast(self._device.type, narrow, self._narrows)
-        spelt = self._bilm._spell(batch.words or [""])
-        with self._lane(), torch.inference_mode(), precision:
-            vectors = self._bilm.encoder(*(tensor.to(self._device) for tensor in spelt))
-            ids = place(np.stack([batch.forward, batch.backward]))
-            first = None if state is None else LstmState(*map(place, state))
-            layers, last = self._bilm._run(vectors, ids, torch.tensor(batch.offsets).diff(), first)
+        with self._lane():
+            layers, last = self._compute(batch, state)
             return self._fetch(layers), State(*map(self._fetch, last))
 
-    def run_into(self, batch: Batch, state: State, out: Sequence[Floats]) -> None:
-        batch.unpack(self.run(batch, state)[0], out)
+    @explaining_memory(_MEMORY_FIX)
+    def run_rows(self, batch: Batch, state: State) -> list[Floats]:
+        """Rows share blocks of memory: faults on small pages would take longer than the GPU."""
+        row_of = np.repeat(np.arange(batch.n_rows), np.diff(batch.offsets))
+        with self._lane():
+            layers, _ = self._compute(batch, state)
+            n_layers, _, dim = layers.shape
+            order = self._place(row_of).repeat(n_layers).argsort(stable=True)
+            by_row = self._fetch(layers.flatten(0, 1).index_select(0, order))
+        rows: list[Floats] = []
+        spans = pairwise((n_layers * batch.offsets).tolist())
+        for _, group in groupby(spans, lambda span: span[0] * dim * 4 // _BLOCK_BYTES):
+            starts, ends = np.array(list(group)).T
+            block = by_row[starts[0] : ends[-1]].copy()
+            rows += (
+                row.reshape(n_layers, -1, dim) for row in np.split(block, starts[1:] - starts[0])
+            )
+        return rows
+
+    @torch.inference_mode()
+    def _compute(self, batch: Batch, state: State | None) -> tuple[torch.Tensor, LstmState]:
+        spelt = self._bilm._spell(batch.words or [""])
+        narrow = torch.bfloat16 if self._narrows else None
+        with torch.autocast(self._device.type, narrow, self._narrows):
+            vectors = self._bilm.encoder(*(tensor.to(self._device) for tensor in spelt))
+            ids = self._place(np.stack([batch.forward, batch.backward]))
+            first = None if state is None else LstmState(*map(self._place, state))
+            return self._bilm._run(vectors, ids, torch.tensor(batch.offsets).diff(), first)
+
+    def _place(self, array: NDArray[np.generic]) -> torch.Tensor:
+        return torch.tensor(array, device=self._device)
 
     @contextmanager
     def _lane(self) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, count, pairwise
+from itertools import accumulate, chain, count
 from typing import Self
 
 import numpy as np
@@ -51,8 +51,3 @@ class Batch:
     @property
     def n_tokens(self) -> int:
         return len(self.forward)
-
-    def unpack(self, layers: NDArray[np.float32], out: Sequence[NDArray[np.float32]]) -> None:
-        """Copy (n_layers + 1, n_tokens, dim) vectors to an array for each row."""
-        for row, (begin, end) in zip(out, pairwise(self.offsets.tolist()), strict=True):
-            row[:] = layers[:, begin:end]
