@@ -26,12 +26,20 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(filter csrc/%,$(NATIVE))
 
+# DATA names the folder of public sets, CORPUS a tokenised text, and RESUME=1 keeps earlier figures.
+bench: data := $(if $(DATA),--data $(DATA))
+bench: text := $(data) $(if $(CORPUS),--corpus $(CORPUS))
+bench: resume := $(if $(RESUME),--resume)
 bench: .venv/.test
-	$(BIN)/python benchmarks/speed.py $(ARGS)
-	$(BIN)/python benchmarks/limits.py $(filter-out --resume,$(ARGS))
-	$(BIN)/python benchmarks/training.py $(filter-out --resume,$(ARGS))
-	$(BIN)/python benchmarks/estimators.py
-	$(BIN)/python benchmarks/layers.py --split test
+	$(BIN)/python benchmarks/speed.py $(text) $(resume)
+	$(BIN)/python benchmarks/peak.py $(text)
+	$(BIN)/python benchmarks/limits.py $(text)
+	$(BIN)/python benchmarks/training.py $(text)
+	$(BIN)/python benchmarks/cluster.py $(text)
+	$(BIN)/python benchmarks/estimators.py $(data)
+	$(BIN)/python benchmarks/command.py $(data)
+	$(BIN)/python benchmarks/layers.py --split test $(data)
+	$(BIN)/python benchmarks/comparison.py $(text) $(resume)
 
 clean:
 	rm -rf .venv build

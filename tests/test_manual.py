@@ -16,7 +16,6 @@ from polyseme.compat.allennlp.__main__ import main as old_command
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-NOT_YET = {"tasks.md", "findings.md", "task-data.md"}
 # Training, starting processes and drawing take seconds each.
 COSTLY = re.compile(r"pretrain|tasks?[ .]train|workers|explore|probe|\| polyseme")
 
@@ -80,9 +79,7 @@ def as_case(page):
 
 
 @posix_only
-@pytest.mark.parametrize(
-    "page", [as_case(page) for page in PAGES if read_blocks(page) and page.name not in NOT_YET]
-)
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if read_blocks(page)])
 def test_a_pages_code_runs_and_its_own_assertions_hold(command, page):
     names = follow(page, command)
     if page in CHECKS:

@@ -11,6 +11,7 @@ from polyseme.engine.cache import WordCache
 from polyseme.engine.cpu import TWINS, choose_isa, choose_precision, choose_threads
 from polyseme.engine.softmax import Softmax
 from polyseme.engine.twins import NumpyBiLstm, NumpyEncoder
+from polyseme.report.plain import counted
 from polyseme.text import Batch, Speller, Spellings
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Engine:
         self.softmax = Softmax(checkpoint) if checkpoint.vocabulary else None
 
     def __str__(self) -> str:
-        return f"{self.precision} on {self.isa}, {self.n_threads} threads"
+        return f"{self.precision} on {self.isa}, {counted(self.n_threads, 'thread')}"
 
     def run(self, batch: Batch, state: State | None = None) -> tuple[Floats, State]:
         first = State.zeros(self.config.lstm) if state is None else state

@@ -12,6 +12,7 @@ import torch
 from polyseme.engine.cpu import choose_isa, choose_threads
 from polyseme.errors import check_choice
 from polyseme.nn.devices import choose_device, has_bfloat16, uses_bfloat16
+from polyseme.report.plain import counted
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -28,7 +29,7 @@ class Hardware(NamedTuple):
     def __str__(self) -> str:
         if self.device.type == "cuda":
             return f"{self.precision} on {self.device}"
-        return f"{self.precision} on {choose_isa()}, {self.n_threads} threads"
+        return f"{self.precision} on {choose_isa()}, {counted(self.n_threads, 'thread')}"
 
 
 @contextmanager
