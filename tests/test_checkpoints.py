@@ -378,3 +378,20 @@ def test_someone_elses_safetensors():
     save_file({"weight": np.zeros(3)}, "bert.safetensors")
     with pytest.raises(ModelError, match="not one that polyseme wrote"):
         polyseme.load("bert.safetensors")
+
+
+def test_converting_leaves_another_models_options_alone(tiny):
+    Path("run").mkdir()
+    (options := Path("run/options.json")).write_text('{"n_tokens_vocab": 5}')
+    with pytest.raises(polyseme.UsageError, match=r"would replace .*options\.json"):
+        polyseme.convert(tiny, "run", to="hdf5")
+    assert polyseme.load(polyseme.convert(tiny, "run/dump.hdf5")).dim == 32
+    assert options.read_text() == '{"n_tokens_vocab": 5}'
+
+
+def test_options_that_are_named_for_other_weights_are_not_taken(tiny):
+    polyseme.convert(tiny, "b_weights.hdf5")
+    Path("options.json").rename("b_options.json")
+    shutil.copy("b_weights.hdf5", "a_weights.hdf5")
+    with pytest.raises(ModelError, match="which options"):
+        polyseme.load("a_weights.hdf5")

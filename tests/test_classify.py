@@ -279,6 +279,16 @@ def test_vectors_that_dont_fit(fit, command, tiny):
     )
     fit(table, "--vectors", "absent.npz", fails=True).assert_error("absent.npz")
 
+    with pytest.raises(polyseme.DataError, match=r"30 rows .* 60 vectors"):
+        load_classifier("saved").predict(table[30:], vectors="rows.h5")
+    table[30:].to_csv("half.csv", index=False)
+    flags = "--vectors", "rows.h5", "--row", 1
+    command("classify", "explain", "saved", "half.csv", *flags).assert_error("30 rows")
+
+    numbered = table.assign(id=range(1, 61))
+    fit(numbered, "--vectors", "rows.h5", fails=True).assert_error("only row numbers", "--drop")
+    fit(numbered, "--vectors", "rows.h5", "--drop", "id")
+
 
 def test_the_vectoriser_survives_cloning_pickling_and_a_search(tiny, elmo):
     table = notes()

@@ -9,6 +9,7 @@ from pathlib import Path
 from support import COMMAND, ISAS, posix_only
 
 import polyseme
+from polyseme.report.plain import printable
 
 
 def on_a_terminal(*arguments):
@@ -85,3 +86,7 @@ def test_a_terminal_gets_a_progress_bar(tiny):
     shown = on_a_terminal("embed", "in.txt", "--model", tiny, "-o", "out.h5")
     assert "Embedding" in shown
     assert "100%" in shown
+
+
+def test_only_what_would_steer_a_terminal_is_hidden():
+    assert printable("10\xa0000 a\u200cb \x1b[2J \u202e") == "10\xa0000 a\u200cb ?[2J ?"

@@ -234,3 +234,8 @@ def test_only_what_is_needed_is_imported(tiny, tmp_path, arguments, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "polyseme.cli" in imported
     assert not imported & {"torch", "sklearn", "scipy", "pandas", "plotly", *unwanted}
+
+
+def test_an_untrained_model_keeps_its_warm_up(tiny):
+    cold, warm = (polyseme.load(tiny, warm_up=text).untrained() for text in (None, ["a b"]))
+    assert np.abs(cold.embed(["c"])[0] - warm.embed(["c"])[0]).max() > 1e-4

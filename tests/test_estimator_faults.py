@@ -230,3 +230,23 @@ def test_a_refused_first_batch_leaves_no_trace():
     with pytest.raises(UsageError, match="150 rows"):
         model.partial_fit(IRIS, SPECIES[:5])
     assert vars(model) == vars(GaussianNB())
+
+
+def test_priors_by_name_in_another_order_are_refused():
+    X, y = [[0.0], [1.0], [2.0], [4.0]], ["a", "a", "b", "b"]
+    priors = pd.Series({"b": 0.9, "a": 0.1})
+    with pytest.raises(UsageError, match="sort_index"):
+        LDA(priors=priors).fit(X, y)
+    assert_allclose(LDA(priors=priors.sort_index()).fit(X, y).priors_, [0.1, 0.9])
+
+
+def test_new_parameters_act_on_the_rows_already_learnt():
+    X, y = load_iris(return_X_y=True)
+    changed = LDA().fit(X, y).set_params(shrinkage=0.9)
+    assert_allclose(changed.predict_proba(X), LDA(shrinkage=0.9).fit(X, y).predict_proba(X))
+
+
+def test_times_keep_their_zone():
+    times = pd.DataFrame({"at": pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo")})
+    fitted = CategoricalNB().fit(times, [0, 1, 2])
+    assert_array_equal(fitted.predict(times.astype(object)), [0, 1, 2])

@@ -242,3 +242,12 @@ def test_the_embed_command_on_pytorch(embed):
     )
     for ours, theirs in zip(found, expected, strict=True):
         assert ours["vectors"] == pytest.approx(theirs["vectors"], abs=1e-5)
+
+
+def test_a_bilm_that_is_given_stays_as_trainable_as_it_was(tiny):
+    def learns(elmo):
+        return {parameter.requires_grad for parameter in elmo.bilm.parameters()}
+
+    bilm = BiLM.from_pretrained(tiny, trainable=True)
+    assert learns(Elmo(bilm)) == {True}
+    assert learns(Elmo(bilm, trainable=False)) == learns(Elmo(tiny)) == {False}

@@ -150,9 +150,13 @@ def test_outputs_that_are_refused(embed, name, flags, phrase):
 
 def test_an_output_replaces_neither_the_model_nor_an_unrelated_json(embed, command, tiny_copy):
     Path("out.json").write_text('{"mine": 1}')
-    embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("holds something else")
+    embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("no earlier output")
+    Path("out.json").write_text('["mine"]')
+    embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("no earlier output")
+    embed("w.jsonl", '"a"', "--warm-up", "w.jsonl", "-o", "w.jsonl").assert_error("would replace")
+    embed("in.txt", "a", "--warm-up", "w.jsonl", "-o", "w.jsonl").assert_error("would replace")
     flags = ("embed", "in.txt", "--model", tiny_copy, "-o")
-    command(*flags, "model/weights.hdf5").assert_error("would replace the model")
+    command(*flags, "model/weights.hdf5").assert_error("would replace an input")
     assert [command(*flags, "model/out.h5").status for _ in range(2)] == [0, 0]
 
 
@@ -268,3 +272,29 @@ def test_a_closed_pipe_is_no_error_to_report(tiny):
         assert json.loads(process.stdout.readline())["tokens"] == ["a", "b", "c"]
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_no_command_replaces_a_file_of_a_model_that_was_named_by_its_folder(command, tiny):
+    polyseme.convert(tiny, "run")
+    before = Path("run/model.safetensors").read_bytes()
+    Path("in.csv").write_text("text,kind\n" + "a b,x\nc d,y\n" * 10)
+    flags = "--target", "kind", "--features", "elmo", "--model", "run"
+    outcome = command("classify", "fit", "in.csv", *flags, "-o", "run/model.safetensors")
+    outcome.assert_error("would replace an input")
+    assert Path("run/model.safetensors").read_bytes() == before
+
+
+def test_a_folder_of_fasta_files_is_read_back_in_its_order(command, tiny):
+    Path("in").mkdir()
+    Path("in/1.fasta").write_text(">z1\nMKV\n>z2\nMK\n")
+    Path("in/2.fasta").write_text(">a1\nMV\n>a2\nKV\n")
+    assert command("embed", "in", "-m", tiny, "--tokenizer", "chars", "-o", "out.h5").status == 0
+    assert [row.id for row in polyseme.read_vectors("out.h5")] == ["z1", "z2", "a1", "a2"]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_blank_id_is_the_rows_number_and_a_repeated_header_is_no_row(embed, suffix):
+    text = "id,text\nx,a b\n,c d\nid,text\n,e f\n"
+    outcome = embed("in.csv", text, "--pool", "max", "-o", f"out{suffix}")
+    assert "in.csv:4: skipping a repeat of the header" in outcome.stderr
+    assert [row.id for row in polyseme.read_vectors(f"out{suffix}")] == ["x", "1", "2"]

@@ -50,7 +50,7 @@ def test_the_baseline_worked_by_hand(elmo):
 def test_random_weights_are_another_model_of_the_same_shape(mini, files):
     sentence = [["They", "play"]]
     (trained,), (first,), (again,), (other,) = (
-        model.embed(sentence) for model in (mini, *map(mini.untrained, (0, 0, 1)))
+        model.embed(sentence) for model in (mini, *(mini.untrained(seed=n) for n in (0, 0, 1)))
     )
     assert first.shape == trained.shape
     np.testing.assert_array_equal(first, again)

@@ -151,7 +151,7 @@ def test_a_finished_run_is_left_alone_or_given_more_steps(corpus):
     [
         (["in.txt"], ["run already holds a run", "--resume"]),
         (["other.txt", "--resume"], ["not the corpus that the run began with"]),
-        (["in.txt", "--resume", "--tokenizer", "chars"], ["not the corpus"]),
+        (["in.txt", "--resume", "--tokenizer", "chars"], ["--tokenizer words"]),
         (["in.txt", "--resume", "--size", "mini"], ["another size"]),
         (["in.txt", "--resume", "--seed", 1, "--unroll", 5], ["--seed 0", "--unroll 16"]),
         (["in.txt", "--resume", "--from", "run"], ["no --from"]),
@@ -245,3 +245,18 @@ def test_two_processes_start_a_run_with_a_limit_in_minutes(corpus):
     first, *_, last = RunFolder("run").records()
     assert last["perplexity"] < first["perplexity"] / 2
     assert RunFolder("run").snapshot().description["plan"]["recipe"]["batch_size"] == 96
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"from_model": "mini"}, "--from .*trained"),
+        ({"new_softmax": True}, "no --new-softmax"),
+        ({"tokenizer": "chars"}, "--tokenizer words"),
+    ],
+)
+def test_an_adapting_run_is_not_resumed_from_another_start(corpus, trained, change, phrase):
+    settings = {"from_model": trained, "pretokenized": True, "batch_size": 4, "threads": 1}
+    pretrain(corpus, "run", max_steps=1, **settings)
+    with pytest.raises(polyseme.UsageError, match=f"began with {phrase}"):
+        pretrain(corpus, "run", max_steps=2, resume=True, **settings | change)

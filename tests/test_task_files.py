@@ -290,3 +290,9 @@ def test_the_public_sets_have_their_published_counts(task, name, n_examples, n_e
     examples = read(task, shared(f"data/{name}"))
     assert len(examples) == n_examples
     assert sum(len(e.target) for e in examples if task == "ner") == n_entities
+
+
+def test_a_no_break_space_may_have_a_vector():
+    Path("v.txt").write_text("\xa0 1 2\na 3 4\n", encoding="utf-8")
+    found = read_word_vectors("v.txt", [], n_others=2, key=str)
+    assert {word: row.tolist() for word, row in found.items()} == {"\xa0": [1, 2], "a": [3, 4]}

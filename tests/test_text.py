@@ -118,3 +118,10 @@ def test_code_points_are_looked_up_and_words_are_cut_first():
     spellings = Speller(4, alphabet="é好", words=["<UNK>", "好é", "</S>"])(["好éx", "x", "</S>"])
     assert spellings.characters.tolist() == [[4, 1, 0, 5], [4, 7, 5, 6], [4, 3, 5, 6]]
     assert spellings.word_ids.tolist() == [1, 0, 2]
+
+
+def test_a_respelt_token_is_not_found_in_a_later_word():
+    lemmas = Tokenizer(lambda text: text.replace("is", "be").split())
+    spans = [token[1:] for token in lemmas("It is late so bed")]
+    assert spans == [(0, 2), (2, 2), (6, 10), (11, 13), (14, 17)]
+    assert Tokenizer(lambda text: ["b", "a"])("(a) b a") == [("b", 4, 5), ("a", 6, 7)]

@@ -15,5 +15,9 @@ class Progress(NamedTuple):
 OnProgress = Callable[[Progress], None]
 
 
+def estimated_total(done: int, fraction: float | None) -> int | None:
+    return round(done / fraction) if fraction else None
+
+
 def ignore_progress(progress: Progress) -> None:
     """The callback for callers who gave none."""

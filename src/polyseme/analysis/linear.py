@@ -34,7 +34,7 @@ class LogisticProbe:
     def __init__(self) -> None:
         self._batches: list[Floats] = []
         self._tags: list[str] = []
-        model = LogisticRegression(max_iter=40)
+        model = LogisticRegression(solver="lbfgs", max_iter=40)
         # scikit-learn 1.10 renamed the penalty, and inverted it.
         penalty = {"alpha": 10.0} if "alpha" in model.get_params() else {"C": 0.1}
         self._model = model.set_params(**penalty)

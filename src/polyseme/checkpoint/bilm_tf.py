@@ -20,7 +20,7 @@ from polyseme.checkpoint.container import (
 from polyseme.checkpoint.datasets import TOKENIZER_ATTRIBUTE, Datasets
 from polyseme.checkpoint.options import FORGET_BIAS, as_options, read_options
 from polyseme.checkpoint.side_files import read_lines
-from polyseme.errors import ModelError, warn
+from polyseme.errors import ModelError, UsageError, warn
 from polyseme.files import atomic_outputs
 from polyseme.files.hdf5 import Hdf5Output
 
@@ -86,10 +86,18 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
         )
     if checkpoint.vocabulary:
         warn(f"bilm-tf's weights file has no place for a softmax, so {weights} has none.")
-    with atomic_outputs(weights, options, *([vocabulary] if checkpoint.words else [])) as drafts:
-        drafts[1].write_text(json.dumps(as_options(config)) + "\n", encoding="utf-8")
-        if checkpoint.words:
-            drafts[2].write_bytes("".join(f"{word}\n" for word in checkpoint.words).encode())
+    beside = {options: (json.dumps(as_options(config)) + "\n").encode()}
+    if checkpoint.words:
+        beside[vocabulary] = "".join(f"{word}\n" for word in checkpoint.words).encode()
+    for path, content in beside.items():
+        if path.is_file() and not weights.exists() and path.read_bytes() != content:
+            raise UsageError(
+                f"Writing {weights} would replace {path}, which isn't its own. Choose another "
+                f"name, such as {weights.with_name('dump.hdf5')}."
+            )
+    with atomic_outputs(weights, *beside) as drafts:
+        for draft, content in zip(drafts[1:], beside.values(), strict=True):
+            draft.write_bytes(content)
         with Hdf5Output(drafts[0]) as output, output.writing() as file:
             file.attrs[TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
             for name in checkpoint.shapes():

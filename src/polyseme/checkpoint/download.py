@@ -131,11 +131,13 @@ def fetch_from_hub(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     # The patterns are fnmatch's, so [ is special, and * also matches the folders below.
-    is_file = inner.lower().endswith((*_WEIGHTS, *ARCHIVE_SUFFIXES))
+    is_file = inner.lower().endswith((*_WEIGHTS, *ARCHIVE_SUFFIXES, ".th"))
     folder = inner.rpartition("/")[0] if is_file else inner
     prefix = f"{glob.escape(folder)}/" if folder else ""
     models = [glob.escape(inner)] if is_file else [f"{prefix}*{suffix}" for suffix in _WEIGHTS]
     beside = [f"{prefix}*{pattern}" for pattern in ("options*.json", "vocab*.txt*", "module.pb")]
+    if inner.endswith(".th"):
+        beside += [f"{prefix}config.json", f"{prefix}*options_file"]
     unwanted = [TRAINING_FILE, f"*/{TRAINING_FILE}"]
     fetch = partial(snapshot_download, repository, revision=revision, ignore_patterns=unwanted)
     try:

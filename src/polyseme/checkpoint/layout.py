@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import warnings
 from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Literal
@@ -11,7 +12,7 @@ from polyseme.checkpoint.datasets import holds_only_softmax, holds_weights, is_i
 from polyseme.checkpoint.many_langs import WEIGHT_FILES
 from polyseme.checkpoint.tf_checkpoint import newest_index
 from polyseme.errors import ModelError, warn
-from polyseme.files import format_suffix
+from polyseme.files import StrPath, format_suffix
 from polyseme.files.blocks import find_decompressor
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2")
@@ -86,6 +87,21 @@ def find_weights(folder: Path, *, name: object) -> Path:
     )
 
 
+def model_files(model: StrPath | None) -> list[Path | None]:
+    """What a local model is read from. Whatever is wrong with it is left for loading to say."""
+    if model is None or (path := local_path(os.fspath(model))) is None:
+        return []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            weights = find_weights(path, name=model) if path.is_dir() else path
+        if model_kind(weights) not in ("hdf5", "tensorflow"):
+            return [weights]
+        options = find_companion(weights, "options", ".json")
+        return [weights, options, find_softmax(weights), *find_vocabularies(weights)]
+    except (ModelError, OSError):
+        return [path]
+
+
 def _other_models(files: list[Path], name: object) -> list[Path]:
     """A file that stands for each model of several files."""
     if any(path.name in _TF_HUB_FILES for path in files):
@@ -157,8 +173,11 @@ def find_companion(weights: Path, role: str, suffix: str) -> Path | None:
     for name in (companion_name(weights, role, suffix), role + suffix, f"{role}{suffix}.gz"):
         if (path := weights.with_name(name)).is_file():
             return path
+    claimed = {companion_name(path, role, suffix) for path in _neighbours(weights)}
     others = [
-        path for path in weights.parent.glob(f"*{role}*{suffix}") if not path.name.startswith(".")
+        path
+        for path in weights.parent.glob(f"*{role}*{suffix}")
+        if not path.name.startswith(".") and path.name not in claimed
     ]
     return others[0] if len(others) == 1 else None
 
@@ -166,8 +185,13 @@ def find_companion(weights: Path, role: str, suffix: str) -> Path | None:
 def place_companion(weights: Path, role: str, suffix: str) -> Path:
     """Where to write options or a vocabulary: the usual name, unless another model may use it."""
     own = weights.with_name(companion_name(weights, role, suffix))
-    has_neighbour = any(
-        path.suffix.lower() in HDF5_SUFFIXES and path != weights and holds_weights(path)
-        for path in weights.parent.glob("*")
+    usual = weights.with_name(role + suffix)
+    is_taken = any(map(holds_weights, _neighbours(weights))) or (
+        usual.exists() and not weights.exists()
     )
-    return own if has_neighbour or own.exists() else weights.with_name(role + suffix)
+    return own if is_taken or own.exists() else usual
+
+
+def _neighbours(weights: Path) -> list[Path]:
+    beside = weights.parent.glob("*")
+    return [path for path in beside if path.suffix.lower() in HDF5_SUFFIXES and path != weights]

@@ -112,6 +112,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
+    def set_params(self, **params: Any) -> Self:
+        """The rows that were learnt stay, and the model is solved for again when it is needed."""
+        super().set_params(**params)
+        self.__dict__.pop("_model", None)
+        return self
+
     def save(self, path: StrPath) -> None:
         """Write a safetensors file. What is loaded from it can go on learning."""
         self._require_fitted()
@@ -150,6 +156,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     def _model(self) -> M:
         self._require_fitted()
         with as_our_errors(self):
+            self._check_parameters()
             return self._solve()
 
     def _scores(self, X: Any) -> Reals:

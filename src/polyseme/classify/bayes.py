@@ -131,5 +131,5 @@ class SmoothedNB(NaiveBayes[S, L]):
 
     def _log_priors(self) -> Reals:
         if self.class_prior is not None:
-            return log(check_priors("class_prior", self.class_prior, len(self.classes_)))
+            return log(check_priors("class_prior", self.class_prior, self.classes_))
         return log_shares(self.class_count_ * bool(self.fit_prior), self.prior_alpha)

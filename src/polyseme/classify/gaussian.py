@@ -144,5 +144,5 @@ class GaussianNB(NaiveBayes[Moments, Normals]):
         if self.priors is None:
             return log(self.class_count_ / self.class_count_.sum())
         # A class with no rows yet has no distribution, whatever its prior.
-        priors = check_priors("priors", self.priors, len(self.classes_))
+        priors = check_priors("priors", self.priors, self.classes_)
         return log(priors * (self.class_count_ > 0))

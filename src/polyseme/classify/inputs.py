@@ -114,7 +114,12 @@ def read_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> Columns:
         X = validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
         return Columns(X.T, len(X))
     validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return Columns([column.values for _, column in X.items()], len(X))
+    return Columns([_cells(column) for _, column in X.items()], len(X))
+
+
+def _cells(column: "pd.Series[Any]") -> Any:
+    """`values` would drop a time zone."""
+    return column.array if isinstance(column.dtype, pd.DatetimeTZDtype) else column.values
 
 
 def read_labels(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Labels]:
@@ -183,7 +188,10 @@ def refuse_infinity(X: Matrix, *, missing_too: bool = False) -> None:
             raise CellError(columns.min(), fault)
 
 
-def check_priors(name: str, priors: Any, n_classes: int) -> Reals:
+def check_priors(name: str, priors: Any, classes: Array) -> Reals:
+    n_classes, labels = len(classes), list(priors.index) if isinstance(priors, pd.Series) else []
+    if set(labels) == set(classes) and labels != list(classes):
+        raise UsageError(f"{name} goes in the order of the sorted classes, so use sort_index().")
     values = np.asarray(priors, dtype=np.float64)
     if values.shape != (n_classes,):
         raise UsageError(f"{name} needs a number for each of {n_classes} classes; got {priors!r}.")

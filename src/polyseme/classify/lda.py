@@ -169,7 +169,7 @@ class LinearDiscriminantAnalysis(
             )
         priors = shares = moments.totals / moments.totals.sum()
         if self.priors is not None:
-            priors = check_priors("priors", self.priors, n_classes)
+            priors = check_priors("priors", self.priors, self.classes_)
         log_priors = np.where(shares > 0, log(priors), -np.inf)
 
         whitening, shrinkage = whiten(self._statistics, self.shrinkage)

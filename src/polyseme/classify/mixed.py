@@ -178,7 +178,7 @@ class MixedNB(SmoothedNB[Evidence, Mixture]):
         return Mixture(self._statistics, self.alpha, self.var_smoothing)
 
     def _given(self) -> list[str | None]:
-        given, width = self.distributions or {}, self.n_features_in_
+        given, width = {} if self.distributions is None else self.distributions, self.n_features_in_
         if not isinstance(given, Mapping):
             if isinstance(given, str) or len(given) != width:
                 raise UsageError(

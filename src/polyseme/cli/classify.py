@@ -164,7 +164,7 @@ def predict(
     from polyseme.pipelines.classify.fitted import Fitted
 
     if output := None if str(output) == "-" else output:
-        check_outputs([output], inputs=[saved, path, vectors])
+        check_outputs([output], inputs=[saved, path, vectors, *settings.files])
         check_table_output(output)
     with progress_bars(is_wanted=output is not None) as progress:
         data = Data(path, reading, settings, vectors, id_column, progress)
@@ -191,7 +191,7 @@ def evaluate(
     from polyseme.pipelines.classify.apply import Data, evaluate_file
     from polyseme.pipelines.classify.fitted import Fitted
 
-    check_outputs([report], inputs=[saved, path, vectors])
+    check_outputs([report], inputs=[saved, path, vectors, *settings.files])
     fitted = Fitted.load(saved)
     with progress_bars() as progress:
         data = Data(path, reading, settings, vectors, id_column, progress)
@@ -204,9 +204,8 @@ def evaluate(
     if as_json:
         typer.echo(json.dumps(confusion.summary(), indent=2))
         return
-    typer.echo(
-        f"Accuracy {confusion.accuracy:.1%} on {confusion.n_rows:,} rows; {_baseline(confusion)}.\n"
-    )
+    rows = counted(confusion.n_rows, "row")
+    typer.echo(f"Accuracy {confusion.accuracy:.1%} on {rows}; {_baseline(confusion)}.\n")
     typer.echo(aligned(confusion.table()))
 
 

@@ -12,6 +12,7 @@ from polyseme.checkpoint import Floats, Linear, open_checkpoint
 from polyseme.compat.stateful import RowStates, Tokens, as_token_lists, in_batches, run_rows
 from polyseme.embedder.layers import LayerChoice
 from polyseme.engine import Engine
+from polyseme.engine.softmax import best_rows
 from polyseme.errors import ModelError, UsageError, check_choice, check_number
 from polyseme.files import StrPath
 from polyseme.text import BEGIN, END
@@ -163,8 +164,7 @@ class ElmoModel:
         for start in range(0, len(contexts), n_rows):
             for logits in contexts[start : start + n_rows] @ softmax.weight.T + softmax.bias:
                 logits[banned] = -np.inf
-                best = np.argpartition(logits, -top)[-top:]
-                ids = best[np.lexsort((best, -logits[best]))].tolist()
+                ids = best_rows(logits, top).tolist()
                 yield {
                     "candidates": ids,
                     "candidate_words": [self._vocabulary[row] for row in ids],

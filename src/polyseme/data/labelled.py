@@ -69,7 +69,7 @@ def labelled_rows(
                 raise DataError(f"{where}: the label is missing. Fill it in, or remove the row.")
             if disputed and found == disputed:
                 n_disputed += 1
-            elif not table.repeats_header(cells):
+            elif not table.skips_header(row):
                 row_id = None if id_at is None else cells[id_at].strip() or None
                 record = Record(tuple(cells[at] for at in texts), found, where, row_id, layout)
                 yield record, "" if extra_at is None else cells[extra_at]

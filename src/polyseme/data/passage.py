@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+Content = str | list[str]  # a text, or tokens that are to be taken as they are
+
 
 class Passage(NamedTuple):
-    content: str | list[str]  # a text, or tokens that are to be taken as they are
+    content: Content
     line: int  # where it starts in its file, from 1
     id: str | None = None
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+from polyseme.data.passage import Content
 from polyseme.data.source import ReadOptions, Source
 from polyseme.data.table import TableOptions, table_format
 from polyseme.files import StrPath, TextFile
-
-Content = str | list[str]  # a text, or tokens that are to be taken as they are
 
 _OPENING_LINES = 50
 

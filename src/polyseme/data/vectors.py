@@ -47,6 +47,10 @@ class VectorFile:
         """The ids that nothing has looked for."""
         return [name for name, row in self._rows.items() if not self._is_used[row]]
 
+    def has_only_numbers(self) -> bool:
+        """As a file has whose texts had no ids."""
+        return all(name == str(row) for name, row in self._rows.items())
+
     def digest(self) -> str:
         """Of the ids and the vectors, whichever format they came in."""
         digest = hashlib.sha256(self._vectors.data)

@@ -22,7 +22,7 @@ def read_word_vectors(
         if not (line := raw.strip("\n ").replace("\t", " ")):
             continue
         if not dim:
-            cells = line.split()
+            cells = _cells(line)
             if _COUNTS.fullmatch(line):
                 dim = int(cells[1])
                 continue
@@ -33,10 +33,10 @@ def read_word_vectors(
         is_kept = word not in vectors and (n_others > 0 or word in wanted)
         if is_kept or n_spaces < dim:
             values = _numbers(line.split(" ")[1:])
-            if len(line.split()) <= dim or (values is not None and len(values) != dim):
+            if len(_cells(line)) <= dim or (values is not None and len(values) != dim):
                 raise DataError(
                     f"{file.name}:{number}: expected a word and {dim} numbers, found "
-                    f"{len(line.split()) - 1} after {word[:30]!r}. Give GloVe or word2vec text."
+                    f"{len(_cells(line)) - 1} after {word[:30]!r}. Give GloVe or word2vec text."
                 )
             if values is not None:
                 vectors[word] = values
@@ -46,6 +46,11 @@ def read_word_vectors(
     if not vectors:
         raise DataError(f"{file.name} has no word vectors.")
     return vectors
+
+
+def _cells(line: str) -> list[str]:
+    """Only plain spaces divide them: published files have a no-break space as a word."""
+    return list(filter(None, line.split(" ")))
 
 
 def _numbers(cells: list[str]) -> NDArray[np.float32] | None:

@@ -139,7 +139,8 @@ class Embedder:
         """The same model with the random weights that training starts from, as a control."""
         check_number("seed", seed, least=0, whole=True)
         checkpoint = replace(self._outline, tensors=initial_tensors(self._outline, seed))
-        return Embedder(checkpoint, replace(self._origin, seed=seed), tokenizer=self._tokenizer)
+        origin = replace(self._origin, seed=seed)
+        return Embedder(checkpoint, origin, tokenizer=self._tokenizer, warm_up=origin.warm_up)
 
     def tokenize(self, text: str) -> list[Token]:
         """The tokens that `embed` would read, with their offsets in `text`."""

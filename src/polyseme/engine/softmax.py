@@ -71,9 +71,14 @@ class Softmax:
                 yield [(self.vocabulary[row], share) for row, share in _best(logits, top)]
 
 
+def best_rows(logits: NDArray[np.float32], top: int) -> NDArray[np.intp]:
+    """Highest first, and equals in the vocabulary's order."""
+    best = np.argpartition(logits, -top)[-top:]
+    return best[np.lexsort((best, -logits[best]))]
+
+
 def _best(logits: NDArray[np.float32], top: int) -> Iterator[tuple[int, float]]:
     if top:
-        best = np.argpartition(logits, -top)[-top:]
-        best = best[np.lexsort((best, -logits[best]))]
+        best = best_rows(logits, top)
         odds = np.exp(logits - logits[best[0]])
         yield from zip(best.tolist(), (odds[best] / odds.sum()).tolist(), strict=True)

@@ -111,6 +111,7 @@ class _TorchSoftmax(Softmax):
         super().__init__(checkpoint)
         self._head = [torch.tensor(array, device=device) for array in (self._weight, self._bias)]
 
+    @explaining_memory(_MEMORY_FIX)
     def _log_partitions(self, contexts: Floats) -> Floats:
         weight, bias = self._head
         chunks = torch.tensor(contexts).to(weight).split(max(_MOST_LOGITS // len(bias), 1))

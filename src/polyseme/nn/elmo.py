@@ -74,7 +74,8 @@ class Elmo(nn.Module):
     Args:
         model: anything that `polyseme.load` takes, or a `BiLM`.
         dropout: applied to each mix, in training mode.
-        trainable: whether the biLM learns too. The mixes always do.
+        trainable: whether the biLM learns too. By default a `BiLM` stays as it is, and any other
+            model is frozen. The mixes always learn.
     """
 
     def __init__(
@@ -84,7 +85,7 @@ class Elmo(nn.Module):
         n_mixes: int = 1,
         dropout: float = 0.0,
         layer_norm: bool = False,
-        trainable: bool = False,
+        trainable: bool | None = None,
         options: StrPath | None = None,
         tokenizer: TokenizerChoice | None = None,
     ) -> None:
@@ -95,7 +96,7 @@ class Elmo(nn.Module):
             model = BiLM.from_pretrained(model, options=options, tokenizer=tokenizer)
         elif options is not None or tokenizer is not None:
             raise UsageError("A BiLM has its options and tokenizer already, so leave those out.")
-        self.bilm = model.requires_grad_(trainable)
+        self.bilm = model if trainable is None else model.requires_grad_(trainable)
         self.mixes = nn.ModuleList(
             ScalarMix(model.n_layers + 1, layer_norm=layer_norm) for _ in range(n_mixes)
         )

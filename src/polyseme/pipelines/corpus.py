@@ -92,12 +92,10 @@ def write_corpus(
     write = None
     if not is_folder:
         write = choose_writer(output, pooled=bool(request.pool), source=request.path)
-        request.settings.protect_from(output)
+        check_outputs([output], inputs=request.settings.files)
     if write is None or sharding.is_wanted:
         from polyseme.pipelines.sharded import embed_in_shards
 
-        if write:
-            check_outputs([output], inputs=[])
         return embed_in_shards(request, output, write, sharding, progress, tell)
     with closing(Source(request.path, request.reading)) as source:
         elmo = request.settings.load_for(source, progress)

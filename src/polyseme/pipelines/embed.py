@@ -12,7 +12,7 @@ from polyseme.embedder import Embedder
 from polyseme.embedder.layers import Layers
 from polyseme.files import StrPath
 from polyseme.pipelines.settings import ModelSettings
-from polyseme.progress import OnProgress, Progress, ignore_progress
+from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
 from polyseme.text import split_sentences
 
 
@@ -92,7 +92,7 @@ class CorpusRun:
     def _advance(self, n_tokens: int) -> None:
         self.n_tokens += n_tokens
         fraction = self._source.fraction_read()
-        total = round(self._n_tokens_read / fraction) if fraction else None
+        total = estimated_total(self._n_tokens_read, fraction)
         self._progress(Progress("Embedding", self.n_tokens, total, "tokens"))
 
 

@@ -9,7 +9,7 @@ from polyseme.data.source import Source
 from polyseme.embedder import Embedder
 from polyseme.embedder.scoring import Perplexity
 from polyseme.errors import DataError, UsageError
-from polyseme.progress import OnProgress, Progress, ignore_progress
+from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
 from polyseme.text import Tokenizer
 
 _BLANK = re.compile(r"(_{2,})")
@@ -36,7 +36,7 @@ def measure_perplexity(
             yield words
             n_tokens += len(words)
             fraction = source.fraction_read()
-            total = round(n_tokens / fraction) if fraction else None
+            total = estimated_total(n_tokens, fraction)
             progress(Progress("Scoring", n_tokens, total, "tokens"))
         if not n_tokens:
             raise DataError(f"{source.name} is empty: it has no tokens to predict.")

@@ -1,10 +1,8 @@
 """Which model a job uses, and how it runs."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from polyseme.checkpoint.datasets import holds_weights
-from polyseme.checkpoint.layout import file_kind
+from polyseme.checkpoint.layout import model_files
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder, load
 from polyseme.embedder.record import BilmRecord, Running, WarmUp, as_place
@@ -28,14 +26,7 @@ class ModelSettings:
     @property
     def files(self) -> list[StrPath | None]:
         """What no output may replace."""
-        return [self.model, self.options, self.warm_up]
-
-    def protect_from(self, output: Path) -> None:
-        """Refuse an output that would replace the model's weights."""
-        places = (output.resolve(), *output.resolve().parents)
-        is_inside = self.model is not None and Path(self.model).resolve() in places
-        if is_inside and output.is_file() and file_kind(output) == "hdf5" and holds_weights(output):
-            raise UsageError(f"Writing {output} would replace the model. Choose another name.")
+        return [*model_files(self.model), self.options, self.warm_up]
 
     def load(self, progress: OnProgress = ignore_progress) -> Embedder:
         return load(

@@ -27,7 +27,7 @@ from polyseme.pipelines.cluster import Sharding, SharedBilm, Team, check_unchang
 from polyseme.pipelines.cutting import Cut, cut, digest_of
 from polyseme.pipelines.embed import Request, Written, divide
 from polyseme.pipelines.settings import warn_unless_protein_model
-from polyseme.progress import OnProgress, Progress
+from polyseme.progress import OnProgress, Progress, estimated_total
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +165,7 @@ def _survey(path: StrPath, request: Request, team: Team, progress: OnProgress) -
             input_hash = digest_of([input_hash, shard.digest])
             size, n_shards, n_rows = size + shard.size, n_shards + 1, n_rows + len(shard.passages)
             fraction = source.fraction_read()
-            total = round(n_rows / fraction) if fraction else None
+            total = estimated_total(n_rows, fraction)
             progress(Progress("Reading", n_rows, total, "rows"))
     chosen = {"--split-sentences": request.split_language, "FASTA input": is_protein}
     header = Header(n_shards=n_shards, input_hash=input_hash, settings=settings_of(bilm) | chosen)

@@ -13,6 +13,7 @@ from typing import Unpack
 from polyseme.checkpoint.layout import MODEL_FILE
 from polyseme.errors import UsageError, check_number, warn
 from polyseme.files import StrPath
+from polyseme.nn.devices import explaining_memory
 from polyseme.pretrain.corpus import Corpus
 from polyseme.pretrain.job import PretrainingJob
 from polyseme.pretrain.settings import Settings, checked
@@ -90,6 +91,7 @@ def pretrain(
     )
     with (
         using_hardware(device, precision, threads) as hardware,
+        explaining_memory("A lower --batch-size, --unroll or --negatives needs less."),
         joining_team(hardware.device) as team,
         folder.claimed(resume=resume, advice=_ADVICE) if team.leads else nullcontext(),
     ):
@@ -116,7 +118,6 @@ def pretrain(
             started=started,
             save_every=save_every,
             export=partial(job.export, folder.path),
-            memory_fix="A lower --batch-size, --unroll or --negatives needs less.",
             progress=progress,
             on_record=on_record,
         )

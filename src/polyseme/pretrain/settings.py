@@ -3,11 +3,12 @@
 import math
 import os
 from dataclasses import asdict, fields, replace
+from pathlib import Path
 from typing import Any, TypedDict, cast
 
 import numpy as np
 
-from polyseme.checkpoint import Config
+from polyseme.checkpoint import Checkpoint, Config
 from polyseme.data.source import ReadOptions
 from polyseme.errors import UsageError, check_choice, check_number
 from polyseme.files import StrPath
@@ -89,9 +90,12 @@ def first_recipe(settings: Settings, config: Config, n_processes: int) -> Recipe
     return replace(recipe, **_recipe_changes(dict(settings)))
 
 
-def resumed_recipe(settings: Settings, earlier: Settings, recipe: Recipe, config: Config) -> Recipe:
+def resumed_recipe(
+    settings: Settings, earlier: Settings, recipe: Recipe, model: Checkpoint
+) -> Recipe:
     """The run's own recipe. Only its learning rate may change, since that mends a divergence."""
     fixed = asdict(recipe) | {"recipe": recipe.name, "seed": earlier.get("seed", 0)}
+    fixed["tokenizer"] = model.tokenizer
     del fixed["learning_rate"]
     clashes = [
         f"{_flag(key)} {fixed[key]}"
@@ -99,8 +103,12 @@ def resumed_recipe(settings: Settings, earlier: Settings, recipe: Recipe, config
         if key in fixed and fixed[key] != value
     ]
     if "from_model" in settings:
-        clashes += [] if "from_model" in earlier else ["no --from"]
-    elif ("size" in settings or "options" in settings) and chosen_config(settings) != config:
+        # By the last part of the name, so that a run and its source can move.
+        was, now = (Path(own.get("from_model") or "").name for own in (earlier, settings))
+        clashes += [] if was == now else [f"--from {earlier['from_model']}" if was else "no --from"]
+        if settings.get("new_softmax") and not earlier.get("new_softmax"):
+            clashes.append("no --new-softmax")
+    elif ("size" in settings or "options" in settings) and chosen_config(settings) != model.config:
         clashes.append("a model of another size")
     if clashes:
         raise UsageError(

@@ -91,7 +91,7 @@ class Request:
 
     def resume(self, earlier: Setup) -> tuple[Setup, Corpus]:
         recipe = choices.resumed_recipe(
-            self.settings, earlier.settings, earlier.plan.recipe, earlier.model.config
+            self.settings, earlier.settings, earlier.plan.recipe, earlier.model
         )
         settings = earlier.settings | self.settings
         corpus, heldout, _ = self._read(settings, earlier.model, earlier.holds_out)

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from html import escape
 
+# Part of ordinary text: spaces of other widths, and the joiners of Persian, Hindi and emoji.
+_UNSEEN = frozenset(map(chr, (0xA0, *range(0x2000, 0x200E), 0x202F, 0x205F, 0x3000)))
+
 
 class Tabular(ABC):
     """A result that shows itself as a line and a table."""
@@ -38,7 +41,7 @@ def percent(share: float | None) -> str:
 
 def printable(text: str) -> str:
     """Users' text, with nothing in it that would steer a terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+    return "".join(letter if letter.isprintable() or letter in _UNSEEN else "?" for letter in text)
 
 
 def aligned(table: Sequence[Sequence[str]], *, n_left: int = 1) -> str:

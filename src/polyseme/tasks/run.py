@@ -12,6 +12,7 @@ from polyseme.checkpoint.layout import MODEL_FILE
 from polyseme.embedder.record import BilmRecord, Running, WarmUp, as_place
 from polyseme.errors import UsageError, check_choice, check_number
 from polyseme.files import StrPath
+from polyseme.nn.devices import explaining_memory
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.tasks import datasets
 from polyseme.tasks.catalogue import TASKS
@@ -78,6 +79,7 @@ def train(
 
     with ExitStack() as stack:
         hardware = stack.enter_context(using_hardware(device, "auto", threads))
+        stack.enter_context(explaining_memory("A lower --batch-size needs less."))
         advice = "Or add --overwrite."
         stack.enter_context(folder.claimed(resume=resume, overwrite=overwrite, advice=advice))
         if model_file.exists():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 from polyseme.errors import UsageError, check_choice, import_extra, warn
 from polyseme.text.token import Token
@@ -86,14 +87,23 @@ def _locate(tokens: Iterable[str | Token], text: str) -> list[Token]:
         raise UsageError(f"A tokenizer must return a list of tokens; it returned {tokens!r}.")
     located: list[Token] = []
     folded = _fold(text)
-    for token in tokens:
+    for token, following in pairwise([*tokens, ""]):
         cursor = located[-1].end if located else 0
         if isinstance(token, Token):
             located.append(token)
         elif not isinstance(token, str):
             raise UsageError(f"A tokenizer must return strings or Tokens; it returned {token!r}.")
-        elif (start := folded.find(_fold(token), cursor)) >= 0:
+        elif (start := _find(_fold(token), following, folded, cursor)) >= 0:
             located.append(Token(token, start, start + len(token)))
         else:
             located.append(Token(token, cursor, cursor))
     return located
+
+
+def _find(token: str, following: object, text: str, cursor: int) -> int:
+    """Not so far on that the next token, one word from here, would be passed: that word is it."""
+    start = text.find(token, cursor)
+    if isinstance(following, str) and following and text[cursor : max(start, 0)].strip():
+        pattern = rf"\s*\w+\b\s*{re.escape(_fold(following))}(?!\w)"
+        return -1 if re.match(pattern, text[cursor:start]) else start
+    return start

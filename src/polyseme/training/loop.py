@@ -14,8 +14,7 @@ import numpy as np
 import torch
 
 from polyseme.errors import TrainingError, UsageError, warn
-from polyseme.nn.devices import explaining_memory
-from polyseme.progress import OnProgress, Progress, ignore_progress
+from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
 from polyseme.training.budget import Budget, Clock
 from polyseme.training.folder import Record, RunFolder
 from polyseme.training.gradients import apply_gradients, find_gradients
@@ -91,7 +90,6 @@ class Loop:
     evaluate_every: int | None = None
     export: Callable[[], None] = lambda: None
     has_stalled: Callable[[], bool] = lambda: False
-    memory_fix: str = "A lower --batch-size needs less."
     progress: OnProgress = ignore_progress
     on_record: OnRecord | None = None
 
@@ -161,8 +159,7 @@ class Loop:
         self._rate = job.set_rates(step, fraction)
         if step % _STEPS_PER_ALIGNMENT == 0:
             self.team.copy_leaders(self._parameters)
-        with explaining_memory(self.memory_fix):
-            loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
+        loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
         if not math.isfinite(loss + self._norm):
             raise self._diverged("loss" if not math.isfinite(loss) else "gradient", step + 1)
         apply_gradients(job, self._norm, self.hardware)
@@ -208,7 +205,7 @@ class Loop:
             if record:
                 self._log(record | self._figures if evaluates else record)
             note = ", ".join(f"{key} {value:.4g}" for key, value in [*self._figures.items()][:1])
-            total = round(clock.tokens / fraction) if fraction else None
+            total = estimated_total(clock.tokens, fraction)
             self.progress(Progress("Training", clock.tokens, total, "tokens", note))
         if stops:
             raise Interrupted(

@@ -40,10 +40,12 @@ class Team:
             try:
                 dist.all_reduce(placed := tensor.to(self.device))
                 tensor.copy_(placed)
+            except torch.OutOfMemoryError:
+                raise
             except RuntimeError as error:
                 raise TrainingError(
-                    f"Process {self.rank} lost touch with another of this run's processes. That "
-                    "one's message has the cause."
+                    f"Process {self.rank} lost touch with another of this run's processes "
+                    f"({error!s:.200}). If that one failed, its message has the cause."
                 ) from error
         return tensor
 
@@ -90,9 +92,13 @@ def joining_team(device: torch.device) -> Iterator[Team]:
     is_ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
     if is_ours:
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    has_group = dist.is_available() and dist.is_initialized()
     try:
-        has_group = dist.is_available() and dist.is_initialized()
         yield Team(dist.get_rank(), dist.get_world_size(), str(device)) if has_group else Team()
+    except BaseException:
+        # NCCL would wait for the other processes, which wait for this one's next step.
+        is_ours &= device.type != "cuda"
+        raise
     finally:
         if is_ours:
             dist.destroy_process_group()

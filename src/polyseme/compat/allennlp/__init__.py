@@ -1,6 +1,5 @@
 """AllenNLP's ELMo under its own names: the modules of 2.10, and the `ElmoEmbedder` of 0.9."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from polyseme.compat.allennlp.characters import ELMoCharacterMapper, batch_to_ids
@@ -11,6 +10,7 @@ from polyseme.compat.allennlp.model_files import (
     ConfigurationError,
 )
 from polyseme.errors import import_extra
+from polyseme.lazy import on_first_use
 
 if TYPE_CHECKING:
     from polyseme.compat.allennlp.bilm import _ElmoBiLm, _ElmoCharacterEncoder
@@ -43,7 +43,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_extra("torch", extra="torch", purpose=name)
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _HOMES:
+        import_extra("torch", extra="torch", purpose=name)
+    return on_first_use(__name__, _HOMES)(name)

@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from polyseme.checkpoint.layout import model_files
 from polyseme.compat.allennlp.dump import FORMATS, write_dump
 from polyseme.compat.allennlp.embedder import DEFAULT_BATCH_SIZE, ElmoEmbedder
 from polyseme.compat.allennlp.model_files import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
@@ -46,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(args: argparse.Namespace) -> None:
-    inputs = args.input_file, args.options_file, args.weight_file
+    inputs = args.input_file, args.options_file, *model_files(args.weight_file)
     check_outputs([args.output_file], inputs=inputs)
 
     def embed(sentences: Iterable[list[str]]) -> Iterator[NDArray[Any]]:

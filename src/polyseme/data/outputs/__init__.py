@@ -43,10 +43,10 @@ def choose_writer(path: Path, *, pooled: bool, source: StrPath) -> Writer:
     for written in (path, ids) if name == "npy" else (path,):
         if os.path.exists(written) and os.path.exists(source) and written.samefile(source):
             raise UsageError(f"Writing {written} would replace the input. Choose another name.")
-    if name == "npy" and ids.is_file() and not _is_list_of_ids(ids):
+    if name == "npy" and ids.is_file() and not (path.exists() and _is_list_of_ids(ids)):
         raise UsageError(
-            f"The ids of {path} would replace {ids}, which holds something else. "
-            "Choose another name."
+            f"The ids of {path} would replace {ids}, which goes with no earlier output. "
+            "Remove it, or choose another name."
         )
     writer: Writer = import_module(f"{__name__}.{name}").write
     return writer

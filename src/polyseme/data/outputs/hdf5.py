@@ -39,13 +39,13 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
         n_unsynced = 0
         for number, (sentence, vectors) in enumerate(sentences):
             with output.writing():
-                writer.add(name_of(sentence, number), vectors, _attributes(sentence))
+                writer.add(name_of(sentence, number), vectors, _attributes(sentence, number))
             if (n_unsynced := n_unsynced + vectors.nbytes) >= _SYNC_BYTES:
                 os.fsync(on_disk.fileno())
                 n_unsynced = 0
 
 
-def _attributes(sentence: Sentence) -> dict[bytes, NDArray[Any]]:
+def _attributes(sentence: Sentence, number: int) -> dict[bytes, NDArray[Any]]:
     attributes: dict[bytes, NDArray[Any]] = {
         b"tokens": np.array(storable_tokens(sentence), dtype=_STRING),
         b"line": np.array(sentence.line, dtype=np.int64),
@@ -55,6 +55,8 @@ def _attributes(sentence: Sentence) -> dict[bytes, NDArray[Any]]:
         attributes[b"offsets"] = offsets.reshape(-1, 2)
     if sentence.id is not None:
         attributes[b"id"] = np.array(storable(sentence.id), dtype=_STRING)
+    if sentence.named_by_id:  # lines start again in each file of a folder
+        attributes[b"number"] = np.array(number, dtype=np.int64)
     return attributes
 
 

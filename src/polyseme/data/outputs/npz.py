@@ -23,7 +23,7 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
         for number, (sentence, vectors) in enumerate(sentences):
             name = name_of(sentence, number)
             taken.add(name)
-            ids.append(sentence.id or "")
+            ids.append(str(number) if sentence.id is None else sentence.id)
             names_give_ids &= sentence.id in (None, name)
             add_array(archive, name, vectors)
         if not names_give_ids:

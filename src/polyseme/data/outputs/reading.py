@@ -96,7 +96,7 @@ def _hdf5(path: Path) -> Rows:
     with path.open("rb") as stream, h5py.File(stream) as file:
 
         def place(name: str) -> tuple[int, int, str]:
-            return file[name].attrs.get("line", 0), len(name), name
+            return file[name].attrs.get("number", 0), len(name), name
 
         # HDF5 lists names by their spelling. Only where there are ids may they not be numbers.
         ends = ("0", str(len(file) - 1))

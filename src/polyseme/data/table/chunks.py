@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from polyseme.data.table.numbers import guess_marks, readings
 from polyseme.data.table.table import MISSING, Row, Table
 from polyseme.data.table.typed import cell_text
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError
 
 _MOST_ROWS = 20_000
 _MOST_CHARACTERS = 2 << 20
@@ -102,8 +102,7 @@ def _batches(table: Table, most_characters: int) -> Iterator[list[Row]]:
     size = 0
     for row in map(table.whole, table):
         cells = row.cells
-        if table.repeats_header(cells):
-            warn(f"{table.name}:{row.line}: skipping a repeat of the header.")
+        if table.skips_header(row):
             continue
         rows.append(row)
         size += sum(map(len, cells)) + 4 * len(cells)

@@ -86,6 +86,6 @@ def _parse(lines: Iterable[str], name: str, dialect: Dialect, *, strict: bool) -
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(
-            f"{name}:{line}: a quoted cell doesn't end as it should ({error}). "
+            f"{name}:{line}: a quoted cell doesn't end as it should. "
             "If the quotes are just text, use --no-quoting."
         ) from error

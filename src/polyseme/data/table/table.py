@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from polyseme.errors import DataError, first_few
+from polyseme.errors import DataError, first_few, warn
 
 INDEX = re.compile(r"-?[0-9]+")
 MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
@@ -76,9 +76,11 @@ class Table:
             raise self.short_row(row)
         return Row(row.line, row.cells + [""] * (self.width - len(row.cells)))
 
-    def repeats_header(self, cells: list[str]) -> bool:
-        """As a row of joined files does."""
-        return self.width > 1 and cells == self.columns
+    def skips_header(self, row: Row) -> bool:
+        """Whether a row repeats the header, as one of joined files does. It warns if so."""
+        if repeats := self.width > 1 and row.cells == self.columns:
+            warn(f"{self.name}:{row.line}: skipping a repeat of the header.")
+        return repeats
 
     def short_row(self, row: Row) -> DataError:
         return DataError(

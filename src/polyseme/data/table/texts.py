@@ -20,4 +20,6 @@ def read_texts(
         line, cells = row
         if len(cells) <= max(text_at, id_at or 0):
             raise table.short_row(row)
-        yield Passage(cells[text_at], line, None if id_at is None else cells[id_at].strip())
+        if not table.skips_header(row):
+            row_id = None if id_at is None else cells[id_at].strip() or None
+            yield Passage(cells[text_at], line, row_id)

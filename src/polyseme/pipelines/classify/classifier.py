@@ -89,6 +89,8 @@ class TableClassifier:
         table = Table(name=_NAME, columns=names, width=frame.shape[1], rows=iter(()))
         places = schema.locate(table)
         join = None if is_array else fitted.open_vectors(vectors)
+        if join and places.id is None and len(frame) != len(join.file):
+            raise join.unpaired(_NAME, len(frame))
         featurise = fitted.featuriser(places, self._elmo, join)
         used = {*places.columns.values(), places.id}
         for chunk in frame_chunks(frame, _NAME, used, schema.with_commas(places)):

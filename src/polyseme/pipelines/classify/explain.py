@@ -104,9 +104,11 @@ def explain_row(fitted: Fitted, data: Data, number: int, top: int) -> RowExplana
             raise UsageError(
                 f"{opened.table.name} has {before:,} rows, so there is no row {number}."
             )
-        chunk = chunk.select([number - before - 1])
-        if join := opened.featurise.join:
+        if (join := opened.featurise.join) and opened.featurise.places.id is None:
+            if (n_rows := before + len(chunk) + sum(map(len, opened.chunks))) != len(join.file):
+                raise join.unpaired(opened.table.name, n_rows)
             join.skip(number - 1)
+        chunk = chunk.select([number - before - 1])
         row, kept = opened.featurise(chunk)
         if not len(kept):
             raise DataError(f"{chunk.where(0)}: this row's id is not in {data.vectors}.")

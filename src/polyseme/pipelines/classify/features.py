@@ -58,6 +58,12 @@ class Join:
     def skip(self, n_rows: int) -> None:
         self._n_rows += n_rows
 
+    def unpaired(self, name: str, n_rows: int) -> DataError:
+        return DataError(
+            f"{name} has {n_rows:,} rows and {self.file.name} has {len(self.file):,} vectors, so "
+            "they can't be paired in order. Give embed and classify the same --id."
+        )
+
     def report(self, name: str, fate: str, *, by_number: bool) -> None:
         unused = self.file.unused()
         if self._n_unmatched == self._n_rows > 0:
@@ -66,9 +72,12 @@ class Join:
                 f"({first_few(unused, 5)}). Give embed and classify the same --id."
             )
         if by_number and (self._n_unmatched or unused):
+            raise self.unpaired(name, self._n_rows)
+        if self._n_unmatched and self._n_rows == len(self.file) and self.file.has_only_numbers():
             raise DataError(
-                f"{name} has {self._n_rows:,} rows and {self.file.name} has {len(self.file):,} "
-                "vectors, so they can't be paired in order. Give embed and classify the same --id."
+                f"{self.file.name} has only row numbers for ids, and {name} has others "
+                f"({first_few(self._examples, 5)}). Give embed and classify the same --id, or fit "
+                "with --drop for the column of ids, which pairs the rows in order."
             )
         if self._n_unmatched:
             warn(

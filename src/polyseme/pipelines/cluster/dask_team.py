@@ -30,8 +30,12 @@ _SECONDS_FOR_A_RESTART = 60
 _SECONDS_TO_FETCH = 300
 _TASKS_PER_THREAD = 3  # in flight, so that no worker waits for the client or for a slower one
 _BLAS_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-# Otherwise each connection keeps its last thousand messages, with all their shards' texts.
-_NO_MESSAGE_LOG = {"distributed.admin.low-level-log-length": 0}
+_FOR_SHARDS = {
+    # Otherwise each connection keeps its last thousand messages, with all their shards' texts.
+    "distributed.admin.low-level-log-length": 0,
+    # A shard's rows travel with its task by design, and their vectors pass Dask's 10 MB.
+    "distributed.admin.large-graph-warning-threshold": "1TB",
+}
 # Measurements that only a dashboard would show, and that take a few percent of a core.
 _NO_MONITORING = {
     "distributed.worker.profile.enabled": False,
@@ -114,7 +118,7 @@ class DaskTeam(Team):
 @contextmanager
 def remote_team(address: str) -> Iterator[Team]:
     """Each of a worker's threads takes a shard, so a shard gets one thread."""
-    with _without_logs(), dask.config.set(_NO_MESSAGE_LOG), _closing(_connect(address)) as client:
+    with _without_logs(), dask.config.set(_FOR_SHARDS), _closing(_connect(address)) as client:
         team = DaskTeam(client, f"scheduler at {address}", threads=1)
         try:
             yield team
@@ -154,7 +158,7 @@ def local_team(n_workers: int) -> Iterator[Team]:
     environment = dict.fromkeys(_BLAS_THREADS, str(threads))
     config = {
         "distributed.nanny.pre-spawn-environ": environment,
-        **_NO_MESSAGE_LOG,
+        **_FOR_SHARDS,
         **_NO_MONITORING,
     }
     with _without_logs(), _restoring(environment), dask.config.set(config), ExitStack() as stack:
