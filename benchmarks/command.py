@@ -1,4 +1,4 @@
-"""`polyseme embed` from raw text to .h5, beside the library on the same sentences."""
+"""`polyseme embed` from raw text to a file, beside the library on the same sentences."""
 
 import json
 import sys
@@ -12,6 +12,10 @@ from polyseme.text import Tokenizer, split_sentences
 
 RAW = "corpus/sample-raw.txt.gz"
 CASES = [("small", "float32"), ("small", "int8"), ("mini", "float32")]
+OUTPUTS = {
+    "All layers, to `.h5`": ("out.h5",),
+    "`--pool mean`, to `.npy`": ("out.npy", "--pool", "mean"),
+}
 
 
 def read_lines(path: Path, n_tokens: int) -> list[str]:
@@ -33,20 +37,21 @@ def library_rate(size: str, precision: str, threads: int, sentences: Path) -> fl
     return float(harness.run_quietly(command, is_peer=False))
 
 
-def command_seconds(size: str, precision: str, threads: int, source: Path) -> float:
+def command_seconds(size: str, precision: str, threads: int, source: Path, output: tuple) -> float:
     command = [sys.executable, "-m", "polyseme", "embed", source, "--precision", precision]
     command += ["--model", harness.find_model(size), "--threads", threads]
     started = time.perf_counter()
-    harness.run_quietly([*command, "-o", output := source.with_suffix(".h5")], is_peer=False)
+    harness.run_quietly([*command, "-o", source.with_name(output[0]), *output[1:]], is_peer=False)
     seconds = time.perf_counter() - started
-    output.unlink()
+    for path in source.parent.glob("out.*"):
+        path.unlink()
     return seconds
 
 
 def main() -> None:
     parser = harness.argument_parser(__doc__, corpus=RAW)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--tokens", type=int, default=200_000)
+    parser.add_argument("--tokens", type=int, default=400_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     lines = read_lines(harness.find_data(args.corpus.parent, args.corpus.name), args.tokens)
@@ -66,22 +71,21 @@ def main() -> None:
             rounds = [
                 (
                     n_tokens / library_rate(*case, tokens),
-                    command_seconds(*case, text),
-                    command_seconds(*case, one_line),
+                    command_seconds(*case, one_line, ("out.h5",)),
+                    *(command_seconds(*case, text, output) for output in OUTPUTS.values()),
                 )
                 for _ in range(args.rounds)
             ]
             harness.log(f"{size}, {precision}: {rounds}")
-            library, whole, start_up = map(min, zip(*rounds, strict=True))
+            library, start_up, *wholes = map(min, zip(*rounds, strict=True))
             shares = (
-                f"{n_tokens / seconds:,.0f} (**{library / seconds:.0%}**)"
-                for seconds in (whole, whole - start_up)
+                f"{n_tokens / seconds:,.0f} (**{library / seconds:.0%}**)" for seconds in wholes
             )
             label = f"`{size}`, {precision}"
             rows.append([label, f"{n_tokens / library:,.0f}", *shares, f"{start_up:.2f} s"])
 
     print(f"{harness.describe_machine()}; {args.threads} threads; {n_tokens:,} tokens\n")
-    header = ["Tokens a second", "The library", "The command", "Without start-up", "Start-up"]
+    header = ["Tokens a second", "The library", *OUTPUTS, "Start-up"]
     harness.print_table(header, rows)
     print(f"Tokenising alone: {n_tokens / tokenising:,.0f} tokens a second")
 

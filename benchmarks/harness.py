@@ -34,7 +34,9 @@ PEER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
     "TF_USE_LEGACY_KERAS": "1",
 }
-SLOWS_NUMPY = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# The first two slow NumPy. With the last, a checkout would be compiled at every start, which no
+# installed package is.
+SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 # Within the data folder.
 HELDOUT = "corpus/heldout.txt.xz"
 SHARD = "corpus/train-00.txt.xz"
@@ -145,7 +147,7 @@ def allennlp_folder() -> Path:
 
 
 def fast_variables() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items() if key not in SLOWS_NUMPY}
+    return {key: value for key, value in os.environ.items() if key not in SLOWING}
 
 
 def run_quietly(command: Sequence[object], *, is_peer: bool, **settings: str) -> str:

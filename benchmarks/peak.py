@@ -22,7 +22,8 @@ from polyseme.checkpoint import open_checkpoint
 from polyseme.engine import choose_isa, instruction_sets
 from polyseme.engine.native import NativeBiLstm, NativeEncoder
 
-N_TOKENS = {"original": 10_000, "small": 50_000, "mini": 50_000}
+SIZES = ("original", "small", "mini")
+N_TOKENS = 50_000  # as in speed.py
 N_TURNS = 20_000_000  # about 50 ms
 N_TRIES = 5
 AVX512 = {"float32": "avx512_float32", "int8": "avx512_vnni_int8", "bfloat16": "avx512_bfloat16"}
@@ -93,14 +94,14 @@ def main() -> None:
     for precision in instruction_sets()[isa]:
         loop = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_long)((LOOPS[isa][precision], library))
         peaks, found = [], []
-        for size, n_tokens in N_TOKENS.items():
+        for size in SIZES:
             peaks.append(peak(loop, args.threads))
-            sentences = harness.read_sentences(args.corpus, n_tokens)
+            sentences = harness.read_sentences(args.corpus, N_TOKENS)
             found += rates(size, sentences, precision=precision, threads=args.threads)
         best = max(peaks)
         rows.append([precision, f"{best / 1e9:,.0f}", *(f"{rate / best:.0%}" for rate in found)])
     print(f"{harness.describe_machine()}; {args.threads} threads\n")
-    parts = [name for size in N_TOKENS for name in (f"`{size}`: LSTMs", "`embed`")]
+    parts = [name for size in SIZES for name in (f"`{size}`: LSTMs", "`embed`")]
     harness.print_table(["", "Peak, GOP/s", *parts], rows)
 
 

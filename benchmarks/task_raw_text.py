@@ -1,4 +1,4 @@
-"""The span models that `task_models.py` trained, on long texts and with no predicates given."""
+"""The span models of `task_models.py`, on long texts and with no predicates given."""
 
 import gzip
 import json
@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import harness
+import task_models
 from limits import run
 from task_cases import CASES
 
@@ -77,8 +78,13 @@ def predicates(model: tasks.TaskModel, path: Path) -> None:
 def main() -> None:
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--work", type=Path, default=harness.WORK / "tasks")
+    parser.add_argument("--minutes", type=float, help="for each run, in place of the task's own")
     args = parser.parse_args()
-    models = {n: args.work / f"{n}-mini-{CASES[n].minutes:g}" for n in ("qa", "srl", "coref")}
+    models = {}
+    for name in "qa", "srl", "coref":
+        case = CASES[name]._replace(minutes=args.minutes or CASES[name].minutes)
+        models[name] = args.work / f"{name}-mini-{case.minutes:g}"
+        task_models.run(case, "mini", args.data, models[name])
     print(f"{harness.describe_machine()}\n")
     with tempfile.TemporaryDirectory() as folder:
         memory(models, args.corpus, Path(folder))

@@ -1,5 +1,6 @@
 """The `polyseme` command. Commands import the library only when run, so that --help is quick."""
 
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -62,5 +63,6 @@ def _polyseme(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and tokens make many objects, and hardly any cycles
     with reporting():
         app(prog_name="polyseme")

@@ -22,7 +22,7 @@ _MEMORY_FIX = "Free some of it, or use the device cpu."
 
 
 class TorchEngine:
-    """The same PyTorch on every device but for the gates, so that a CPU can test it."""
+    """The same PyTorch on every device, so that a CPU can test it."""
 
     # A GPU's step takes much the same time for one row as for hundreds.
     most_rows = 1024

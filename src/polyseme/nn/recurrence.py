@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from polyseme.checkpoint import DIRECTIONS, Checkpoint, Floats
-from polyseme.nn.gates import apply_gates, clip
 from polyseme.nn.kernels import Kernels
 from polyseme.nn.tensors import to_array, to_parameter
 
@@ -108,10 +107,22 @@ class _Layer(nn.Module):
                 )
             # Under autocast the products are narrow, and the gates and the state are not.
             gates = torch.baddbmm(bias, torch.cat([inputs, hidden], dim=2), self.weight)
-            cells, hidden = apply_gates(gates, cells, self._config.cell_clip)
+            cells, hidden = _apply_gates(gates, cells, self._config.cell_clip)
             if self.projection is not None:
                 hidden = torch.bmm(hidden, self.projection).to(x.dtype)
-            hidden = clip(hidden, self._config.projection_clip)
+            hidden = _clip(hidden, self._config.projection_clip)
             outputs.append(hidden)
         all_cells, all_hidden = zip((cells, hidden), *reversed(ended), strict=True)
         return torch.cat(outputs, dim=1), torch.cat(all_cells, dim=1), torch.cat(all_hidden, dim=1)
+
+
+def _apply_gates(logits: Tensor, cells: Tensor, limit: float | None) -> tuple[Tensor, Tensor]:
+    """The next cells and their output, in the cells' precision however narrow the logits are."""
+    input_gate, candidate, forget_gate, output_gate = logits.to(cells.dtype).chunk(4, dim=-1)
+    cells = torch.addcmul(forget_gate.sigmoid() * cells, input_gate.sigmoid(), candidate.tanh())
+    cells = _clip(cells, limit)
+    return cells, output_gate.sigmoid() * cells.tanh()
+
+
+def _clip(x: Tensor, limit: float | None) -> Tensor:
+    return x if limit is None else x.clamp(-limit, limit)

@@ -42,6 +42,8 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
                 writer.add(name_of(sentence, number), vectors, _attributes(sentence, number))
             if (n_unsynced := n_unsynced + vectors.nbytes) >= _SYNC_BYTES:
                 os.fsync(on_disk.fileno())
+                if hasattr(os, "posix_fadvise"):  # reusing these pages is quicker than finding more
+                    os.posix_fadvise(on_disk.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 n_unsynced = 0
 
 
