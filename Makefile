@@ -37,7 +37,7 @@ bench: .venv/.test
 	$(BIN)/python benchmarks/training.py $(text)
 	$(BIN)/python benchmarks/cluster.py $(text)
 	$(BIN)/python benchmarks/estimators.py $(data)
-	$(BIN)/python benchmarks/command.py $(data)
+	$(BIN)/python benchmarks/command.py $(text)
 	$(BIN)/python benchmarks/layers.py --split test $(data)
 	$(BIN)/python benchmarks/comparison.py $(text) $(resume)
 

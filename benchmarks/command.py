@@ -1,4 +1,4 @@
-"""`polyseme embed` from raw text to a file, beside the library on the same sentences."""
+"""`polyseme embed` from file to file, beside the library on the same sentences."""
 
 import json
 import sys
@@ -8,27 +8,13 @@ from pathlib import Path
 
 import harness
 
-from polyseme.text import Tokenizer, split_sentences
+from polyseme.text import Tokenizer
 
-RAW = "corpus/sample-raw.txt.gz"
 CASES = [("small", "float32"), ("small", "int8"), ("mini", "float32")]
 OUTPUTS = {
     "All layers, to `.h5`": ("out.h5",),
     "`--pool mean`, to `.npy`": ("out.npy", "--pool", "mean"),
 }
-
-
-def read_lines(path: Path, n_tokens: int) -> list[str]:
-    """The first sentences of a file of paragraphs, as they were typed."""
-    lines, tokenize = [], Tokenizer("words")
-    with harness.open_text(path) as file:
-        for paragraph in file:
-            for tokens in split_sentences(paragraph, tokenize(paragraph)):
-                lines.append(paragraph[tokens[0].start : tokens[-1].end])
-                n_tokens -= len(tokens)
-            if n_tokens <= 0:
-                break
-    return lines
 
 
 def library_rate(size: str, precision: str, threads: int, sentences: Path) -> float:
@@ -49,12 +35,12 @@ def command_seconds(size: str, precision: str, threads: int, source: Path, outpu
 
 
 def main() -> None:
-    parser = harness.argument_parser(__doc__, corpus=RAW)
+    parser = harness.argument_parser(__doc__, corpus=harness.SHARD)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--tokens", type=int, default=400_000)
+    parser.add_argument("--tokens", type=int, default=500_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    lines = read_lines(harness.find_data(args.corpus.parent, args.corpus.name), args.tokens)
+    lines = list(map(" ".join, harness.read_sentences(args.corpus, args.tokens)))
     started = time.perf_counter()
     sentences = list(map(Tokenizer("words").words, lines))
     tokenising, n_tokens = time.perf_counter() - started, sum(map(len, sentences))
