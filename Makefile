@@ -4,6 +4,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/kernels/*.*)
+# Idle threads that spin would take the other process's core.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2
 
 .PHONY: demo test test-slow lint bench clean
 
@@ -11,13 +13,12 @@ demo: .venv/.demo
 	$(BIN)/polyseme embed examples/sentences.txt --split-sentences -o build/demo.h5
 	@$(BIN)/python examples/demo.py
 
-# Idle threads that spin would take the other process's core.
 test: .venv/.test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE \
-		$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST) --dist worksteal
 
+# The tests of a file share builds and environments, so each file stays in one process.
 test-slow: .venv/.test
-	$(BIN)/pytest -m slow
+	$(PYTEST) --dist loadfile -m slow
 
 lint: .venv/.test .venv/.lint
 	$(BIN)/ruff check .

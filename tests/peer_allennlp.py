@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 WORDS = ["@@PADDING@@", "The", "play", "opens", ".", "Children", "naïve", "", "x" * 60, "<S>"]
 # The batches shrink and grow, and their rows are not sorted by length.
@@ -76,14 +77,25 @@ def main(folder):
     from allennlp.modules.token_embedders import ElmoTokenEmbedder
 
     library.ElmoTokenEmbedder = ElmoTokenEmbedder
+
+    def exactly(model, case):
+        """In float32, AllenNLP's own rounding moves a gradient by more than the tolerance."""
+        found = tree_map_only(torch.Tensor, rounded, observe(library, model.double(), case))
+        model.zero_grad()
+        model.float()
+        return found
+
+    def rounded(tensor):
+        return tensor.detach().float() if tensor.is_floating_point() else tensor
+
     results = {}
     for case, ours in torch.load("ours.pt").items():
         model = build(library, folder, case)
-        as_published = observe(library, model, case)
+        as_published = exactly(model, case)
         model.load_state_dict(ours)
-        with_ours = observe(library, model, case)
+        with_ours = exactly(model, case)
         theirs = disturb(model, seed=2)
-        results[case] = as_published, with_ours, theirs, observe(library, model, case)
+        results[case] = as_published, with_ours, theirs, exactly(model, case)
     torch.save(results, "theirs.pt")
 
 
