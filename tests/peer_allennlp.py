@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 WORDS = ["@@PADDING@@", "The", "play", "opens", ".", "Children", "naïve", "", "x" * 60, "<S>"]
 # The batches shrink and grow, and their rows are not sorted by length.
@@ -36,6 +35,10 @@ def build(library, folder, case):
         elmo._projection.reset_parameters()
     else:
         elmo = library.Elmo(*files, 2, dropout=0, **CASES[case])
+    if CASES[case].get("do_layer_norm"):
+        # Normalised layers of equal weight pull alike, and their gradients cancel to rounding.
+        for mix in elmo.scalar_mix_0, elmo.scalar_mix_1:
+            mix.scalar_parameters[0].data += 1
     return torch.nn.ModuleDict({"inner": elmo})
 
 
@@ -77,25 +80,14 @@ def main(folder):
     from allennlp.modules.token_embedders import ElmoTokenEmbedder
 
     library.ElmoTokenEmbedder = ElmoTokenEmbedder
-
-    def exactly(model, case):
-        """In float32, AllenNLP's own rounding moves a gradient by more than the tolerance."""
-        found = tree_map_only(torch.Tensor, rounded, observe(library, model.double(), case))
-        model.zero_grad()
-        model.float()
-        return found
-
-    def rounded(tensor):
-        return tensor.detach().float() if tensor.is_floating_point() else tensor
-
     results = {}
     for case, ours in torch.load("ours.pt").items():
         model = build(library, folder, case)
-        as_published = exactly(model, case)
+        as_published = observe(library, model, case)
         model.load_state_dict(ours)
-        with_ours = exactly(model, case)
+        with_ours = observe(library, model, case)
         theirs = disturb(model, seed=2)
-        results[case] = as_published, with_ours, theirs, exactly(model, case)
+        results[case] = as_published, with_ours, theirs, observe(library, model, case)
     torch.save(results, "theirs.pt")
 
 

@@ -143,7 +143,9 @@ def _connect(address: str) -> Client:
     except Exception as error:  # of many kinds, by what is at the address
         connected.add_done_callback(lambda late: late.exception() or late.result().close())
         reason = str(error.__cause__ or error) or "no answer"
-        reason = "connection refused" if "ConnectionRefused" in reason else reason
+        # Dask tells only of its last try, which its deadline may cut short of the refusal.
+        if "ConnectionRefused" in reason or isinstance(error.__cause__, TimeoutError):
+            reason = "connection refused or timed out"
         raise ClusterError(
             f"Can't reach a Dask scheduler at {address} ({reason:.200}). Check the address, "
             "which is like tcp://HOST:8786, or use --workers N to start workers here."
