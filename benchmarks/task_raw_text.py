@@ -5,6 +5,8 @@ import json
 import random
 import tempfile
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import harness
@@ -32,7 +34,7 @@ def memory(models: dict[str, Path], corpus: Path, folder: Path) -> None:
             text = " ".join(map(" ".join, harness.read_sentences(corpus, n_words)))
             fields = {"context": text, "question": "Who won?"} if task == "qa" else {"text": text}
             (path := folder / "input.jsonl").write_text(json.dumps(fields))
-            seconds, megabytes = run("task", "predict", models[task], path)
+            seconds, _, megabytes = run("task", "predict", models[task], path)
             rows[-1].append(f"{seconds:.1f} s, {megabytes:,.0f} MB")
     harness.print_table(["One text of", *(f"{n:,} tokens" for n in N_WORDS)], rows)
 
@@ -84,7 +86,9 @@ def main() -> None:
     for name in "qa", "srl", "coref":
         case = CASES[name]._replace(minutes=args.minutes or CASES[name].minutes)
         models[name] = args.work / f"{name}-mini-{case.minutes:g}"
-        task_models.run(case, "mini", args.data, models[name])
+        # Apart, since this process's peak memory is a floor under those that it measures.
+        with ProcessPoolExecutor(1, get_context("spawn")) as apart:
+            apart.submit(task_models.run, case, "mini", args.data, models[name]).result()
     print(f"{harness.describe_machine()}\n")
     with tempfile.TemporaryDirectory() as folder:
         memory(models, args.corpus, Path(folder))
