@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from polyseme.data.tagged import TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import TaggedFile, TagOptions
 
 EWT_WORDS = {"train": 30_000, "dev": 10_000, "test": None}
 N_HELD_OUT = 1000  # of TREC's training questions, as it has no development set

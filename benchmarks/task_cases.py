@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyseme import tasks
-from polyseme.data.records import RecordOptions
+from polyseme.data.annotations.records import RecordOptions
 from polyseme.metrics import clusters
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.coref import clusters_in_tokens

@@ -15,8 +15,8 @@ from limits import run
 from task_cases import CASES
 
 from polyseme import tasks
-from polyseme.data.frames import read_frames
-from polyseme.data.records import RecordOptions
+from polyseme.data.annotations.frames import read_frames
+from polyseme.data.annotations.records import RecordOptions
 from polyseme.metrics.spans import Span, span_scores
 from polyseme.report.plain import percent
 

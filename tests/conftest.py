@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 from reference import make_weights
 from support import Outcome, grammar_text
-from task_data import LEARNING, write_task
+from support.task_data import LEARNING, write_task
 
 import polyseme
 from polyseme import cli

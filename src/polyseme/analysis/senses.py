@@ -10,7 +10,13 @@ import numpy as np
 
 from polyseme.analysis.pictures import Labelled, in_context, project_layers
 from polyseme.checkpoint import Floats
-from polyseme.data.senses import Instance, Lemma, SenseSentence, read_first_senses, read_senses
+from polyseme.data.annotations.senses import (
+    Instance,
+    Lemma,
+    SenseSentence,
+    read_first_senses,
+    read_senses,
+)
 from polyseme.embedder.embedder import Embedder, as_embedder
 from polyseme.errors import DataError, warn
 from polyseme.files import StrPath

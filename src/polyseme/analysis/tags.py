@@ -14,7 +14,7 @@ import numpy as np
 from polyseme.analysis.linear import METHODS, Probe
 from polyseme.analysis.pictures import Labelled, in_context, project_layers
 from polyseme.checkpoint import Floats
-from polyseme.data.tagged import Tagged, TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import Tagged, TaggedFile, TagOptions
 from polyseme.embedder.embedder import Embedder, as_embedder
 from polyseme.errors import DataError, UsageError, check_choice, check_number, warn
 from polyseme.files import StrPath

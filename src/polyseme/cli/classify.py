@@ -26,7 +26,7 @@ from polyseme.report.plain import aligned, counted, printable
 
 if TYPE_CHECKING:
     from polyseme.metrics.classification import Confusion
-    from polyseme.pipelines.classify.plan import Plan
+    from polyseme.pipelines.tabular.plan import Plan
 
 _DATA_HELP = "CSV, TSV, xlsx, Parquet or JSON Lines; - for stdin."
 DataPath = Annotated[str, argument("DATA", _DATA_HELP)]
@@ -86,9 +86,9 @@ def fit(
 ) -> None:
     """Fit a classifier, and say how well it does in cross-validation."""
     from polyseme.files import check_outputs
-    from polyseme.pipelines.classify.fit import fit_classifier
-    from polyseme.pipelines.classify.plan import Wishes
-    from polyseme.pipelines.classify.survey import Roles
+    from polyseme.pipelines.tabular.fit import fit_classifier
+    from polyseme.pipelines.tabular.plan import Wishes
+    from polyseme.pipelines.tabular.survey import Roles
 
     unfinished = f"{output}.partial" if sharding.is_wanted else None
     check_outputs([output, report, unfinished], inputs=[path, vectors, *settings.files])
@@ -128,7 +128,7 @@ def fit(
         )
     say(f"Learnt from {n_rows:,} rows, and wrote {output}.")
     if report:
-        from polyseme.pipelines.classify.report import write_report
+        from polyseme.pipelines.tabular.report import write_report
 
         how = "Cross-validated accuracy"
         write_report(report, fitted, confusion, sample, name=Path(path).name, how=how)
@@ -160,8 +160,8 @@ def predict(
     """Write each row with its prediction."""
     from polyseme.data.table.output import check_table_output
     from polyseme.files import check_outputs
-    from polyseme.pipelines.classify.apply import Data, predict_file
-    from polyseme.pipelines.classify.fitted import Fitted
+    from polyseme.pipelines.tabular.apply import Data, predict_file
+    from polyseme.pipelines.tabular.fitted import Fitted
 
     if output := None if str(output) == "-" else output:
         check_outputs([output], inputs=[saved, path, vectors, *settings.files])
@@ -188,8 +188,8 @@ def evaluate(
 ) -> None:
     """Score a classifier on rows that have labels."""
     from polyseme.files import check_outputs
-    from polyseme.pipelines.classify.apply import Data, evaluate_file
-    from polyseme.pipelines.classify.fitted import Fitted
+    from polyseme.pipelines.tabular.apply import Data, evaluate_file
+    from polyseme.pipelines.tabular.fitted import Fitted
 
     check_outputs([report], inputs=[saved, path, vectors, *settings.files])
     fitted = Fitted.load(saved)
@@ -197,7 +197,7 @@ def evaluate(
         data = Data(path, reading, settings, vectors, id_column, progress)
         confusion, sample = evaluate_file(fitted, data, target=target, label_map=label_map or ())
     if report:
-        from polyseme.pipelines.classify.report import write_report
+        from polyseme.pipelines.tabular.report import write_report
 
         write_report(report, fitted, confusion, sample, name=Path(path).name, how="Accuracy")
         say(f"Wrote the report to {report}.")
@@ -224,9 +224,9 @@ def explain(
     settings: groups.Model,
 ) -> None:
     """List each class's telling features or, given DATA, the reasons for one row's label."""
-    from polyseme.pipelines.classify.apply import Data
-    from polyseme.pipelines.classify.explain import explain_row, telling_features
-    from polyseme.pipelines.classify.fitted import Fitted
+    from polyseme.pipelines.tabular.apply import Data
+    from polyseme.pipelines.tabular.explain import explain_row, telling_features
+    from polyseme.pipelines.tabular.fitted import Fitted
 
     check_number("--top", top, whole=True)
     fitted = Fitted.load(saved)

@@ -9,9 +9,9 @@ from polyseme.cli.options import INPUT, hardware_option, input_option, model_opt
 from polyseme.errors import UsageError
 
 if TYPE_CHECKING:
+    from polyseme.cluster import Sharding
     from polyseme.data.source import ReadOptions
     from polyseme.data.table import TableOptions
-    from polyseme.pipelines.cluster import Sharding
     from polyseme.pipelines.settings import ModelSettings
 
 _Sheet = Annotated[str | None, input_option("NAME", "A workbook's sheet. By default the first.")]
@@ -158,7 +158,7 @@ def _sharding(
         ),
     ] = False,
 ) -> "Sharding":
-    from polyseme.pipelines.cluster import Sharding
+    from polyseme.cluster import Sharding
 
     return Sharding(workers=workers, scheduler=scheduler, resume=resume)
 

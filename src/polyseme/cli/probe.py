@@ -83,7 +83,7 @@ def senses(
 ) -> None:
     """Give each word the nearest sense in each layer, and score that."""
     from polyseme.analysis.senses import probe_senses
-    from polyseme.data.senses import find_keys
+    from polyseme.data.annotations.senses import find_keys
     from polyseme.files import check_outputs
 
     keys = map(find_keys, (train, test))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from polyseme.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from polyseme.pipelines.classify.classifier import load_classifier
     from polyseme.pipelines.corpus import embed_corpus
+    from polyseme.pipelines.tabular.classifier import load_classifier
     from polyseme.pipelines.vectorizer import ElmoVectorizer
 
 __all__ = ["ElmoVectorizer", "embed_corpus", "load_classifier"]
@@ -14,7 +14,7 @@ __all__ = ["ElmoVectorizer", "embed_corpus", "load_classifier"]
 _HOMES = {
     "ElmoVectorizer": "vectorizer",
     "embed_corpus": "corpus",
-    "load_classifier": "classify.classifier",
+    "load_classifier": "tabular.classifier",
 }
 __getattr__ = on_first_use(__name__, _HOMES)  # embedding doesn't need scikit-learn
 

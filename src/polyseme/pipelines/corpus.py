@@ -7,13 +7,13 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from polyseme.cluster import Sharding
 from polyseme.data.outputs import choose_writer
 from polyseme.data.outputs.background import write_behind
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder.layers import Layers
 from polyseme.errors import check_choice
 from polyseme.files import StrPath, check_outputs
-from polyseme.pipelines.cluster import Sharding
 from polyseme.pipelines.embed import CorpusRun, Request, Written, default_layers
 from polyseme.pipelines.settings import ModelSettings
 from polyseme.progress import OnProgress, ignore_progress

@@ -14,6 +14,7 @@ from itertools import islice, tee
 from pathlib import Path
 from typing import NamedTuple
 
+from polyseme.cluster import Sharding, SharedBilm, Team, check_unchanged, settings_of
 from polyseme.data.outputs import Embedded, Writer
 from polyseme.data.outputs.folder import ShardFolder, appears, shard_name
 from polyseme.data.outputs.manifest import Header, read_header, write_manifest
@@ -23,7 +24,6 @@ from polyseme.data.source import ReadOptions, Source
 from polyseme.errors import ClusterError, DataError, without_warnings
 from polyseme.files import StrPath
 from polyseme.files.pipes import rereadable
-from polyseme.pipelines.cluster import Sharding, SharedBilm, Team, check_unchanged, settings_of
 from polyseme.pipelines.cutting import Cut, cut, digest_of
 from polyseme.pipelines.embed import Request, Written, divide
 from polyseme.pipelines.settings import warn_unless_protein_model

@@ -6,8 +6,8 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, ClassVar
 
-from polyseme.data.coreference import as_columns, new_document, read_documents
-from polyseme.data.records import Record, RecordOptions
+from polyseme.data.annotations.coreference import as_columns, new_document, read_documents
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.metrics.clusters import METRICS, Clusters, cluster_scores

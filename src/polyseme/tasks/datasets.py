@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import TypedDict
 
-from polyseme.data.records import RecordOptions
+from polyseme.data.annotations.records import RecordOptions
 from polyseme.errors import DataError, UsageError, first_few
 from polyseme.files import StrPath
 from polyseme.files.pipes import rereadable

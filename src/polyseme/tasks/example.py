@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import regex
 
-from polyseme.data.entities import token_offsets
+from polyseme.data.annotations.entities import token_offsets
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
 from polyseme.data.passage import Content
-from polyseme.data.records import UNKNOWN_LAYOUT, Layout, Record
 from polyseme.errors import warn
 from polyseme.text import TOKENIZERS, Token
 from polyseme.text.words import PLAIN_SIGNS, UNSPACED

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from polyseme.data.frames import PREDICATE, Frame
+from polyseme.data.annotations.frames import PREDICATE, Frame
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.example import Example
 from polyseme.tasks.inputs import Encoded

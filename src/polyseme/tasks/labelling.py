@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from polyseme.data.labelled import read_labelled
-from polyseme.data.records import Record, RecordOptions
+from polyseme.data.annotations.labelled import read_labelled
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion

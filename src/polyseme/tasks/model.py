@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from polyseme.data.records import Layout
+from polyseme.data.annotations.records import Layout
 from polyseme.embedder.record import BilmRecord
 from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from polyseme.data.entities import read_entities
-from polyseme.data.records import Record, RecordOptions
+from polyseme.data.annotations.entities import read_entities
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError, warn
 from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from polyseme.data.questions import TEXT_FIELDS, read_questions
-from polyseme.data.records import Record, RecordOptions
+from polyseme.data.annotations.questions import TEXT_FIELDS, read_questions
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError, warn
 from polyseme.files import StrPath
 from polyseme.metrics.answers import answer_scores

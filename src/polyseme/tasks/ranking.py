@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from polyseme.data.coreference import Mention
+from polyseme.data.annotations.coreference import Mention
 from polyseme.tasks.example import Example
 from polyseme.tasks.inputs import Encoded
 from polyseme.tasks.layers import (

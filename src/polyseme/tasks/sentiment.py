@@ -6,9 +6,10 @@ from typing import ClassVar
 
 from torch import Tensor, nn
 
-from polyseme.data import jsonl, trees
-from polyseme.data.labelled import USUAL_TEXTS
-from polyseme.data.records import Record, RecordOptions, opening_lines, read_unlabelled
+from polyseme.data import jsonl
+from polyseme.data.annotations import trees
+from polyseme.data.annotations.labelled import USUAL_TEXTS
+from polyseme.data.annotations.records import Record, RecordOptions, opening_lines, read_unlabelled
 from polyseme.data.table import is_prose, table_format
 from polyseme.files import StrPath, TextFile
 from polyseme.metrics.spans import Span

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from polyseme.data.records import RecordOptions
+from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.word_vectors import read_word_vectors
 from polyseme.embedder.record import BilmRecord
 from polyseme.errors import DataError, UsageError, warn

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from polyseme.data.frames import OWN_LABELS, PREDICATE, Frame, read_frames
-from polyseme.data.records import Record, RecordOptions
+from polyseme.data.annotations.frames import OWN_LABELS, PREDICATE, Frame, read_frames
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of

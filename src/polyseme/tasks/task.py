@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
 
-from polyseme.data.records import Record, RecordOptions
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
 from polyseme.report.plain import percent

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
-from polyseme.data.records import Record
+from polyseme.data.annotations.records import Record
 from polyseme.embedder.record import Running
 from polyseme.errors import ModelError, UsageError, check_choice, warn
 from polyseme.files import StrPath

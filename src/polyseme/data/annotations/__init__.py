@@ -1,0 +1,1 @@
+"""Readers of labelled text: entities, tags, roles, mentions, questions and senses."""

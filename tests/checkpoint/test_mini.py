@@ -1,0 +1,155 @@
+"""The bundled model: that it is there, and that it has learnt what the docs say."""
+
+import hashlib
+import json
+import lzma
+import runpy
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import BACK_ENDS, LEAST_COSINE, mean_cosines, posix_only, shared
+from support.senses import SENSES
+
+import polyseme
+from polyseme.checkpoint.catalogue import BUNDLED, MINI
+from polyseme.nn import Elmo
+
+TEXTS = [text for senses in SENSES.values() for texts in senses for text in texts]
+
+
+@pytest.fixture(scope="module")
+def mini():
+    return polyseme.load()
+
+
+def unit(vectors):
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def test_the_released_weights_never_change():
+    content = BUNDLED.read_bytes()
+    assert f"sha256:{hashlib.sha256(content).hexdigest()}" == MINI.weights_checksum
+    assert len(content) <= 25e6
+
+
+def test_it_is_the_default_everywhere(command, mini):
+    expected = polyseme.load("mini").encode(TEXTS[:1])[0]
+    np.testing.assert_array_equal(mini.encode(TEXTS[:1])[0], expected)
+    module = Elmo()
+    mixed = module(module.prepare(TEXTS[:1])).mixes[0][0].mean(dim=0)
+    assert mixed.tolist() == pytest.approx(expected, abs=1e-5)
+
+    Path("in.txt").write_text(TEXTS[0])
+    assert command("embed", "in.txt", "--pool", "mean").records[0]["vectors"] == pytest.approx(
+        expected
+    )
+    assert json.loads(command("perplexity", "in.txt", "--json").stdout)["perplexity"] < 100
+    assert "capital" in command("suggest", "Paris is the ___ of France .").stdout
+    assert json.loads(command("info", "--json").stdout)["model"] == "mini"
+
+
+def test_a_folder_called_mini_does_not_replace_the_default(tiny_copy):
+    tiny_copy.rename("mini")
+    assert (polyseme.load().dim, polyseme.load("mini").dim) == (384, 32)
+
+
+@posix_only
+def test_it_loads_with_no_network_and_writes_nothing(monkeypatch, tmp_path):
+    (home := tmp_path / "home").mkdir(mode=0o555)
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("POLYSEME_CACHE", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    script = """
+import sys
+network = ("socket.connect", "socket.getaddrinfo")
+sys.addaudithook(lambda event, _: event in network and sys.exit(event))
+import polyseme
+print(polyseme.load().embed(["It works."])[0].shape)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("(3, 3, 384)\n", "")
+    assert not list(home.iterdir())  # for root, whom the mode doesn't stop
+
+
+@pytest.mark.parametrize("word", SENSES)
+def test_uses_in_one_sense_are_closer_than_uses_in_two(mini, word):
+    sentences = [
+        [token.text for token in mini.tokenize(t)] for texts in SENSES[word] for t in texts
+    ]
+    embedded = zip(sentences, mini.embed(sentences), strict=True)
+    uses = unit(np.stack([layers[:, words.index(word)] for words, layers in embedded], axis=1))
+    spelling, *contextual = uses @ uses.swapaxes(1, 2)
+    np.testing.assert_allclose(spelling, 1, atol=1e-5)
+    sense = np.repeat([0, 1], 3)
+    is_same = sense[:, None] == sense
+    for cosines in contextual:
+        assert cosines[is_same & ~np.eye(6, dtype=bool)].mean() > cosines[~is_same].mean()
+
+
+KINDS = {
+    "adverb": "slowly quickly carefully gently rarely",
+    "past": "walked painted opened carried destroyed",
+    "gerund": "walking painting opening carrying destroying",
+    "year": "1848 1914 1969 1987 2005",
+    "decimal": "3.5 12.7 0.25 48.1 6.02",
+    "town": "Nashville Pittsburgh Springfield Birmingham Charleston",
+    "profession": "biologist chemist economist physicist journalist",
+    "institution": "government parliament administration ministry committee",
+    "praise": "beautiful wonderful lovely elegant delightful",
+}
+
+
+@pytest.mark.parametrize(
+    ("word", "kind"),
+    [
+        ("glorpishly", "adverb"),
+        ("snarfled", "past"),
+        ("snarfling", "gerund"),
+        ("1073", "year"),
+        ("73.91", "decimal"),
+        ("Zorbleville", "town"),
+        ("xenobotanist", "profession"),
+        ("goverment", "institution"),
+        ("beautifull", "praise"),
+        ("quikly", "adverb"),
+    ],
+)
+def test_a_misspelt_or_unseen_word_lands_near_its_kind(mini, word, kind):
+    (vector,), *kinds = map(unit, mini.embed([[word], *map(str.split, KINDS.values())], layers=0))
+    assert list(KINDS)[np.argmax([(members @ vector).mean() for members in kinds])] == kind
+
+
+def test_the_layers_scales_are_within_a_factor_of_three(mini):
+    scales = np.sqrt(np.square(np.concatenate(mini.embed(TEXTS), axis=1)).mean(axis=(1, 2)))
+    assert scales.max() < 3 * scales.min()
+
+
+@pytest.mark.parametrize(("isa", "precision"), [pair for pair in BACK_ENDS if pair[1] != "float32"])
+def test_lower_precisions_stay_close(mini, monkeypatch, isa, precision):
+    monkeypatch.setenv("POLYSEME_ISA", isa)
+    found = polyseme.load(precision=precision).embed(TEXTS)
+    assert mean_cosines(found, mini.embed(TEXTS)).min() >= LEAST_COSINE[precision]
+
+
+def test_it_needs_no_warm_up(mini):
+    cold, warm = (
+        elmo.perplexity(TEXTS).perplexity for elmo in (mini, polyseme.load(warm_up="auto"))
+    )
+    assert cold < warm
+
+
+def test_its_heldout_perplexity_beats_the_first_trials(mini):
+    with lzma.open(shared("data/corpus/heldout.txt.xz"), "rt", encoding="utf-8") as file:
+        assert mini.perplexity(map(str.split, islice(file, 300))).perplexity < 98.5
+
+
+def test_the_demo_finds_the_two_senses(capsys):
+    runpy.run_path(Path(__file__).parents[2] / "examples" / "demo.py", run_name="__main__")
+    _, first, second, table = capsys.readouterr().out.split("\n\n")
+    assert all(word in first for word in ("river", "stream", "Danube"))
+    assert all(word in second for word in ("rates", "loan", "lenders"))
+    assert table.splitlines()[1].split()[2:4] == ["1.00", "1.00"]
