@@ -30,7 +30,8 @@ class Speller:
     The character table has a row for each of the 256 bytes of UTF-8, or else for each code point
     of `alphabet`. Then come: begin and end of sentence, begin and end of word, padding and, with an
     alphabet, unknown. `max_characters` is 0 for a model that reads no characters.
-    `markers` and `longest_word` are those of the model's config.
+    `markers` and `longest_word` are those of the model's config. With `lowercases_words`, the
+    word table is looked up in lower case, and only the characters show a word's capitals.
     """
 
     def __init__(
@@ -41,11 +42,12 @@ class Speller:
         words: Sequence[str] = (),
         markers: tuple[str, ...] = MARKERS,
         longest_word: int | None = None,
+        lowercases_words: bool = False,
     ) -> None:
         begin, end, self._unknown_word = markers
         self._own_forms = {BEGIN: begin, END: end} | {new: old for old, new in _QUOTED.items()}
         self._longest_word = longest_word or (max_characters - 2 if alphabet else None)
-        self._max_characters = max_characters
+        self._max_characters, self._lowercases_words = max_characters, lowercases_words
         self._letter_ids = {letter: row for row, letter in enumerate(alphabet)}
         self._word_ids = {word: row for row, word in enumerate(words)}
         first = len(alphabet) or 256
@@ -80,6 +82,8 @@ class Speller:
     def _look_up(self, words: Sequence[str]) -> NDArray[np.int32]:
         if not self._word_ids:
             return np.zeros(0, dtype=np.int32)
+        if self._lowercases_words:
+            words = [word if word in self._markers else word.lower() for word in words]
         if room := self._longest_word:
             words = [word if word in self._markers else word[:room] for word in words]
         unknown = self._word_ids[self._unknown_word]
