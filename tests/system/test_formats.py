@@ -20,6 +20,8 @@ from support.task_data import entities, main_field, write_task
 
 import polyseme
 from polyseme import classify, tasks
+from polyseme.checkpoint import open_checkpoint
+from polyseme.checkpoint.stored import write_checkpoint
 from polyseme.classify.stored import _CLASSES
 from polyseme.pipelines import load_classifier
 from polyseme.pretrain import pretrain
@@ -57,6 +59,18 @@ def nearly(value):
 def test_a_bilm():
     found = polyseme.load(REFERENCE / "bilm-v1.safetensors").embed(SENTENCES)
     assert_close(found, read_golden(REFERENCE / "golden" / "noproj.npz"), 5e-5)
+
+
+def test_a_bilm_with_a_sentence_map():
+    with open_checkpoint(REFERENCE / "bilm-v2.safetensors") as found:
+        assert found.has_sentence_map
+        assert found.linear("sentence").weight.shape == (3 * found.config.dim, found.config.dim)
+        write_checkpoint(found, Path("again"))
+        tensors = {name: found.tensors[name] for name in found.tensors if "sentence" not in name}
+        write_checkpoint(replace(found, tensors=tensors, has_sentence_map=False), Path("plain"))
+    again, plain = (json.loads(header_of(name)) for name in ("again", "plain"))
+    assert (again["format_version"], plain["format_version"]) == (2, 1)
+    assert "has_sentence_map" not in plain  # the first release refuses an unknown key
 
 
 def test_a_bilms_training_checkpoint():
@@ -152,8 +166,8 @@ def test_an_output_of_embed(elmo, suffix):
         assert found == [(2, ["A", "cat"]), (3, []), (4, ["Sat"])]
 
 
-def as_version_2(path):
-    header = json.loads(header_of(path)) | {"format_version": 2, "new": 1}
+def as_later_version(path):
+    header = json.loads(header_of(path)) | {"format_version": 99, "new": 1}
     Path(path).write_bytes(save(load(Path(path).read_bytes()), {"polyseme": json.dumps(header)}))
 
 
@@ -174,18 +188,18 @@ def as_version_2(path):
 )
 def test_a_newer_version_is_refused_by_name(command, sample, path, arguments):
     notes(20).to_csv("in.csv", index=False)
-    as_version_2(place(f"{sample}-v1.safetensors", path))
+    as_later_version(place(f"{sample}-v1.safetensors", path))
     before = Path(path).read_bytes()
-    command(*arguments.split()).assert_error(f"{Path(path)} has format version 2", "newer polyseme")
+    command(*arguments.split()).assert_error(f"{Path(path)} has format version 99", "newer")
     assert Path(path).read_bytes() == before
 
 
 def test_a_newer_estimator_or_shard_is_refused_by_name():
     """The manifest's own sample and version are in test_shards.py."""
-    as_version_2(place("estimator-v1.safetensors", "new"))
-    with pytest.raises(polyseme.ModelError, match="new has format version 2"):
+    as_later_version(place("estimator-v1.safetensors", "new"))
+    with pytest.raises(polyseme.ModelError, match="new has format version 99"):
         classify.MixedNB.load("new")
     folder = shutil.copytree(REFERENCE / "vectors-v1.shards", Path("new.shards"))
-    as_version_2(shard := min(folder.glob("*.safetensors")))
-    with pytest.raises(polyseme.DataError, match=f"{shard.name} has format version 2"):
+    as_later_version(shard := min(folder.glob("*.safetensors")))
+    with pytest.raises(polyseme.DataError, match=f"{shard.name} has format version 99"):
         list(polyseme.read_vectors(folder))

@@ -86,6 +86,11 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
         )
     if checkpoint.vocabulary:
         warn(f"bilm-tf's weights file has no place for a softmax, so {weights} has none.")
+    if checkpoint.has_sentence_map:
+        warn(
+            f"bilm-tf's weights file has no place for a sentence map, so {weights} has none. It "
+            "gives the same word vectors, but its sentence vectors are the average of the layers."
+        )
     beside = {options: (json.dumps(as_options(config)) + "\n").encode()}
     if checkpoint.words:
         beside[vocabulary] = "".join(f"{word}\n" for word in checkpoint.words).encode()
@@ -101,7 +106,7 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
         with Hdf5Output(drafts[0]) as output, output.writing() as file:
             file.attrs[TOKENIZER_ATTRIBUTE] = checkpoint.tokenizer
             for name in checkpoint.shapes():
-                if name.startswith("softmax."):
+                if name.startswith(("softmax.", "sentence.")):
                     continue
                 values = checkpoint.tensors[name]
                 if is_lstm_bias(name) and config.lstm.forget_bias != FORGET_BIAS:

@@ -42,10 +42,14 @@ class Checkpoint:
     alphabet: tuple[str, ...] = ()  # the code points that the CNN reads; none for UTF-8 bytes
     words: tuple[str, ...] = ()  # the rows of the word table
     vocabulary: tuple[str, ...] = ()  # the rows of the softmax; none for no softmax
+    # A linear map to a sentence's vector, from the mean over its tokens of all layers, joined.
+    has_sentence_map: bool = False
 
     def __post_init__(self) -> None:
         if self.tokenizer not in TOKENIZERS:
             raise ValueError(f"there is no tokenizer called {self.tokenizer!r}")
+        if not isinstance(self.has_sentence_map, bool):
+            raise ValueError(f"has_sentence_map is {self.has_sentence_map!r}, not true or false")
         if self.words and not self.config.word_dim:
             raise ValueError("it lists words, and has no table for them")
         if self.config.word_dim and (missing := set(self.config.markers).difference(self.words)):
@@ -81,6 +85,8 @@ class Checkpoint:
             shapes["softmax.weight"] = (len(self.vocabulary), lstm.projection_dim)
             shapes["softmax.bias"] = (len(self.vocabulary),)
             shapes["softmax.prior"] = (len(self.vocabulary),)  # the log of each word's frequency
+        if self.has_sentence_map:
+            add_linear("sentence", (lstm.n_layers + 1) * config.dim, config.dim)
         return shapes
 
     @property

@@ -15,7 +15,7 @@ from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored
 
 _KIND = "biLM"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # version 2 added the sentence map
 _WORD_LISTS = ("alphabet", "words", "vocabulary")
 
 
@@ -31,11 +31,10 @@ def open_stored(path: Path) -> Iterator[Checkpoint]:
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    """A tensor is stored as float16 if that loses nothing."""
+    """Write the oldest version that holds the model, with float16 wherever that loses nothing."""
     tensors = {name: _narrowest(values) for name, values in checkpoint.tensors.items()}
-    write_stored(
-        path, tensors, kind=_KIND, format_version=_FORMAT_VERSION, header=describe(checkpoint)
-    )
+    version = 2 if checkpoint.has_sentence_map else 1
+    write_stored(path, tensors, kind=_KIND, format_version=version, header=describe(checkpoint))
 
 
 def describe(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -44,6 +43,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
         "config": asdict(checkpoint.config),
         "tokenizer": checkpoint.tokenizer,
         **{key: getattr(checkpoint, key) for key in _WORD_LISTS},
+        **({"has_sentence_map": True} if checkpoint.has_sentence_map else {}),
     }
 
 
