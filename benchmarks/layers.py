@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import polyseme
 from polyseme.analysis.groups import Span, describe, embed_uses, find_groups
 from polyseme.data.annotations.senses import read_senses
-from polyseme.report.plain import percent
+from polyseme.wording import percent
 
 SEMCOR = "wsd/semcor/semcor.data.xml.gz"
 MOST_USES = 300

@@ -91,13 +91,17 @@ def command(monkeypatch, capsys):
     return run
 
 
+def _with_defaults(flags, defaults):
+    return [*(part for pair in defaults.items() if pair[0] not in flags for part in pair), *flags]
+
+
 @pytest.fixture
 def embed(command, tiny, tmp_path):
     """Write a file and run `polyseme embed` on it with the tiny model."""
 
     def run(name, content, *flags):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return command("embed", name, "--model", tiny, *flags)
+        return command("embed", name, *_with_defaults(flags, {"--model": tiny}))
 
     return run
 
@@ -110,7 +114,9 @@ def fit(command):
         if not isinstance(table, str):
             table.to_csv("train.csv", index=False)
             table = "train.csv"
-        outcome = command("classify", "fit", table, "--target", "kind", "-o", "saved", *flags)
+        outcome = command(
+            "classify", "fit", table, *_with_defaults(flags, {"--target": "kind", "-o": "saved"})
+        )
         assert outcome.status == fails, outcome.stderr
         return outcome
 

@@ -1,52 +1,13 @@
 """Contextual word vectors from any ELMo checkpoint (Peters et al. 2018)."""
 
-from typing import TYPE_CHECKING
-
-from polyseme.errors import (
-    ClusterError,
-    DataError,
-    ModelError,
-    OutputError,
-    PolysemeError,
-    PolysemeWarning,
-    TrainingError,
-    UsageError,
-)
-from polyseme.lazy import on_first_use
-
-if TYPE_CHECKING:
-    from polyseme.checkpoint import convert
-    from polyseme.data.outputs.reading import read_vectors
-    from polyseme.embedder import Embedder, load
-    from polyseme.text import Token
+import lazy_loader
 
 __version__ = "0.1.0"
-__all__ = [
-    "ClusterError",
-    "DataError",
-    "Embedder",
-    "ModelError",
-    "OutputError",
-    "PolysemeError",
-    "PolysemeWarning",
-    "Token",
-    "TrainingError",
-    "UsageError",
-    "convert",
-    "load",
-    "read_vectors",
-]
 
+# The names in __init__.pyi are imported on first use, so that nothing waits for NumPy or PyTorch.
+__getattr__, _, _names = lazy_loader.attach_stub(__name__, __file__)
 _PACKAGES = ("analysis", "classify", "nn", "pipelines", "pretrain", "tasks")
-_HOMES = {
-    "Embedder": "embedder",
-    "Token": "text",
-    "convert": "checkpoint",
-    "load": "embedder",
-    "read_vectors": "data.outputs.reading",
-    **{name: name for name in _PACKAGES},
-}
-__getattr__ = on_first_use(__name__, _HOMES)  # so that `polyseme --help` doesn't wait for NumPy
+__all__ = [name for name in _names if name not in _PACKAGES]  # some of those need an extra
 
 
 def __dir__() -> list[str]:

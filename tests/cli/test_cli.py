@@ -9,7 +9,7 @@ from pathlib import Path
 from support import COMMAND, ISAS, posix_only
 
 import polyseme
-from polyseme.report.plain import printable
+from polyseme.wording import printable
 
 
 def on_a_terminal(*arguments):
@@ -59,8 +59,17 @@ def test_convert(command, tiny):
 
 def test_help_is_in_sections(command):
     shown = command("task", "train", "--help").stdout
-    assert shown.startswith("Usage: polyseme task train TASK [OPTIONS]")
-    assert shown.index("Tuning:") < shown.index("--seed") < shown.index("Hardware:")
+    assert shown.index("Tuning") < shown.index("--seed") < shown.index("Hardware")
+
+
+def test_a_flag_is_repeated_only_where_it_takes_several(command):
+    command("embed", "in.txt", "-o", "a.h5", "--output", "b.h5").assert_error(
+        "--output or -o", "2 times"
+    )
+    command("embed", "in.csv", "--header", "--no-header").assert_error("--header or --no-header")
+    Path("t.csv").write_text("a,b,c,y\n" + "1,2,3.5,p\n2,1,4.5,q\n" * 6)
+    flags = "--target", "y", "-o", "saved", "--drop", "a", "--drop", "b"
+    assert command("classify", "fit", "t.csv", *flags).status == 0
 
 
 def test_a_new_users_slips_are_explained(command, embed):

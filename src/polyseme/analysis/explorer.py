@@ -19,7 +19,9 @@ from polyseme.analysis.search import Corpus, Search, open_corpus
 from polyseme.data.passage import Passage
 from polyseme.embedder.embedder import Embedder, as_embedder
 from polyseme.embedder.layers import check_index
-from polyseme.errors import DataError, UsageError, check_number, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import check_number
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.report.explorer import Findings, Group, Use, as_page, as_text

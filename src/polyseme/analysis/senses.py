@@ -18,11 +18,13 @@ from polyseme.data.annotations.senses import (
     read_senses,
 )
 from polyseme.embedder.embedder import Embedder, as_embedder
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
-from polyseme.report.plain import Tabular, counted, percent
 from polyseme.report.probe import write_probe_report
+from polyseme.report.table import TableResult
+from polyseme.wording import counted, percent
 
 Scores = dict[str, float]  # F1 by test set
 
@@ -32,7 +34,7 @@ _N_SENSES_DRAWN, _N_DRAWN = 3, 1500
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SenseProbe(Tabular):
+class SenseProbe(TableResult):
     """What `probe_senses` found. Each score is a dictionary of F1 by test set, with "all"."""
 
     scores: list[Scores]  # from layer 0 up

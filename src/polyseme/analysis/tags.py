@@ -16,11 +16,14 @@ from polyseme.analysis.pictures import Labelled, in_context, project_layers
 from polyseme.checkpoint import Floats
 from polyseme.data.annotations.tagged import Tagged, TaggedFile, TagOptions
 from polyseme.embedder.embedder import Embedder, as_embedder
-from polyseme.errors import DataError, UsageError, check_choice, check_number, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import check_choice, check_number
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
-from polyseme.report.plain import Tabular, counted, percent
 from polyseme.report.probe import Series, write_probe_report
+from polyseme.report.table import TableResult
+from polyseme.wording import counted, percent
 
 MAX_TOKENS = 250_000  # for logistic regression, which needs all its vectors at once
 _MOST_TAGS = 1000
@@ -39,7 +42,7 @@ class Accuracy:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TagProbe(Tabular):
+class TagProbe(TableResult):
     """What `probe_tags` found. Lists run from layer 0 up."""
 
     scores: list[Accuracy]

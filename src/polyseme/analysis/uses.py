@@ -17,10 +17,12 @@ from polyseme.data.outputs.embedded import storable
 from polyseme.data.outputs.npz import add_array
 from polyseme.embedder.embedder import Embedder, as_embedder
 from polyseme.embedder.layers import Layers
-from polyseme.errors import OutputError, UsageError, warn
+from polyseme.errors import OutputError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, atomic_output
 from polyseme.progress import OnProgress, ignore_progress
-from polyseme.report.plain import Tabular, counted
+from polyseme.report.table import TableResult
+from polyseme.wording import counted
 
 _PLACES = ("lines", "positions", "offsets", "ids")
 
@@ -36,7 +38,7 @@ class WordUses:
     ids: NDArray[np.str_]  # of the rows; empty strings where there are none
 
 
-class Uses(Tabular, Mapping[str, WordUses]):
+class Uses(TableResult, Mapping[str, WordUses]):
     """What `collect_uses` found. The vectors wait in a temporary file until they are asked for."""
 
     def __init__(self, words: Iterable[str], shape: tuple[int, ...]) -> None:

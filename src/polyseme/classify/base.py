@@ -131,6 +131,34 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
             raise ModelError(f"{path} holds a {type(found).__name__}, not a {cls.__name__}.")
         return found
 
+    # The next four methods are for this project's pipelines, whose tables are already checked and
+    # may gain columns. The manual doesn't show them.
+
+    def add_rows(self, X: Any, y: Array, classes: Array) -> None:
+        """Like `partial_fit`, without checking X: a matrix or `Columns`, even with no columns."""
+        self.n_features_in_ = X.shape[1]
+        with as_our_errors(self):
+            self._learn(X, y, classes)
+
+    def check_size(self, classes: Array, n_columns: int, n_rows: int) -> None:
+        """Raise now what learning a table of this size would raise, for bad settings too."""
+        self._check_parameters()
+        self._check_classes(classes, n_columns)
+
+    def with_columns(self, columns: Indices) -> Self:
+        """A copy over these columns of a matrix. -1 is a new column, zero in all rows so far."""
+        changed: Self = clone(self)
+        if self.__sklearn_is_fitted__():
+            changed.n_features_in_ = len(columns)
+            statistics: Any = self._statistics
+            changed._check_classes(self.classes_, len(columns))
+            changed._add(self.classes_, self.class_count_, statistics.for_columns(columns))
+        return changed
+
+    def solve(self) -> M:
+        """The `Model` of the rows so far, which is kept until more are added."""
+        return self._model
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_statistics" in vars(self)
 
@@ -228,6 +256,9 @@ class ProbabilisticClassifier(Classifier[S, M]):
     def predict_proba(self, X: Any) -> Reals:
         """(n_rows, n_classes), in the order of `classes_`."""
         return probabilities(self._scores(X))
+
+
+Estimator = Classifier[Any, Any]
 
 
 def normalised(scores: Reals) -> Reals:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from polyseme.classify.arrays import Array, Reals, log, ratio
 from polyseme.classify.base import Clue, ProbabilisticClassifier, S
 from polyseme.classify.inputs import as_our_errors, check_priors
-from polyseme.errors import UsageError, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_number
 
 
 class Product(NamedTuple):
@@ -66,7 +68,7 @@ def surprise(counts: Array, code: int) -> Reals:
 
 
 @dataclass(frozen=True)
-class Bayes(Generic[L]):
+class BayesModel(Generic[L]):
     likelihood: L
     log_priors: Reals
 
@@ -80,7 +82,13 @@ class Bayes(Generic[L]):
         return self.likelihood.clues(code)
 
 
-class NaiveBayes(ProbabilisticClassifier[S, Bayes[L]]):
+def joint_scores(models: Sequence[BayesModel[Any]], inputs: Sequence[Any]) -> Reals:
+    """The scores of models that have learnt different columns of the same rows."""
+    parts = (model.likelihood.product(X) for model, X in zip(models, inputs, strict=True))
+    return weigh(reduce(multiply, parts), models[0].log_priors)
+
+
+class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):
     def predict_joint_log_proba(self, X: Any) -> Reals:
         """(n_rows, n_classes): log P(class) + log P(row | class), before they are normalised."""
         model = self._model
@@ -105,8 +113,8 @@ class NaiveBayes(ProbabilisticClassifier[S, Bayes[L]]):
     @abstractmethod
     def _log_priors(self) -> Reals: ...
 
-    def _solve(self) -> Bayes[L]:
-        return Bayes(self._likelihood(), self._log_priors())
+    def _solve(self) -> BayesModel[L]:
+        return BayesModel(self._likelihood(), self._log_priors())
 
 
 class SmoothedNB(NaiveBayes[S, L]):

@@ -11,7 +11,7 @@ from polyseme.classify.arrays import Array, Indices, Reals, pick, row_blocks
 from polyseme.classify.base import Clue
 from polyseme.classify.bayes import Product, SmoothedNB, log_shares, split_zeros, surprise
 from polyseme.classify.inputs import Columns, Labels, WrongTypeError, read_columns
-from polyseme.classify.stored import storable
+from polyseme.classify.stored import stored_as
 
 _SMALL_RANGE = 1024
 
@@ -46,7 +46,7 @@ def _in_order(values: Iterable[Any]) -> list[Hashable]:
     return sorted(values, key=lambda value: (key(value), repr(value)))
 
 
-@storable
+@stored_as("Tally")
 @dataclass(frozen=True)
 class Tally:
     """One column's counts."""
@@ -80,7 +80,7 @@ def _look_up(places: Mapping[Hashable, int], values: Iterable[Hashable]) -> Indi
     return np.array([places.get(value, -1) for value in values], dtype=np.intp)
 
 
-@storable
+@stored_as("Tallies")
 @dataclass(frozen=True)
 class Tallies:
     columns: list[Tally]
@@ -92,7 +92,7 @@ class Tallies:
         return type(self)([tally.for_classes(classes) for tally in self.columns])
 
 
-class Dice:
+class CategoricalLikelihood:
     """A table of probabilities for each of some columns."""
 
     def __init__(self, tallies: Mapping[int, Tally], alpha: float, n_classes: int) -> None:
@@ -139,8 +139,8 @@ class Dice:
         )
 
 
-@storable
-class CategoricalNB(SmoothedNB[Tallies, Dice]):
+@stored_as("CategoricalNB")
+class CategoricalNB(SmoothedNB[Tallies, CategoricalLikelihood]):
     """Naive Bayes for categories, which may be any hashable values.
 
     Some textbooks call this model multinomial. A missing cell, or a value that training never saw,
@@ -180,5 +180,7 @@ class CategoricalNB(SmoothedNB[Tallies, Dice]):
     def _summarise(self, X: Columns, labels: Labels) -> Tallies:
         return Tallies([Tally.of(*encode(column), labels) for column in X.columns])
 
-    def _likelihood(self) -> Dice:
-        return Dice(dict(enumerate(self._statistics.columns)), self.alpha, len(self.classes_))
+    def _likelihood(self) -> CategoricalLikelihood:
+        return CategoricalLikelihood(
+            dict(enumerate(self._statistics.columns)), self.alpha, len(self.classes_)
+        )

@@ -22,15 +22,15 @@ from polyseme.classify.bayes import (
 )
 from polyseme.classify.inputs import CellError, Labels, refuse_infinity
 from polyseme.classify.parallel import by_class, by_rows
-from polyseme.classify.stored import storable
-from polyseme.errors import check_number
+from polyseme.classify.stored import stored_as
+from polyseme.errors.arguments import check_number
 
 Flags = tuple[Matrix, Matrix | None]  # what is counted, and which cells are missing
 
 _BLOCK_VALUES = 1 << 19
 
 
-@storable
+@stored_as("Sums")
 @dataclass(frozen=True)
 class Sums:
     sums: Reals  # (n_classes, n_columns)
@@ -104,7 +104,7 @@ def _known(X: Matrix, *, signed: bool = False) -> Flags:
     return X, missing
 
 
-class Multinomials:
+class MultinomialLikelihood:
     def __init__(self, counts: Reals, n_rows: Reals, logs: Reals, sign: int = 1) -> None:
         self._counts, self._n_rows, self.weights = counts, n_rows, sign * logs
         tables = (table for table in split_zeros(logs) if table is not None)
@@ -125,7 +125,7 @@ class Multinomials:
         return _presences(length * surprise(self._counts, code))
 
 
-class Coins:
+class BernoulliLikelihood:
     def __init__(self, ones: Reals, zeros: Reals, alpha: float, threshold: float | None) -> None:
         self._ones, self._zeros, self._threshold = ones, zeros, threshold
         logs = np.stack([zeros, ones])
@@ -141,21 +141,21 @@ class Coins:
 
     def product(self, X: Matrix) -> Product:
         def total(absent: Reals, change: Reals, start: Reals, rows: Matrix) -> Reals:
-            ones, missing = _flips(rows, self._threshold)
+            ones, missing = _binarized(rows, self._threshold)
             return np.asarray(start + ones @ change - (0 if missing is None else missing @ absent))
 
         width = len(self.weights)
         return Product(*(by_rows(partial(total, *table), X, width) for table in self._tables))
 
     def evidence(self, row: Matrix) -> Reals:
-        ones = dense(_flips(row, self._threshold)[0])
+        ones = dense(_binarized(row, self._threshold)[0])
         return np.where(np.isnan(dense(row)), 0, np.where(ones > 0, self.weights, self.absent))
 
     def clues(self, code: int) -> Sequence[Clue]:
         return _presences(surprise(np.stack([self._zeros, self._ones], axis=-1), code)[:, 1])
 
 
-def _flips(X: Matrix, threshold: float | None) -> Flags:
+def _binarized(X: Matrix, threshold: float | None) -> Flags:
     """Which cells are present, and which are missing."""
     X, missing = _known(X, signed=True)
     values = _values(X)
@@ -193,8 +193,8 @@ class _CountModel(NaiveBayes[Sums, L]):
         return _class_sums(X, labels, lambda block: (_known(block)[0], None))
 
 
-@storable
-class MultinomialNB(_CountModel[Multinomials], SmoothedNB[Sums, Multinomials]):
+@stored_as("MultinomialNB")
+class MultinomialNB(_CountModel[MultinomialLikelihood], SmoothedNB[Sums, MultinomialLikelihood]):
     """Naive Bayes for counts: each class draws its words from one distribution.
 
     For the model that some textbooks call multinomial, where each column holds a category, see
@@ -207,13 +207,13 @@ class MultinomialNB(_CountModel[Multinomials], SmoothedNB[Sums, Multinomials]):
         class_prior: a probability for each class, in sorted order.
     """
 
-    def _likelihood(self) -> Multinomials:
+    def _likelihood(self) -> MultinomialLikelihood:
         counts = self.feature_count_
-        return Multinomials(counts, self.class_count_, log_shares(counts, self.alpha))
+        return MultinomialLikelihood(counts, self.class_count_, log_shares(counts, self.alpha))
 
 
-@storable
-class ComplementNB(_CountModel[Multinomials]):
+@stored_as("ComplementNB")
+class ComplementNB(_CountModel[MultinomialLikelihood]):
     """Takes the class whose complement fits a row worst, which suits classes of unequal size.
 
     As in Rennie et al. (2003), there is no prior.
@@ -230,19 +230,19 @@ class ComplementNB(_CountModel[Multinomials]):
     def _check_parameters(self) -> None:
         check_number("alpha", self.alpha, least=0)
 
-    def _likelihood(self) -> Multinomials:
+    def _likelihood(self) -> MultinomialLikelihood:
         counts = self.feature_count_
         logs = log_shares(counts.sum(axis=0) - counts, self.alpha)
         if self.norm:
             logs = logs * ratio(1.0, -split_zeros(logs)[0].sum(axis=1, keepdims=True), 1)
-        return Multinomials(counts, self.class_count_, logs, sign=-1)
+        return MultinomialLikelihood(counts, self.class_count_, logs, sign=-1)
 
     def _log_priors(self) -> Reals:
         return np.where(self.class_count_ > 0, 0, -np.inf)
 
 
-@storable
-class BernoulliNB(_CountModel[Coins], SmoothedNB[Sums, Coins]):
+@stored_as("BernoulliNB")
+class BernoulliNB(_CountModel[BernoulliLikelihood], SmoothedNB[Sums, BernoulliLikelihood]):
     """Naive Bayes for cells that are present or absent, where absence is evidence too.
 
     Args:
@@ -270,11 +270,11 @@ class BernoulliNB(_CountModel[Coins], SmoothedNB[Sums, Coins]):
             check_number("binarize", self.binarize, least=0)
 
     def _summarise(self, X: Matrix, labels: Labels) -> Sums:
-        return _class_sums(X, labels, lambda block: _flips(block, self.binarize))
+        return _class_sums(X, labels, lambda block: _binarized(block, self.binarize))
 
-    def _likelihood(self) -> Coins:
+    def _likelihood(self) -> BernoulliLikelihood:
         ones, missing = self._statistics.sums, self._statistics.missing
         totals = self.class_count_[:, None]
         zeros = (totals if missing is None else totals - missing) - ones
         zeros[zeros < 1e-12 * totals] = 0  # all that fractional weights leave of "never absent"
-        return Coins(ones, zeros, self.alpha, self.binarize)
+        return BernoulliLikelihood(ones, zeros, self.alpha, self.binarize)

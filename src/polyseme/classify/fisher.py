@@ -12,8 +12,10 @@ from polyseme.classify.base import Classifier
 from polyseme.classify.inputs import Labels, as_our_errors
 from polyseme.classify.linear import LinearModel, project
 from polyseme.classify.scatter import Scatter, check_width
-from polyseme.classify.stored import storable
-from polyseme.errors import UsageError, first_few, warn
+from polyseme.classify.stored import stored_as
+from polyseme.errors import UsageError
+from polyseme.errors.warnings import warn
+from polyseme.wording import first_few
 
 _CUT_OFF = 1e-15  # the pseudo-inverse drops singular values up to this share of the largest
 
@@ -24,7 +26,7 @@ class FisherRule(LinearModel):
     criterion: float
 
 
-@storable
+@stored_as("FisherDiscriminant")
 class FisherDiscriminant(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]

@@ -11,8 +11,8 @@ from polyseme.classify.base import Clue
 from polyseme.classify.bayes import NaiveBayes, Product
 from polyseme.classify.inputs import CellError, Labels, check_priors, refuse_infinity
 from polyseme.classify.moments import Moments
-from polyseme.classify.stored import storable
-from polyseme.errors import check_number
+from polyseme.classify.stored import stored_as
+from polyseme.errors.arguments import check_number
 
 LEAST_SMOOTHING = 1e-9
 # Expanding (x - mean)^2 turns the sum over columns into two matrix products. It loses as many
@@ -20,7 +20,7 @@ LEAST_SMOOTHING = 1e-9
 _EXPANDS_UP_TO = 1e4
 
 
-class Normals:
+class GaussianLikelihood:
     def __init__(self, moments: Moments, smoothing: float) -> None:
         self._centre, self._spread = moments.centre(), moments.variance()
         variances = ratio(moments.squares, moments.counts)
@@ -99,8 +99,8 @@ class Normals:
         return np.where(np.isnan(terms), 0, terms)
 
 
-@storable
-class GaussianNB(NaiveBayes[Moments, Normals]):
+@stored_as("GaussianNB")
+class GaussianNB(NaiveBayes[Moments, GaussianLikelihood]):
     """Naive Bayes for measurements. Missing cells are skipped, and units change nothing.
 
     Args:
@@ -137,8 +137,8 @@ class GaussianNB(NaiveBayes[Moments, Normals]):
     def _summarise(self, X: Matrix, labels: Labels) -> Moments:
         return Moments.of(X, labels)
 
-    def _likelihood(self) -> Normals:
-        return Normals(self._statistics, self.var_smoothing)
+    def _likelihood(self) -> GaussianLikelihood:
+        return GaussianLikelihood(self._statistics, self.var_smoothing)
 
     def _log_priors(self) -> Reals:
         if self.priors is None:

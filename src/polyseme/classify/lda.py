@@ -12,9 +12,10 @@ from polyseme.classify.base import ProbabilisticClassifier
 from polyseme.classify.inputs import Labels, as_our_errors, check_priors
 from polyseme.classify.linear import LinearModel, project
 from polyseme.classify.scatter import Scatter, check_width
-from polyseme.classify.stored import storable
+from polyseme.classify.stored import stored_as
 from polyseme.classify.whitening import whiten
-from polyseme.errors import UsageError, check_choice, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice, check_number
 
 # Where the pooled variance is 1, anything below these is rounding.
 _LEAST_LENGTH, _LEAST_VARIANCE = 1e-9, 1e-6
@@ -51,7 +52,7 @@ class Discriminants(LinearModel):
         return scores
 
 
-@storable
+@stored_as("LinearDiscriminantAnalysis")
 class LinearDiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]

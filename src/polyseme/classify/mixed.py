@@ -12,12 +12,13 @@ import pandas as pd
 from polyseme.classify.arrays import Indices, Reals
 from polyseme.classify.base import Clue
 from polyseme.classify.bayes import Product, SmoothedNB, multiply
-from polyseme.classify.categorical import Dice, Tally, encode
-from polyseme.classify.gaussian import LEAST_SMOOTHING, Normals
+from polyseme.classify.categorical import CategoricalLikelihood, Tally, encode
+from polyseme.classify.gaussian import LEAST_SMOOTHING, GaussianLikelihood
 from polyseme.classify.inputs import CellError, Columns, Labels, read_columns
 from polyseme.classify.moments import Moments
-from polyseme.classify.stored import storable
-from polyseme.errors import UsageError, check_choice, check_number
+from polyseme.classify.stored import stored_as
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice, check_number
 
 MOST_CATEGORIES = 10  # of a numeric column
 _GAUSSIAN, _CATEGORICAL = _DISTRIBUTIONS = "gaussian", "categorical"
@@ -45,7 +46,7 @@ def _as_numbers(cells: Any, column: int, *, skip_others: bool = False) -> Reals:
     return np.array([*numbers, np.nan], dtype=np.float64)[codes]
 
 
-@storable
+@stored_as("Evidence")
 @dataclass(frozen=True)
 class Evidence:
     """Both statistics of every column, since a later row may settle which is needed."""
@@ -88,29 +89,29 @@ def _refuse_text(tally: Tally | None, column: int) -> None:
             raise _stray(column, value)
 
 
-class Mixture:
+class MixedLikelihood:
     def __init__(self, evidence: Evidence, alpha: float, smoothing: float) -> None:
         tallies = {at: tally for at, tally in enumerate(evidence.tallies) if tally}
         self.measured = np.flatnonzero([tally is None for tally in evidence.tallies])
-        self._dice = Dice(tallies, alpha, len(evidence.moments.totals))
-        self._normals = Normals(evidence.moments.for_columns(self.measured), smoothing)
+        self._categorical = CategoricalLikelihood(tallies, alpha, len(evidence.moments.totals))
+        self._gaussian = GaussianLikelihood(evidence.moments.for_columns(self.measured), smoothing)
 
     def product(self, X: Columns) -> Product:
         try:
-            measured = self._normals.product(self._numbers(X))
+            measured = self._gaussian.product(self._numbers(X))
         except CellError as error:
             raise CellError(self.measured[error.column], error.fault) from None
-        return multiply(self._dice.product(X), measured)
+        return multiply(self._categorical.product(X), measured)
 
     def evidence(self, row: Columns) -> Reals:
-        terms = self._dice.evidence(row)
-        terms[:, self.measured] = self._normals.evidence(self._numbers(row))
+        terms = self._categorical.evidence(row)
+        terms[:, self.measured] = self._gaussian.evidence(self._numbers(row))
         return terms
 
     def clues(self, code: int) -> Sequence[Clue]:
-        measured = self._normals.clues(code)
+        measured = self._gaussian.clues(code)
         renumbered = (clue._replace(column=int(self.measured[clue.column])) for clue in measured)
-        return [*self._dice.clues(code), *renumbered]
+        return [*self._categorical.clues(code), *renumbered]
 
     def _numbers(self, X: Columns) -> Reals:
         numbers = np.empty((X.shape[0], len(self.measured)))
@@ -119,8 +120,8 @@ class Mixture:
         return numbers
 
 
-@storable
-class MixedNB(SmoothedNB[Evidence, Mixture]):
+@stored_as("MixedNB")
+class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
     """Naive Bayes with a Gaussian or a categorical distribution for each column.
 
     Args:
@@ -174,8 +175,8 @@ class MixedNB(SmoothedNB[Evidence, Mixture]):
             is_open.append(given is None)
         return Evidence(Moments.of(numbers, labels), tallies, is_open).settled()
 
-    def _likelihood(self) -> Mixture:
-        return Mixture(self._statistics, self.alpha, self.var_smoothing)
+    def _likelihood(self) -> MixedLikelihood:
+        return MixedLikelihood(self._statistics, self.alpha, self.var_smoothing)
 
     def _given(self) -> list[str | None]:
         given, width = {} if self.distributions is None else self.distributions, self.n_features_in_

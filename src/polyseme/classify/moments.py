@@ -13,10 +13,10 @@ from scipy import sparse
 from polyseme.classify.arrays import Array, Indices, Matrix, Reals, pick, ratio, row_blocks
 from polyseme.classify.inputs import CellError, Labels, refuse_infinity
 from polyseme.classify.parallel import by_class
-from polyseme.classify.stored import storable
+from polyseme.classify.stored import stored_as
 
 
-@storable
+@stored_as("Moments")
 @dataclass(frozen=True)
 class Moments:
     totals: Reals  # (n_classes,) the weight of the rows

@@ -11,7 +11,7 @@ from polyseme.classify.arrays import Indices, Matrix, Reals, dense, pick, ratio,
 from polyseme.classify.inputs import Labels, refuse_infinity
 from polyseme.classify.moments import Moments
 from polyseme.classify.parallel import count_threads, in_threads
-from polyseme.classify.stored import storable
+from polyseme.classify.stored import stored_as
 from polyseme.errors import UsageError
 
 MOST_BYTES = 1 << 30  # of scatter; solving takes about five times as much
@@ -33,7 +33,7 @@ def check_width(n_columns: int, n_matrices: int) -> None:
         )
 
 
-@storable
+@stored_as("Scatter")
 @dataclass(frozen=True)
 class Scatter:
     moments: Moments

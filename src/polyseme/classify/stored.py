@@ -1,7 +1,7 @@
 """Estimators in files: arrays as tensors, and all else as JSON with its types spelt out.
 
-Only the types listed here, and the classes marked `storable`, can come out of a file. Their names
-and their fields are the format.
+Only the types listed here, and the classes marked `stored_as`, can come out of a file. Their stored
+names and their fields are the format.
 """
 
 import dataclasses
@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 
 T = TypeVar("T", bound=type)
 _CLASSES: dict[str, type] = {}
+_NAMES: dict[type, tuple[str, dict[str, str]]] = {}
 _CONTAINERS = {kind.__name__: kind for kind in (tuple, frozenset)}
 # Values that are stored as text: how to write each, and how to read it. A subclass comes first.
 _TEXTS: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
@@ -38,22 +39,36 @@ _TEXTS: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
 _READERS = {kind.__name__: read for kind, (_, read) in _TEXTS.items()}
 
 
+def stored_as(name: str, **field_names: str) -> Callable[[T], T]:
+    """A decorator that lets a dataclass or an estimator be saved and loaded.
+
+    Args:
+        name: what files call the class. It never changes, whatever the class is called later.
+        field_names: what files call a field, for each field that has been renamed since.
+    """
+
+    def register(cls: T) -> T:
+        _CLASSES[name], _NAMES[cls] = cls, (name, field_names)
+        return cls
+
+    return register
+
+
 def storable(cls: T) -> T:
-    """Let a dataclass or an estimator be saved and loaded."""
-    _CLASSES[cls.__name__] = cls
-    return cls
+    """Until every class has an explicit name."""
+    return stored_as(cls.__name__)(cls)
 
 
-def write_state(path: StrPath, value: object, *, kind: str) -> None:
+def write_state(path: StrPath, value: object, *, kind: str, version: int = FORMAT_VERSION) -> None:
     tensors: dict[str, Array] = {}
     header = {"state": _pack(value, tensors)}
-    write_stored(path, tensors, kind=kind, format_version=FORMAT_VERSION, header=header)
+    write_stored(path, tensors, kind=kind, format_version=version, header=header)
 
 
-def read_state(path: StrPath, *, kind: str) -> object:
+def read_state(path: StrPath, *, kind: str, version: int = FORMAT_VERSION) -> object:
     if not Path(path).is_file():
         raise ModelError(f"There is no file called {path}.")
-    with StoredFile(Path(path), kind=kind, newest_version=FORMAT_VERSION) as file:
+    with StoredFile(Path(path), kind=kind, newest_version=version) as file:
         try:
             return _unpack(file.header["state"], file)
         except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
@@ -89,10 +104,11 @@ def _pack(value: Any, tensors: dict[str, Array]) -> Any:
             return {kind.__name__: write(value)}
     if isinstance(value, pd.Interval):
         return {"Interval": each([value.left, value.right, value.closed])}
-    if _CLASSES.get(type(value).__name__) is not type(value):
+    if type(value) not in _NAMES:
         raise UsageError(f"Can't save a value of type {type(value).__name__}: {value!r:.60}.")
-    fields = _fields(value)
-    return {type(value).__name__: dict(zip(fields, each(fields.values()), strict=True))}
+    name, renamed = _NAMES[type(value)]
+    fields = _fields(value).items()
+    return {name: {renamed.get(key, key): _pack(field, tensors) for key, field in fields}}
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -113,7 +129,8 @@ def _unpack(packed: Any, file: StoredFile) -> Any:
         return packed
     ((name, content),) = packed.items()
     if name in _CLASSES:
-        fields = {key: _unpack(field, file) for key, field in dict(content).items()}
+        own = {stored: key for key, stored in _NAMES[_CLASSES[name]][1].items()}
+        fields = {own.get(key, key): _unpack(field, file) for key, field in dict(content).items()}
         is_estimator = issubclass(_CLASSES[name], BaseEstimator)
         learnt = {key: fields.pop(key) for key in list(fields) if is_estimator and _is_learnt(key)}
         vars(value := _CLASSES[name](**fields)).update(learnt)

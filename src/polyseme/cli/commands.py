@@ -1,14 +1,16 @@
-"""How a function becomes a command: its groups of flags are spread out, and its help sectioned."""
+"""How a function becomes a command: its groups of flags are spread out, and repeats refused."""
 
 import functools
 import inspect
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand
+from typer.core import TyperCommand
+
+from polyseme.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,11 @@ def _with_flags(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Command(TyperCommand):
-    """Typer has sections only through Rich, which would double the time that --help takes."""
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        arguments = [str(one.metavar) for one in self.params if isinstance(one, TyperArgument)]
-        return [*arguments, "[OPTIONS]"]
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections = defaultdict[str, list[Any]](list)
-        for one in self.get_params(ctx):
-            if isinstance(one, TyperArgument):
-                sections["Arguments"].append((one.metavar, one.help))
-            else:
-                title = getattr(one, "rich_help_panel", None) or "Options"
-                sections[title].append(one.get_help_record(ctx))
-        for title, rows in sections.items():
-            with formatter.section(title):
-                formatter.write_dl(rows)
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated flag that takes one value, where Typer would keep only the last."""
+        *_, given = self.make_parser(ctx).parse_args(args=list(args))
+        for flag, n_times in Counter(given).items():
+            if n_times > 1 and not flag.multiple:
+                names = " or ".join(flag.opts + flag.secondary_opts)
+                raise UsageError(f"{names} was given {n_times} times. Give it once.")
+        return super().parse_args(ctx, args)

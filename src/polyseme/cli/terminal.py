@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from polyseme.errors import PolysemeError
+from polyseme.errors.arguments import using_flags
 from polyseme.progress import OnProgress, Progress, ignore_progress
 
 
@@ -24,7 +25,8 @@ def reporting() -> Iterator[None]:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         try:
-            yield
+            with using_flags():
+                yield
         finally:
             sys.stdout.flush()
     except PolysemeError as error:

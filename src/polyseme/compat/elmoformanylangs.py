@@ -10,7 +10,8 @@ from polyseme.checkpoint import Floats, open_checkpoint
 from polyseme.checkpoint.many_langs import as_settings
 from polyseme.compat.stateful import RowStates, as_token_lists, run_rows
 from polyseme.engine import Engine
-from polyseme.errors import UsageError, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_number
 from polyseme.files import StrPath
 from polyseme.text import quote_markers
 

@@ -13,7 +13,8 @@ from polyseme.compat.stateful import RowStates, Tokens, as_token_lists, in_batch
 from polyseme.embedder.layers import LayerChoice
 from polyseme.engine import Engine
 from polyseme.engine.softmax import best_rows
-from polyseme.errors import ModelError, UsageError, check_choice, check_number
+from polyseme.errors import ModelError, UsageError
+from polyseme.errors.arguments import check_choice, check_number
 from polyseme.files import StrPath
 from polyseme.text import BEGIN, END
 from polyseme.text.reading import checked

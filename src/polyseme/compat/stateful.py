@@ -8,7 +8,8 @@ import numpy as np
 
 from polyseme.checkpoint import Floats, State
 from polyseme.engine import BackEnd
-from polyseme.errors import UsageError, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_number
 from polyseme.text import BEGIN, END, Batch
 
 Tokens = Iterable[str]  # a string is read letter by letter

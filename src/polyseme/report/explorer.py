@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.report.page import render_page
-from polyseme.report.plain import counted, printable
 from polyseme.report.style import PALETTE
+from polyseme.wording import counted, printable
 
 _N_TYPICAL = 3
 _REACH = 44  # characters on each side of the word, in a terminal

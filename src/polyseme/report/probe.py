@@ -7,9 +7,9 @@ from plotly.graph_objects import Figure
 
 from polyseme.files import StrPath
 from polyseme.report.page import Section, render_page, save_page
-from polyseme.report.plain import percent
 from polyseme.report.projection import Projection, draw_projection
 from polyseme.report.style import MUTED, chart, colours, short
+from polyseme.wording import percent
 
 Series = Mapping[str, Sequence[float | None]]  # scores from layer 0 up
 

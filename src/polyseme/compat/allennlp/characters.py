@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.compat.stateful import Tokens, as_token_lists
-from polyseme.errors import check_number, import_extra
+from polyseme.errors.arguments import check_number
+from polyseme.errors.extras import import_extra
 from polyseme.text import BEGIN, END, Speller
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import h5py
 from numpy.typing import NDArray
 
 from polyseme.compat.allennlp.model_files import ConfigurationError
-from polyseme.errors import check_choice
+from polyseme.errors.arguments import check_choice
 from polyseme.files import StrPath, atomic_output
 from polyseme.files.hdf5 import Hdf5Output
 

@@ -13,7 +13,8 @@ from polyseme.compat.allennlp.model_files import (
     DEFAULT_WEIGHT_FILE,
     ConfigurationError,
 )
-from polyseme.errors import check_number, warn
+from polyseme.errors.arguments import check_number
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 
 _EPSILON = 1e-13

@@ -18,7 +18,8 @@ from polyseme.compat.allennlp.model_files import (
 from polyseme.compat.stateful import RowStates, Tokens, as_token_lists, in_batches, run_rows
 from polyseme.embedder.embedder import start_back_end
 from polyseme.engine import BackEnd
-from polyseme.errors import check_number, import_extra
+from polyseme.errors.arguments import check_number
+from polyseme.errors.extras import import_extra
 from polyseme.files import StrPath
 
 if TYPE_CHECKING:

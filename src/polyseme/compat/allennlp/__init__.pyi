@@ -1,0 +1,14 @@
+from .bilm import _ElmoBiLm as _ElmoBiLm
+from .bilm import _ElmoCharacterEncoder as _ElmoCharacterEncoder
+from .boundaries import remove_sentence_boundaries as remove_sentence_boundaries
+from .characters import ELMoCharacterMapper as ELMoCharacterMapper
+from .characters import batch_to_ids as batch_to_ids
+from .elmo import Elmo as Elmo
+from .elmo import ElmoTokenEmbedder as ElmoTokenEmbedder
+from .elmo import ScalarMix as ScalarMix
+from .embedder import DEFAULT_BATCH_SIZE as DEFAULT_BATCH_SIZE
+from .embedder import ElmoEmbedder as ElmoEmbedder
+from .embedder import empty_embedding as empty_embedding
+from .model_files import DEFAULT_OPTIONS_FILE as DEFAULT_OPTIONS_FILE
+from .model_files import DEFAULT_WEIGHT_FILE as DEFAULT_WEIGHT_FILE
+from .model_files import ConfigurationError as ConfigurationError
