@@ -79,7 +79,8 @@ def assemble(source: Datasets, options: Path, vocabulary: Path | None) -> Checkp
 def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary: Path) -> None:
     """`vocabulary` is written only for a model with word input."""
     config = checkpoint.config
-    if checkpoint.alphabet or (config.word_dim and (config.cnn or config.projects_tokens)):
+    is_plain_table = not (config.cnn or config.projects_tokens or checkpoint.lowercases_words)
+    if checkpoint.alphabet or (config.word_dim and not is_plain_table):
         raise ModelError(
             "bilm-tf's format has no room for this model: it reads either UTF-8 bytes or a plain "
             "word table. Convert it with --to polyseme."

@@ -14,7 +14,7 @@ def check_count(name: str, value: object, least: int = 1, most: int = LARGEST_TE
         raise ValueError(f"{name} must be at most {most}, got {value}")
 
 
-def _check_flag(name: str, value: object) -> None:
+def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise ValueError(f"{name} must be true or false, got {value!r}")
 
@@ -69,7 +69,7 @@ class LstmConfig:
             check_count(name, getattr(self, name))
         check_count("n_layers", self.n_layers, 1, MOST_LAYERS)
         for name in ("has_projection", "skip_connections"):
-            _check_flag(name, getattr(self, name))
+            check_flag(name, getattr(self, name))
         for name in ("cell_clip", "projection_clip"):
             if (clip := getattr(self, name)) is not None and not (_is_number(clip) and clip > 0):
                 raise ValueError(f"{name} must be a positive number or null, got {clip!r}")
@@ -99,7 +99,7 @@ class Config:
         if self.longest_word is not None:
             check_count("longest_word", self.longest_word, 1, MOST_CHARACTERS)
         check_count("word_dim", self.word_dim, 0 if self.cnn else 1)
-        _check_flag("projects_tokens", self.projects_tokens)
+        check_flag("projects_tokens", self.projects_tokens)
         if not self.projects_tokens and self.feature_dim != self.lstm.projection_dim:
             raise ValueError(
                 f"without a projection, a token's {self.feature_dim} features must equal "

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint.config import Config
+from polyseme.checkpoint.config import Config, check_flag
 from polyseme.errors import ModelError
 from polyseme.text import MARKERS, TOKENIZERS, Speller
 
@@ -44,12 +44,13 @@ class Checkpoint:
     vocabulary: tuple[str, ...] = ()  # the rows of the softmax; none for no softmax
     # A linear map to a sentence's vector, from the mean over its tokens of all layers, joined.
     has_sentence_map: bool = False
+    lowercases_words: bool = False  # in the word table; the CNN still sees their capitals
 
     def __post_init__(self) -> None:
         if self.tokenizer not in TOKENIZERS:
             raise ValueError(f"there is no tokenizer called {self.tokenizer!r}")
-        if not isinstance(self.has_sentence_map, bool):
-            raise ValueError(f"has_sentence_map is {self.has_sentence_map!r}, not true or false")
+        for name in ("has_sentence_map", "lowercases_words"):
+            check_flag(name, getattr(self, name))
         if self.words and not self.config.word_dim:
             raise ValueError("it lists words, and has no table for them")
         if self.config.word_dim and (missing := set(self.config.markers).difference(self.words)):
@@ -101,6 +102,7 @@ class Checkpoint:
             words=self.words,
             markers=config.markers,
             longest_word=config.longest_word,
+            lowercases_words=self.lowercases_words,
         )
 
     def linear(self, name: str) -> Linear:

@@ -14,6 +14,8 @@ def fingerprint(checkpoint: Checkpoint) -> str:
     """Of the config, the vocabularies and the weights, without the softmax. Users store these."""
     config = checkpoint.config
     outline = [_settings(config), checkpoint.alphabet, checkpoint.words]
+    if checkpoint.lowercases_words:
+        outline.append("lowercases_words")
     digest = hashlib.sha256(json.dumps(outline, sort_keys=True).encode())
     for name in sorted(checkpoint.shapes()):
         if not name.startswith("softmax."):

@@ -15,7 +15,8 @@ from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored
 
 _KIND = "biLM"
-_FORMAT_VERSION = 2  # version 2 added the sentence map
+_FORMAT_VERSION = 2
+_VERSION_2_FLAGS = ("has_sentence_map", "lowercases_words")  # each is written only if it is true
 _WORD_LISTS = ("alphabet", "words", "vocabulary")
 
 
@@ -33,8 +34,9 @@ def open_stored(path: Path) -> Iterator[Checkpoint]:
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     """Write the oldest version that holds the model, with float16 wherever that loses nothing."""
     tensors = {name: _narrowest(values) for name, values in checkpoint.tensors.items()}
-    version = 2 if checkpoint.has_sentence_map else 1
-    write_stored(path, tensors, kind=_KIND, format_version=version, header=describe(checkpoint))
+    header = describe(checkpoint)
+    version = 1 if header.keys().isdisjoint(_VERSION_2_FLAGS) else 2
+    write_stored(path, tensors, kind=_KIND, format_version=version, header=header)
 
 
 def describe(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
         "config": asdict(checkpoint.config),
         "tokenizer": checkpoint.tokenizer,
         **{key: getattr(checkpoint, key) for key in _WORD_LISTS},
-        **({"has_sentence_map": True} if checkpoint.has_sentence_map else {}),
+        **{key: True for key in _VERSION_2_FLAGS if getattr(checkpoint, key)},
     }
 
 
