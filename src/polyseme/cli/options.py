@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from polyseme.errors import UsageError, warn
+from polyseme.errors import UsageError
+from polyseme.errors.warnings import warn
 
 
 def argument(metavar: str, help_text: str) -> Any:
@@ -61,6 +62,9 @@ def language_of(code: str | None, *, split_sentences: bool) -> str:
 
 AsJson = Annotated[bool, switch("--json", "Print JSON.")]
 Report = Annotated[Path | None, option("FILE", "Also write a report, as one HTML file.")]
+Overwrite = Annotated[
+    bool, switch("--overwrite", "Replace a file even if it is no earlier output of this command.")
+]
 MatchCase = Annotated[bool, switch("--match-case", "Tell Bank from bank.")]
 
 # For commands that run a model.

@@ -28,7 +28,7 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
 @contextmanager
 def atomic_outputs(path: StrPath, *companions: StrPath) -> Iterator[list[Path]]:
     """The same for a file and those that it needs beside it. It is never seen with others."""
-    targets = [_target(one) for one in (path, *companions)]
+    targets = [real_target(one) for one in (path, *companions)]
     try:
         with ExitStack() as stack:
             drafts, modes = [], []
@@ -80,13 +80,21 @@ def check_outputs(outputs: Iterable[StrPath | None], *, inputs: Iterable[StrPath
     for path in filter(None, outputs):
         if str(path) == "-":
             raise UsageError("This output can't go to stdout. Give a file name in place of -.")
-        if (target := _target(path)) in taken:
+        if (target := real_target(path)) in taken:
             raise UsageError(f"Writing {path} would replace {taken[target]}. Choose another name.")
         taken[target] = "another output"
 
 
-def _target(path: StrPath) -> Path:
-    target = Path(os.path.realpath(path))  # write through a link, and keep it
-    if target.exists() and not target.is_file():
+def real_target(path: StrPath) -> Path:
+    """The file that writing to `path` replaces. A link is kept, and written through."""
+    target = Path(os.path.realpath(path))
+    if not os.path.lexists(target):
+        return target
+    if not target.is_file():
         raise OutputError(f"Can't write {path}: it is a folder or a device. Give a file name.")
+    # Renaming ignores a file's permissions, and `access` says yes to root.
+    if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise OutputError(
+            f"Can't write {path}: it is read-only. Choose another name, or make it writable."
+        )
     return target

@@ -11,7 +11,8 @@ from typing import IO, Any
 
 import chardet
 
-from polyseme.errors import DataError, UsageError, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files.atomic import StrPath
 from polyseme.files.blocks import DAMAGE, BlockStream, read_blocks
 from polyseme.files.limits import LONGEST_TEXT, past_limit

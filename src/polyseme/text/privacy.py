@@ -31,4 +31,6 @@ def is_private(token: str) -> bool:
 
 def mask_private(text: str) -> str:
     """The text with the word `_email_`, `_url_` or `_number_` in place of each of those."""
-    return _PRIVATE.sub(lambda found: f" _{found.lastgroup}_ ", text) if _HINT.search(text) else text
+    return (
+        _PRIVATE.sub(lambda found: f" _{found.lastgroup}_ ", text) if _HINT.search(text) else text
+    )

@@ -4,7 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from polyseme.errors import UsageError, check_choice, import_extra, warn
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice
+from polyseme.errors.extras import import_extra
+from polyseme.errors.warnings import warn
 from polyseme.text.token import Token
 from polyseme.text.words import split_words, tokenize_words
 

@@ -1,0 +1,157 @@
+"""The check that every command makes on its outputs before it starts work."""
+
+import errno
+import json
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from polyseme.errors import OutputError, PolysemeError, UsageError
+from polyseme.errors.arguments import argument
+from polyseme.files.atomic import StrPath, real_target
+from polyseme.files.limits import LONGEST_TEXT
+from polyseme.files.stored import StoredFile
+
+# Other programs would open a file with one of these suffixes, and expect their own format.
+_WELL_KNOWN_SUFFIXES = """
+    .csv .tsv .tab .txt .md .json .jsonl .ndjson .xml .yaml .yml .toml .html .htm .pdf .png .jpg
+    .svg .xlsx .xlsm .xlsb .xls .ods .doc .docx .parquet .pq .arrow .feather .db .sqlite .conll
+    .conllu .fasta .fa .h5 .hdf5 .npy .npz .pkl .pickle .joblib .pt .pth .th .onnx .py .ipynb
+    .zip .tar .tgz .gz .xz .bz2 .zst
+"""
+_REPORT_MARKS = (
+    b'<meta name="generator" content="polyseme">',
+    b"body { font: 16px/1.5 system-ui, sans-serif; color: #1f2430;",  # pages of the first release
+)
+
+
+@dataclass(frozen=True)
+class OutputKind:
+    """What a command writes.
+
+    Args:
+        name: for messages, such as "a report".
+        suffixes: those that the file may have. None allows any that names no other format.
+        recognises: whether an existing file is an earlier output of this kind. A user's own file
+            in the same format is not. An error in reading the file counts as no.
+    """
+
+    name: str
+    suffixes: Collection[str] | None
+    recognises: Callable[[Path], bool]
+
+
+def stored_output(kind: str) -> OutputKind:
+    """A file that `write_stored` writes with this `kind`."""
+
+    def recognises(path: Path) -> bool:
+        with StoredFile(path, kind=kind, newest_version=1 << 30):
+            return True
+
+    return OutputKind(f"a {kind}", None, recognises)
+
+
+def json_lines_output(
+    name: str, keys: Collection[str], suffixes: Collection[str] = (".jsonl",)
+) -> OutputKind:
+    """JSON Lines whose first object has all of `keys`."""
+
+    def recognises(path: Path) -> bool:
+        with path.open("rb") as file:
+            first = json.loads(file.readline(LONGEST_TEXT))
+        return isinstance(first, dict) and first.keys() >= set(keys)
+
+    return OutputKind(name, suffixes, recognises)
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1 << 14)
+    return start.startswith(b"<!doctype html>") and any(mark in start for mark in _REPORT_MARKS)
+
+
+REPORT = OutputKind("a report", (".html", ".htm"), _is_report)
+
+
+def guard_outputs(
+    *outputs: tuple[StrPath | None, OutputKind],
+    inputs: Iterable[StrPath | None] = (),
+    overwrite: bool = False,
+) -> None:
+    """Refuse any output that can't be written, or that would destroy something.
+
+    Args:
+        outputs: each path, or None if it isn't wanted, with what will be written there.
+        inputs: files that the command reads. They are never replaced.
+        overwrite: allow replacing a file that isn't an earlier output of the same kind.
+    """
+    taken = [(path, "an input") for path in inputs if path]
+    for path, kind in outputs:
+        if path is None:
+            continue
+        if str(path) == "-":
+            raise UsageError("This output can't go to stdout. Give a file name in place of -.")
+        for other, role in taken:
+            if _is_same_file(path, other):
+                raise UsageError(f"Writing {path} would replace {role}. Choose another name.")
+        taken.append((path, "another output"))
+        with _writing(path):
+            target = real_target(path)
+            _check_suffix(path, kind)
+            _try_folder(target.parent)
+            if not overwrite and target.exists() and not _is_replaceable(target, kind):
+                raise OutputError(
+                    f"{path} already exists, and is not {kind.name} that polyseme wrote. "
+                    f"Choose another name, or replace it with {argument('overwrite', True)}."
+                )
+
+
+def check_folder(path: StrPath) -> None:
+    """Refuse a folder that can't be made, or written in. This doesn't make it."""
+    with _writing(path):
+        _try_folder(Path(os.path.realpath(path)))
+
+
+def _is_same_file(path: StrPath, other: StrPath) -> bool:
+    try:
+        return os.path.samefile(path, other)
+    except OSError:
+        return os.path.realpath(path) == os.path.realpath(other)
+
+
+def _check_suffix(path: StrPath, kind: OutputKind) -> None:
+    suffix = Path(path).suffix.lower()
+    if kind.suffixes is None:
+        is_refused, advised = suffix in _WELL_KNOWN_SUFFIXES.split(), [".safetensors"]
+    else:
+        is_refused, advised = suffix not in kind.suffixes, list(filter(None, kind.suffixes))
+    if is_refused:
+        raise UsageError(
+            f"Can't write {kind.name} as {path}. End the name in {' or '.join(advised)}."
+        )
+
+
+def _try_folder(folder: Path) -> None:
+    """Write in the nearest folder that exists, since permissions don't tell everything."""
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    if not nearest.is_dir():
+        raise OSError(errno.ENOTDIR, f"{nearest.name} is a file, not a folder")
+    tempfile.TemporaryFile(dir=nearest).close()
+
+
+def _is_replaceable(path: Path, kind: OutputKind) -> bool:
+    try:
+        return not path.stat().st_size or kind.recognises(path)
+    except (OSError, ValueError, LookupError, RecursionError, PolysemeError):
+        return False
+
+
+@contextmanager
+def _writing(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Can't write {path}: {error.strerror or error}.") from error
