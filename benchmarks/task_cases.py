@@ -10,8 +10,8 @@ from polyseme import tasks
 from polyseme.data.annotations.records import RecordOptions
 from polyseme.metrics import clusters
 from polyseme.tasks.catalogue import TASKS
-from polyseme.tasks.coref import clusters_in_tokens
-from polyseme.tasks.datasets import read_examples
+from polyseme.tasks.common.datasets import read_examples
+from polyseme.tasks.coref.task import clusters_in_tokens
 
 N_RESAMPLES = 2000
 
@@ -65,7 +65,7 @@ def tallies(model: tasks.TaskModel, path: Path) -> list:
     with warnings.catch_warnings(action="ignore"):
         examples = list(read_examples(task, path, RecordOptions(), "words", True))
     found = []
-    for example, answer in zip(examples, model._model.answer(examples), strict=True):
+    for example, answer in zip(examples, model._predictor(examples), strict=True):
         if model.task == "coref":
             response = clusters_in_tokens(example, answer)
             found.append(clusters.tally(example.target.clusters, response).tolist())

@@ -12,7 +12,7 @@ from task_cases import CASES, Case, gain, tallies
 from polyseme import tasks
 from polyseme.report.plain import percent
 
-HEADER = ["Task", "Data", "Without", "With ELMo", "Gain (95% interval)", "Dev", "Minutes", "Mix"]
+HEADER = ["Task", "TrainingData", "Without", "With ELMo", "Gain (95% interval)", "Dev", "Minutes", "Mix"]
 
 
 def run(case: Case, elmo: str, data: Path, folder: Path) -> dict:

@@ -4,19 +4,16 @@ import itertools
 from pathlib import Path
 
 import pytest
-import torch
 from support import shared
 from support.task_data import as_conll, as_jsonl, entities, tags_in
 
 from polyseme import DataError, PolysemeWarning
 from polyseme.data.annotations.records import Layout, RecordOptions
 from polyseme.data.word_vectors import read_word_vectors
-from polyseme.metrics.spans import spans_of, tags_of
+from polyseme.metrics.spans import spans_of
 from polyseme.tasks.catalogue import TASKS
-from polyseme.tasks.crf import Crf, follows_in_bioul
-from polyseme.tasks.datasets import hold_out, read_examples
-from polyseme.tasks.layers import BiLstm
-from polyseme.tasks.setup import Data
+from polyseme.tasks.common.datasets import hold_out, read_examples
+from polyseme.tasks.training.data import TrainingData
 
 ROWS = entities(8)
 SPANS = [[(e["start"], e["end"], e["label"]) for e in row["entities"]] for row in ROWS]
@@ -27,51 +24,6 @@ def read(task, name, content=None, *, needs_label=True, **options):
     if content is not None:
         Path(name).write_text(content, "utf-8")
     return list(read_examples(TASKS[task], name, RecordOptions(**options), "words", needs_label))
-
-
-def test_the_crf_agrees_with_brute_force():
-    torch.manual_seed(0)
-    tags = ["O", *(f"{prefix}-{label}" for label in "XY" for prefix in "BILU")]
-    crf, emissions = Crf(tags, follows_in_bioul), 3 * torch.randn(4, 4, len(tags))
-    torch.nn.init.normal_(crf.transitions)
-    mask = torch.arange(4) < torch.tensor([2, 4, 1, 3])[:, None]
-    partitions, best = crf.log_partition(emissions, mask), crf.best_paths(emissions, mask)
-    moves, edge = crf.transitions.tolist(), len(tags)
-    for row, length in enumerate(mask.sum(dim=1).tolist()):
-        scores = {}
-        for path in itertools.product(range(len(tags)), repeat=length):
-            named = [tags[at] for at in path]
-            if tags_of(spans_of(named), length, bioul=True) == named:
-                emitted = sum(emissions[row, step, at].item() for step, at in enumerate(path))
-                scores[path] = emitted + sum(
-                    moves[a][b] for a, b in itertools.pairwise((edge, *path, edge))
-                )
-        total = torch.tensor(list(scores.values()), dtype=torch.float64).logsumexp(dim=0).item()
-        assert partitions[row].item() == pytest.approx(total, abs=1e-9)
-        assert tuple(best[row]) == max(scores, key=scores.get)
-        gold = torch.tensor([best[row] + [0] * (4 - length)])
-        loss = crf.loss(emissions[row : row + 1], gold, mask[row : row + 1])
-        assert loss.item() == pytest.approx(total - max(scores.values()), abs=1e-9)
-
-
-def test_the_crf_stays_finite_and_possible_when_a_forbidden_tag_is_preferred():
-    crf = Crf(["O", "B-X", "I-X", "L-X", "U-X"], follows_in_bioul)
-    emissions = torch.tensor([0.0, 0, 200, 0, 0]).repeat(1, 300, 1).requires_grad_()
-    mask = torch.ones(1, 300, dtype=torch.bool)
-    assert crf.best_paths(emissions, mask) == [[1, *[2] * 298, 3]]
-    crf.loss(emissions, torch.zeros(1, 300, dtype=torch.long), mask).backward()
-    assert emissions.grad.isfinite().all()
-    assert crf.transitions.grad.isfinite().all()
-
-
-def test_the_bilstm_is_pytorchs_on_each_row_alone():
-    ours, theirs = BiLstm(3, 4), torch.nn.LSTM(3, 4, bidirectional=True)
-    back = {f"{name}_reverse": values for name, values in ours.back.state_dict().items()}
-    theirs.load_state_dict(ours.ahead.state_dict() | back)
-    x, lengths = torch.randn(3, 5, 3), [2, 5, 1]
-    found = ours(x, torch.arange(5) < torch.tensor(lengths)[:, None])
-    for row, length in enumerate(lengths):
-        torch.testing.assert_close(found[row, :length], theirs(x[row, :length])[0])
 
 
 ENTITY_FILES = {
@@ -98,8 +50,11 @@ def test_iob1_tells_neighbours_apart():
 def test_trees_are_scored_whole_and_teach_each_phrase_once():
     examples = read("sentiment", "trees.txt", TREES)
     assert [(e.target, e.where) for e in examples] == [("3", "trees.txt:1"), ("1", "trees.txt:3")]
-    lessons = {" ".join(e.texts[0].words): e.target for e in TASKS["sentiment"].lessons(examples)}
-    assert list(lessons.items()) == [
+    instances = {
+        " ".join(e.texts[0].words): e.target
+        for e in TASKS["sentiment"].training_instances(examples)
+    }
+    assert list(instances.items()) == [
         *(("It", "2"), ("works", "4"), ("(", "2"), ("works (", "4"), ("It works (", "3")),
         *(("8\u00a01/2", "0"), ("It 8\u00a01/2", "1")),
     ]
@@ -172,7 +127,7 @@ def test_dev_is_read_by_the_columns_that_were_guessed_for_training():
     Path("train.csv").write_text("comment,shop,stars\nvery good,a,5\nvery bad,b,1\nso good,c,5\n")
     Path("dev.csv").write_text("comment,shop,stars\ngood,1,5\nbad,5,1\n")
     with pytest.warns(PolysemeWarning, match="train.csv"):
-        data = Data.read("sentiment", ["train.csv"], ["dev.csv"], RecordOptions(), "words")
+        data = TrainingData.read("sentiment", ["train.csv"], ["dev.csv"], RecordOptions(), "words")
     assert {e.texts[0].source: e.target for e in data.dev} == {"good": "5", "bad": "1"}
 
 

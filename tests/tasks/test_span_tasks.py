@@ -10,13 +10,14 @@ from support.span_data import as_documents, as_propbank, as_squad, paragraphs, s
 from support.task_data import main_field, write_task
 
 from polyseme import Embedder, PolysemeWarning, tasks
-from polyseme.data.annotations.records import Record
+from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.catalogue import TASKS
-from polyseme.tasks.datasets import hold_out
-from polyseme.tasks.example import Reader
-from polyseme.tasks.highway import best_paths
-from polyseme.tasks.ranking import _uncrossed
+from polyseme.tasks.common.datasets import hold_out
+from polyseme.tasks.common.example import ExampleTokenizer
+from polyseme.tasks.coref import network as ranking
+from polyseme.tasks.coref.decoding import _uncrossed
+from polyseme.tasks.srl.decoding import best_paths
 
 
 def test_an_answer_is_a_span_of_the_text_as_it_was_typed(learnt):
@@ -38,7 +39,7 @@ def test_a_paragraph_is_embedded_once_however_many_questions_it_has(learnt, tiny
         return embed(self, some, **options)
 
     monkeypatch.setattr(Embedder, "embed", record)
-    monkeypatch.setattr("polyseme.tasks.model._BATCH_TOKENS", 40)
+    monkeypatch.setattr("polyseme.tasks.common.batches._BATCH_TOKENS", 40)
     model.predict((own["context"], f"Who {n}?") for n in range(12) for own in paragraphs(2))
     assert sum("met" in words for words in embedded) == 2
     embedded.clear()
@@ -49,11 +50,13 @@ def test_a_paragraph_is_embedded_once_however_many_questions_it_has(learnt, tiny
 def test_a_long_paragraph_is_read_in_windows_of_which_one_has_the_answer(learnt):
     Path("in.json").write_text(as_squad(paragraphs()))
     task, text = TASKS["qa"], " ".join(f"w{n}" for n in range(5000))
-    target = next(task.read("in.json", tasks.datasets.as_options({}), needs_label=True)).target
+    target = next(task.read("in.json", RecordOptions(), needs_label=True)).target
     for first in 0, 287, 380, 4990:
         span = text.index(f"w{first} "), text.index(f" w{first + 9}")
-        example = Reader("words")(Record((text, "Which?"), target._replace(span=span), "here"))
-        ((texts, [(start, stop)], *_),) = task.lessons([example])
+        example = ExampleTokenizer("words")(
+            Record((text, "Which?"), target._replace(span=span), "here")
+        )
+        ((texts, [(start, stop)], *_),) = task.training_instances([example])
         assert texts[0].words[start:stop] == tuple(text[slice(*span)].split())
     windows = [piece.texts[0].words for piece in task.pieces(example)]
     assert max(map(len, windows)) <= 384
@@ -78,7 +81,7 @@ def test_questions_that_training_skips_are_counted_and_stay_in_the_score(learnt,
 
 def test_a_paragraphs_questions_are_held_out_together():
     records = (Record((f"text {n // 4}", f"question {n}"), None, "") for n in range(100))
-    train, dev = hold_out(TASKS["qa"], list(map(Reader("words"), records)))
+    train, dev = hold_out(TASKS["qa"], list(map(ExampleTokenizer("words"), records)))
     assert len(dev) == 8
     assert {e.texts[0].source for e in train}.isdisjoint(e.texts[0].source for e in dev)
 
@@ -131,9 +134,9 @@ def test_a_role_that_training_lacks_is_no_mistake_in_dev():
 def test_singletons_are_predicted_only_if_training_has_them(learnt):
     Path("in.conll").write_text(as_documents(stories(), singletons=False))
     model = tasks.train("coref", train="in.conll", output="run", elmo=None, max_steps=1, threads=1)
-    assert not model._model.blueprint.layers["singletons"]
+    assert not model._predictor.config.layers["singletons"]
     with_them, texts, expected = tasks.load(learnt("coref")[0]), *learnt("coref")[2:]
-    with_them._model.network._singletons = False
+    with_them._predictor.config.layers["singletons"] = False
     assert main_field(with_them.predict(texts)) == [clusters[:2] for clusters in expected]
 
 
@@ -153,14 +156,12 @@ def test_clusters_are_written_as_conll_from_columns_and_from_raw_text(learnt, co
 
 def test_a_long_document_is_linked_in_blocks_and_names_across_them(learnt, monkeypatch):
     _, model, texts, _ = learnt("coref")
-    monkeypatch.setattr("polyseme.tasks.coref._LONGEST_SEGMENT", 20)
+    monkeypatch.setattr("polyseme.tasks.coref.task._LONGEST_SEGMENT", 20)
     Path("in.txt").write_text(text := "\n\n".join([texts[0]] * 6))
     (whole,) = model.predict(Path("in.txt"), format="document")
     quotes = list(itertools.chain(*whole["clusters"]))
     assert all(text[quote["start"] : quote["end"]] == quote["text"] for quote in quotes)
     assert max(quote["end"] for quote in quotes) > len(text) - 20
-
-    from polyseme.tasks import ranking
 
     monkeypatch.setattr(ranking, "_BLOCK", 4)
     widths, rank = [], ranking.SpanRanker._rank

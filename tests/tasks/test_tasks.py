@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from support import COMMAND, posix_only, run_process, shared
 from support.task_data import (
     NAMES,
@@ -25,16 +24,19 @@ from support.task_data import (
 
 import polyseme
 from polyseme import DataError, ModelError, UsageError, tasks
+from polyseme.data.annotations.records import Record
 from polyseme.data.annotations.tagged import TaggedFile, TagOptions
-from polyseme.tasks.frozen import FrozenBilm
+from polyseme.tasks.common.bilm import FrozenBilm
+from polyseme.tasks.common.example import ExampleTokenizer
+from polyseme.tasks.common.stored import read_model
 
 
 def weights(folder):
-    return tasks.load(folder)._model.state_dict()
+    return read_model(Path(folder, "model.safetensors")).arrays
 
 
 def assert_same_weights(first, second):
-    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
+    np.testing.assert_equal(weights(first), weights(second))
 
 
 @pytest.fixture
@@ -159,7 +161,7 @@ def test_empty_and_very_long_inputs_get_a_prediction_in_their_place(command, lea
 )
 def test_the_papers_shapes_take_a_step(task, shapes):
     model = tasks.train(task, train=write_task(task)[0], output="run", size="paper", max_steps=1)
-    found = model._model.state_dict()
+    found = weights("run")
     assert {name: tuple(found[name].shape) for name in shapes} == shapes
     assert model.mix["input"]["gamma"] != 1
 
@@ -171,7 +173,7 @@ def test_each_way_of_using_elmo(train):
     )
     assert "ELMo mix at the output: the top layer" in outcome.stdout
     assert "6 more are held out" in outcome.stderr
-    assert tasks.load("run")._model.inputs.mixes["output"].layer_norm
+    assert read_model(Path("run/model.safetensors")).config.elmo.layer_norm
     assert "mix" not in train("sentiment", path, "--overwrite", elmo="none").stdout
     assert not [name for name in weights("run") if "mix" in name]
     train("sentiment", path, "--layer-norm", "--overwrite", elmo="none").assert_error(
@@ -229,7 +231,8 @@ def test_chinese_rows_work_with_no_flags(command):
 
 def test_vectors_are_made_once_where_there_is_room_and_are_the_same_anyway(elmo, monkeypatch):
     sentences, made, embed = [("a", "b"), ("c",), ("a", "b"), ("d", "e", "f")], [], elmo.embed
-    expected = [torch.from_numpy(layers).half() for layers in embed(map(list, sentences))]
+    expected = [layers.astype(np.float16) for layers in embed(map(list, sentences))]
+    pieces = [ExampleTokenizer("words")(Record((list(own),), None, "")) for own in sentences]
     monkeypatch.setattr(
         elmo, "embed", lambda some, **kw: made.extend(some := [*some]) or embed(some, **kw)
     )
@@ -237,7 +240,7 @@ def test_vectors_are_made_once_where_there_is_room_and_are_the_same_anyway(elmo,
         made.clear()
         bilm = FrozenBilm(elmo, top_only=False, n_bytes=n_bytes, folder=folder)
         for _ in range(2):
-            torch.testing.assert_close(bilm(sentences), expected, rtol=0, atol=0)
+            np.testing.assert_equal(list(map(bilm.embed(pieces, {}).get, sentences)), expected)
         bilm.close()
         assert len(made) == n_made
     assert not list(Path("cache").iterdir())
@@ -245,8 +248,8 @@ def test_vectors_are_made_once_where_there_is_room_and_are_the_same_anyway(elmo,
 
 def test_the_best_model_is_kept_and_patience_ends_the_run(monkeypatch):
     scores = iter([0.1, 0.5, 0.7, 0.6, 0.6, 0.9])
-    monkeypatch.setattr("polyseme.tasks.ner.Ner.score", lambda *_: {"score": next(scores)})
-    monkeypatch.setattr("polyseme.tasks.job._FEWEST_STEPS", 1)
+    monkeypatch.setattr("polyseme.tasks.ner.task.Ner.score", lambda *_: {"score": next(scores)})
+    monkeypatch.setattr("polyseme.tasks.training.job._FEWEST_STEPS", 1)
     records, options = [], {"elmo": None, "batch_size": 18, "patience": 2, "threads": 1}
     path = write_task("ner")[0]
     model = tasks.train("ner", train=path, output="run", on_record=records.append, **options)

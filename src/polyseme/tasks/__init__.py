@@ -1,10 +1,10 @@
-"""Task models on a frozen biLM: train one, then load it to predict and to score."""
+"""Task models on a frozen biLM: train one, then load it to predict and to score.
 
-from polyseme.errors import import_extra
+Each task has a folder. Its `task.py` reads, decodes and scores without PyTorch, and its
+`network.py` holds the PyTorch module.
+"""
 
-import_extra("torch", extra="torch", purpose="A task model")
-
-from polyseme.tasks.run import train  # noqa: E402
-from polyseme.tasks.trained import TaskModel, load  # noqa: E402
+from polyseme.tasks.model import TaskModel, load
+from polyseme.tasks.training.run import train
 
 __all__ = ["TaskModel", "load", "train"]

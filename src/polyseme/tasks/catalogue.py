@@ -1,12 +1,12 @@
 """The tasks, by name."""
 
-from polyseme.tasks.coref import Coref
-from polyseme.tasks.entailment import Entailment
-from polyseme.tasks.ner import Ner
-from polyseme.tasks.qa import Qa
-from polyseme.tasks.sentiment import Sentiment
-from polyseme.tasks.srl import Srl
-from polyseme.tasks.task import Task
+from polyseme.tasks.common.task import Task
+from polyseme.tasks.coref.task import Coref
+from polyseme.tasks.entailment.task import Entailment
+from polyseme.tasks.ner.task import Ner
+from polyseme.tasks.qa.task import Qa
+from polyseme.tasks.sentiment.task import Sentiment
+from polyseme.tasks.srl.task import Srl
 
 TASKS: dict[str, Task] = {
     "ner": Ner(),

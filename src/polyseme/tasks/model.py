@@ -1,154 +1,175 @@
-"""A whole task model, and its file."""
+"""A trained task model, as users load it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from itertools import chain, islice
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Unpack
 
-import torch
-from torch import Tensor, nn
-
-from polyseme.data.annotations.records import Layout
-from polyseme.embedder.record import BilmRecord
-from polyseme.errors import ModelError
-from polyseme.files import StoredFile, write_stored
+from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
+from polyseme.data.annotations.records import Record
+from polyseme.embedder.record import Running
+from polyseme.errors import ModelError, PolysemeError, UsageError, check_choice, warn
+from polyseme.files import StrPath
+from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.tasks.catalogue import TASKS
-from polyseme.tasks.example import Example
-from polyseme.tasks.frozen import FrozenBilm
-from polyseme.tasks.inputs import ElmoUse, Encoded, Inputs, InputShape
-from polyseme.tasks.task import Json
-from polyseme.tasks.vocabulary import Vocabulary
+from polyseme.tasks.common.bilm import FrozenBilm
+from polyseme.tasks.common.datasets import Reading, as_options, find_unknown, read_examples
+from polyseme.tasks.common.example import Example, ExampleTokenizer
+from polyseme.tasks.common.prediction import Predictor
+from polyseme.tasks.common.stored import SavedModel, damaged, read_model
+from polyseme.tasks.common.task import Json
+from polyseme.text import TOKENIZERS
+from polyseme.text.reading import checked
 
-_KIND = "task model"
-_FORMAT_VERSION = 1
-_FIXED = "fixed"
-_BATCH_TOKENS = 4096  # when predicting, with the padding
-_BATCHES_AHEAD = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class Blueprint:
-    """All of a model but its weights."""
-
-    task: str
-    labels: list[str]
-    tokenizer: str
-    vocabulary: Vocabulary
-    inputs: InputShape
-    layers: dict[str, Any]
-    dropout: float
-    elmo: ElmoUse | None
-    bilm: BilmRecord | None
-    layout: Layout
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        parts = {
-            "vocabulary": Vocabulary,
-            "inputs": InputShape,
-            "elmo": ElmoUse,
-            "bilm": BilmRecord,
-            "layout": Layout,
-        }
-        built = {name: fields[name] and build(**fields[name]) for name, build in parts.items()}
-        return cls(**(fields | built))
+_WINDOW, _WINDOW_TOKENS = 1024, 200_000  # examples that are sorted by length together
 
 
-class Model(nn.Module):
-    bilm: FrozenBilm | None = None
+def load(
+    folder: StrPath,
+    *,
+    elmo: StrPath | None = None,
+    options: StrPath | None = None,
+    tokenizer: str | None = None,
+    precision: str = "float32",
+    device: str = "cpu",
+    threads: int | None = None,
+    progress: OnProgress = ignore_progress,
+) -> "TaskModel":
+    """Read the model that `train` left in a folder.
 
-    def __init__(self, blueprint: Blueprint, fixed: Tensor | None) -> None:
-        super().__init__()
-        self.blueprint, self.task = blueprint, TASKS[blueprint.task]
-        self.inputs = inputs = Inputs(
-            blueprint.vocabulary,
-            blueprint.inputs,
-            blueprint.elmo,
-            dropout=blueprint.dropout,
-            fixed=fixed,
-        )
-        self.network = self.task.network(
-            blueprint.labels,
-            inputs.input_dim,
-            inputs.output_dim,
-            blueprint.dropout,
-            **blueprint.layers,
-        )
+    Args:
+        elmo, options: where its biLM is now, if that has moved. Another biLM is refused.
+        tokenizer: by default the one of training.
+        precision, device, threads: as for `polyseme.load`. The precision is the biLM's.
+    """
+    running = Running(precision=precision, device=device, threads=threads, progress=progress)
+    path = Path(folder, MODEL_FILE) if Path(folder).is_dir() else Path(folder)
+    if not path.is_file():
+        advice = " Its run stopped too early: --resume it." * (path.parent / TRAINING_FILE).exists()
+        raise ModelError(f"There is no task model at {folder}.{advice}")
+    saved, bilm = read_model(path), None
+    if tokenizer is not None:
+        check_choice("tokenizer", tokenizer, TOKENIZERS)
+    if record := saved.config.bilm:
+        embedder, _ = record.moved_to(elmo, options, flag="--elmo").load(running, flag="--elmo")
+        bilm = FrozenBilm(embedder, top_only=record.layers == "top")
+    elif elmo not in (None, "none"):
+        raise UsageError("This model was trained without a biLM, so leave out --elmo.")
+    return TaskModel(path, saved, bilm, running, tokenizer)
 
-    def read_ahead(self, pieces: Iterable[Example]) -> None:
-        """Embed the texts of the next few batches together."""
-        if self.bilm:
-            self.bilm.hold([text.words for piece in pieces for text in piece.texts])
 
-    def encode(self, pieces: Sequence[Example]) -> list[Encoded]:
-        last = len(self.task.text_names) - 1
-        sides = [[piece.texts[at].words for piece in pieces] for at in range(last)]
-        sides.append([text.words for piece in pieces for text in piece.texts[last:]])
-        layers = iter(self.bilm([words for side in sides for words in side]) if self.bilm else [])
-        return [self.inputs(side, list(islice(layers, len(side)))) for side in sides]
+class TaskModel:
+    """Make one with `train` or `load`. Keyword arguments say how to read a file, as in `train`."""
 
-    @torch.no_grad()
-    def answer(self, examples: Sequence[Example]) -> list[Json]:
-        """Always in float32, so that dev scores in training are those of the saved model."""
-        divided = list(map(self.task.pieces, examples))
-        pieces = [piece for own in divided for piece in own]
-        found: dict[int, Any] = {}
-        self.eval()
-        batches = list(_by_length(pieces))
-        for at, numbers in enumerate(batches):
-            if at % _BATCHES_AHEAD == 0:
-                self.read_ahead(pieces[n] for n in chain(*batches[at : at + _BATCHES_AHEAD]))
-            batch = [pieces[number] for number in numbers]
-            found.update(zip(numbers, self.network.predict(self.encode(batch), batch), strict=True))
-        self.read_ahead([])
-        predictions, answers = (found.pop(number) for number in range(len(pieces))), []
-        for example, own in zip(examples, divided, strict=True):
-            concluded = self.network.conclude(own, list(islice(predictions, len(own))))
-            answers.append(self.task.answer(example, concluded, self.blueprint.labels))
-        return answers
+    def __init__(
+        self,
+        path: Path,
+        saved: SavedModel,
+        bilm: FrozenBilm | None,
+        running: Running,
+        tokenizer: str | None = None,
+    ) -> None:
+        from polyseme.tasks.nn.module import TorchScorer
 
-    def write(self, path: Path, notes: Json) -> None:
-        tensors = self.state_dict()
-        if self.inputs.fixed is not None:
-            tensors[_FIXED] = self.inputs.fixed
-        header = {"blueprint": asdict(self.blueprint), "mix": self.inputs.learnt_mixes(), **notes}
-        arrays = {name: values.detach().cpu().numpy() for name, values in tensors.items()}
-        write_stored(path, arrays, kind=_KIND, format_version=_FORMAT_VERSION, header=header)
-
-    @classmethod
-    def read(cls, path: Path) -> tuple[Self, Json]:
-        """The model, without its biLM, and its header."""
-        with StoredFile(path, kind=_KIND, newest_version=_FORMAT_VERSION) as file:
-            tensors = {name: torch.tensor(file.read(name)) for name in file.shapes()}
+        config, notes = saved.config, saved.notes
         try:
-            with torch.random.fork_rng([]):
-                model = cls(
-                    Blueprint.from_json(file.header["blueprint"]), tensors.pop(_FIXED, None)
-                )
-            model.load_state_dict(tensors)
+            scorer = TorchScorer(saved, running.device, running.threads)
+        except PolysemeError:
+            raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise ModelError(
-                f"{path} is damaged ({error!r}). Copy it or train it again."
-            ) from error
-        return model, file.header
+            raise damaged(path, repr(error)) from error
+        self._predictor = Predictor(TASKS[config.task], config, scorer, bilm)
+        self._running, self._tokenizer = running, tokenizer or config.tokenizer
+        self.task: str = config.task
+        self.labels: list[str] = config.labels
+        self.metric: str = TASKS[config.task].metric
+        self.mix: Json = notes.get("mix", {})
+        self.dev_score: float | None = notes.get("dev_score")
+        self.n_steps: int = notes.get("step", 0)
+
+    def __repr__(self) -> str:
+        labels = f", {len(self.labels)} labels" if self.labels else ""
+        return f"<TaskModel: {self.task}{labels}>"
+
+    def predict(
+        self, inputs: Iterable[Any] | os.PathLike[str], **reading: Unpack[Reading]
+    ) -> list[Json]:
+        """What `task predict` writes, for each input.
+
+        Args:
+            inputs: texts or lists of tokens; pairs of them, as (premise, hypothesis) or (context,
+                question); or a file's `Path`.
+        """
+        if isinstance(inputs, os.PathLike):
+            return list(self.predict_file(inputs, **reading))
+        examples = map(ExampleTokenizer(self._tokenizer), self._as_records(inputs))
+        return [answer for _, answer in self._answer(examples)]
+
+    def predict_file(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[Json]:
+        """The same for a file, lazily and in bounded memory. `-` is stdin."""
+        for example, answer in self._answer(self._read(path, reading, needs_label=False)):
+            yield answer if example.id is None else {"id": example.id, **answer}
+
+    def _predict_conll(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[str]:
+        """A coref model's clusters in CoNLL-2012's columns, a document at a time."""
+        answers = self._answer(self._read(path, reading, needs_label=False))
+        for number, (example, answer) in enumerate(answers):
+            yield self._predictor.task.as_conll(example, answer, example.id or f"document_{number}")
+
+    def evaluate(self, path: StrPath, **reading: Unpack[Reading]) -> Json:
+        """The task's figures on a labelled file, with its headline as `score`, from 0 to 1."""
+        task, examples = self._predictor.task, list(self._read(path, reading, needs_label=True))
+        if unknown := find_unknown(task, examples, self.labels):
+            warn(f"{unknown} It counts as wrong.")
+        scores = task.score(examples, [answer for _, answer in self._answer(examples)])
+        return {
+            "score": scores["score"],
+            "metric": task.metric,
+            "n_examples": len(examples),
+        } | scores
+
+    def _table(self, scores: Json) -> list[list[str]]:
+        """What `evaluate` returned, by label. The first row is the header."""
+        return self._predictor.task.table(scores)
+
+    def _read(self, path: StrPath, reading: Reading, *, needs_label: bool) -> Iterator[Example]:
+        options = replace(as_options(reading), trained=self._predictor.config.layout)
+        return read_examples(self._predictor.task, path, options, self._tokenizer, needs_label)
+
+    def _as_records(self, inputs: Iterable[Any]) -> Iterator[Record]:
+        rows: Iterable[list[str | list[str]]]
+        if len(names := self._predictor.task.text_names) == 1:
+            rows = ([text] for text in checked(inputs))
+        else:
+            is_listed = isinstance(inputs, Iterable) and not isinstance(inputs, str | Mapping)
+            rows = (_as_pair(pair, names) for pair in (inputs if is_listed else [inputs]))
+        for number, texts in enumerate(rows):
+            yield Record(tuple(texts), None, f"input {number}")
+
+    def _answer(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Json]]:
+        total, done, rest = len(examples) if isinstance(examples, list) else None, 0, iter(examples)
+        while window := _next_window(rest):
+            answers = self._predictor(window)
+            self._running.progress(
+                Progress("Predicting", done := done + len(window), total, "rows")
+            )
+            yield from zip(window, answers, strict=True)
 
 
-def read_header(path: Path) -> Json:
-    with StoredFile(path, kind=_KIND, newest_version=_FORMAT_VERSION) as file:
-        return file.header
+def _next_window(examples: Iterator[Example]) -> list[Example]:
+    window, n_tokens = [], 0
+    for example in islice(examples, _WINDOW):
+        window.append(example)
+        if (n_tokens := n_tokens + example.n_tokens) >= _WINDOW_TOKENS:
+            break
+    return window
 
 
-def _by_length(pieces: Sequence[Example]) -> Iterator[list[int]]:
-    """Pieces with the same first text are neighbours, so that it is embedded once."""
-    firsts = [piece.texts[0].words for piece in pieces]
-    batch: list[int] = []
-    longest = 0
-    for number in sorted(range(len(pieces)), key=lambda n: (-len(firsts[n]), firsts[n])):
-        longest = max(longest, pieces[number].n_tokens)
-        if batch and longest * (len(batch) + 1) > _BATCH_TOKENS:
-            yield batch
-            batch, longest = [], pieces[number].n_tokens
-        batch.append(number)
-    if batch:
-        yield batch
+def _as_pair(pair: Any, names: Sequence[str]) -> list[str | list[str]]:
+    if isinstance(pair, Mapping):
+        pair = [pair.get(name, pair) for name in names]
+    if isinstance(pair, str) or not isinstance(pair, Iterable) or len(pair := list(pair)) != 2:
+        raise UsageError(f"Expected a list of ({', '.join(names)}) pairs, got {pair!r:.60} in it.")
+    return list(checked(pair))

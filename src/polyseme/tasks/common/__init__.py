@@ -1,0 +1,1 @@
+"""What every task shares, apart from its network. Nothing here imports PyTorch."""

@@ -1,0 +1,107 @@
+"""What a task supplies: its reader, decoder, metric and output format."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from polyseme.data.annotations.records import Record, RecordOptions
+from polyseme.errors import UsageError
+from polyseme.files import StrPath
+from polyseme.report.plain import percent
+from polyseme.tasks.common.config import InputShape, TaskModelConfig
+from polyseme.tasks.common.example import Example
+
+Json = dict[str, Any]
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    """A model's shape and the way it is trained. Flags can override all but the shape."""
+
+    inputs: InputShape
+    layers: Mapping[str, Any]  # the network's own keyword arguments
+    dropout: float
+    elmo_dropout: float
+    penalty: float
+    batch_size: int
+    learning_rate: float
+    epochs: float
+
+
+class Task(ABC):
+    """An example is divided into pieces to predict, and turned into instances to train on."""
+
+    metric: ClassVar[str]  # the name of the `score`
+    text_names: ClassVar[tuple[str, ...]] = ("text",)
+    dev_tokens: ClassVar[int] = 60_000  # that are scored during training
+    has_rare_labels: ClassVar[bool] = False  # if so, dev may have a label that training lacks
+    sizes: ClassVar[Mapping[str, Size]]
+
+    @abstractmethod
+    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
+        """`path` can be opened more than once."""
+
+    def labels(self, example: Example) -> Mapping[str, str]:
+        """The labels that an example uses, each with its file and line."""
+        return {}
+
+    @abstractmethod
+    def check(self, examples: Sequence[Example], name: str) -> None:
+        """Refuse training data that nothing could be learnt from."""
+
+    def data_options(self, examples: Sequence[Example]) -> Json:
+        """The network's arguments that depend on the training data."""
+        return {}
+
+    def group_key(self, example: Example) -> Hashable:
+        """Equal for examples that mustn't be divided between training and dev."""
+        return tuple(text.words for text in example.texts)
+
+    @abstractmethod
+    def pieces(self, example: Example) -> list[Example]:
+        """What the network reads in order to answer: parts of bounded length, none empty."""
+
+    def training_instances(self, examples: Sequence[Example]) -> Iterable[Example]:
+        """What the network is trained on."""
+        return (piece for example in examples for piece in self.pieces(example))
+
+    def decode(self, scores: Any, pieces: Sequence[Example], config: TaskModelConfig) -> list[Any]:
+        """A prediction for each piece of a batch, from the network's scores."""
+        return list(scores)
+
+    @abstractmethod
+    def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
+        """A line of `task predict`, from the predictions for the example's pieces."""
+
+    def as_conll(self, example: Example, answer: Json, name: str) -> str:
+        raise UsageError("Only a coref model writes CoNLL. The others write JSON Lines.")
+
+    @abstractmethod
+    def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:
+        """The figures, with the headline as `score`."""
+
+    @abstractmethod
+    def table(self, scores: Json) -> list[list[str]]:
+        """Those figures, for people. The first row is the header."""
+
+
+def split_evenly(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
+    """The fewest groups of at most `most` items, of nearly equal sizes."""
+    n_groups = math.ceil(len(items) / most)
+    return [items[first::n_groups] for first in range(n_groups)]
+
+
+def span_table(scores: Json, kinds: str, spans: str) -> list[list[str]]:
+    """A table of `span_scores`. `kinds` and `spans` head its first and last columns."""
+    return [[kinds, "Precision", "Recall", "F1", spans]] + [
+        score_row(name, row, row["n_spans"])
+        for name, row in (*scores["types"].items(), ("all", scores))
+    ]
+
+
+def score_row(name: str, scores: Json, count: int) -> list[str]:
+    """A row of a task's table: precision, recall, F1 and how many there were to find."""
+    return [name, *(percent(scores[key]) for key in ("precision", "recall", "f1")), f"{count:,}"]

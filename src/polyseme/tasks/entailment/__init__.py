@@ -1,0 +1,1 @@
+"""Entailment, or any label of two texts."""

@@ -1,0 +1,65 @@
+"""ESIM (Chen et al. 2017)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from polyseme.tasks.common.batches import shared_words
+from polyseme.tasks.common.example import Example
+from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.layers import (
+    SHARED_WORD_SCALE,
+    BiLstm,
+    SequenceDropout,
+    attend,
+    compare,
+    join,
+    max_pool,
+    mean_pool,
+)
+from polyseme.tasks.nn.network import ClassifierNetwork
+
+
+class Esim(ClassifierNetwork):
+    """`marks_shared` tells it which words the other text has, which takes much data to learn."""
+
+    def __init__(
+        self,
+        labels: Sequence[str],
+        input_dim: int,
+        output_dim: int,
+        dropout: float,
+        *,
+        hidden_dim: int,
+        marks_shared: bool,
+    ) -> None:
+        super().__init__(labels)
+        self._marks_shared = marks_shared
+        self.encoder = BiLstm(input_dim + 2 * marks_shared, hidden_dim)
+        width = 2 * hidden_dim + output_dim
+        self.project = nn.Sequential(
+            nn.Linear(4 * width, hidden_dim), nn.ReLU(), SequenceDropout(dropout)
+        )
+        self.composer = BiLstm(hidden_dim, hidden_dim)
+        self.output = nn.Sequential(
+            *(nn.Dropout(dropout), nn.Linear(8 * hidden_dim, hidden_dim), nn.ReLU()),
+            *(nn.Dropout(dropout), nn.Linear(hidden_dim, len(labels))),
+        )
+
+    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        encoded, marks = [], list[Tensor | None]([None, None])
+        if self._marks_shared:  # (batch, time, 2): whether the other text has the word, or its stem
+            same = shared_words([piece.texts for piece in pieces])
+            is_shared = torch.from_numpy(same).to(texts[0].mask.device)
+            marks = [SHARED_WORD_SCALE * is_shared.any(dim=other).mT for other in (3, 2)]
+        for (vectors, mask, at_output), own in zip(texts, marks, strict=True):
+            encoded.append(join(self.encoder(join(vectors, own), mask), at_output))
+        scores = encoded[0] @ encoded[1].mT
+        pooled = []
+        for side, (x, text) in enumerate(zip(encoded, texts, strict=True)):
+            aligned = attend(scores.mT if side else scores, encoded[1 - side], texts[1 - side].mask)
+            x = self.composer(self.project(join(x, aligned, *compare(x, aligned))), text.mask)
+            pooled += [mean_pool(x, text.mask), max_pool(x, text.mask)]
+        logits: Tensor = self.output(join(*pooled))
+        return logits

@@ -1,0 +1,5 @@
+"""The PyTorch modules that the tasks' networks share."""
+
+from polyseme.errors import import_extra
+
+import_extra("torch", extra="torch", purpose="A task model")

@@ -1,0 +1,70 @@
+"""The base classes of the tasks' networks."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from polyseme.errors import UsageError
+from polyseme.tasks.common.example import Example
+from polyseme.tasks.nn.inputs import Encoded
+
+
+class Network(nn.Module, ABC):
+    """Reads a batch, as one `Encoded` for each text of an example. No piece affects another.
+
+    Its constructor takes the labels, the input's width, the width of the ELMo that joins its RNN's
+    output (or 0), the dropout, and the configuration's `layers` by keyword.
+    """
+
+    @abstractmethod
+    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        """Summed over the training instances."""
+
+    @abstractmethod
+    def score_batch(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Any:
+        """The NumPy arrays that the task's `decode` takes."""
+
+    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Any:
+        """A second pass, for a network that needs all of an example's pieces together."""
+        return decoded
+
+    def balance(self, instances: Sequence[Example]) -> None:
+        """Learn as if every label were equally common."""
+        raise UsageError("--balance is for tasks that give each example one label.")
+
+
+class ClassifierNetwork(Network):
+    def __init__(self, labels: Sequence[str]) -> None:
+        super().__init__()
+        self._ids = {label: number for number, label in enumerate(labels)}
+        self._log_shares = torch.zeros(len(labels))
+
+    def balance(self, instances: Sequence[Example]) -> None:
+        """Training adds the labels' log counts to the logits, which then don't learn them."""
+        counts = Counter(instance.target for instance in instances)
+        self._log_shares = torch.tensor([max(counts[label], 1) for label in self._ids]).log()
+
+    @abstractmethod
+    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        """(batch, n_labels) logits."""
+
+    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        logits = self(texts, pieces).float()
+        logits = logits + self._log_shares.to(logits.device)
+        truths = torch.tensor([self._ids[piece.target] for piece in pieces], device=logits.device)
+        return nn.functional.cross_entropy(logits, truths, reduction="sum")
+
+    def score_batch(
+        self, texts: Sequence[Encoded], pieces: Sequence[Example]
+    ) -> NDArray[np.float32]:
+        return to_numpy(self(texts, pieces))
+
+
+def to_numpy(values: Tensor) -> NDArray[Any]:
+    return values.detach().cpu().numpy()

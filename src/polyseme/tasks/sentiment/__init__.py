@@ -1,0 +1,1 @@
+"""Sentiment, or any label of one text."""

@@ -1,0 +1,76 @@
+"""Reading and checking what a task model learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from polyseme.data.annotations.records import RecordOptions
+from polyseme.errors import DataError, UsageError, warn
+from polyseme.files import StrPath
+from polyseme.metrics.classification import natural_order
+from polyseme.report.plain import counted
+from polyseme.tasks.catalogue import TASKS
+from polyseme.tasks.common.datasets import find_unknown, hold_out, read_examples, sample_dev
+from polyseme.tasks.common.example import Example
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData:
+    task: str
+    tokenizer: str
+    train: list[Example]
+    dev: list[Example]  # those that are scored
+    labels: list[str]
+    summary: str
+
+    @classmethod
+    def read(
+        cls,
+        name: str,
+        paths: Sequence[StrPath],
+        dev_paths: Sequence[StrPath],
+        options: RecordOptions,
+        tokenizer: str,
+    ) -> Self:
+        """Every file is read as the first was, if it is laid out like it."""
+        if not paths:
+            raise UsageError("Give at least one file to train on.")
+        task, train, dev = TASKS[name], list[Example](), list[Example]()
+        for examples, files in (train, paths), (dev, dev_paths):
+            for path in files:
+                examples += read_examples(task, path, options, tokenizer, True)
+                options = replace(options, trained=train[0].layout)
+        named = ", ".join(map(str, paths))
+        _check_words(train, named)
+        task.check(train, named)
+        labels = {label for example in train for label in task.labels(example)}
+        if unknown := find_unknown(task, dev, labels):
+            if not task.has_rare_labels:
+                raise DataError(f"{unknown} Correct it, or add examples of it to training.")
+            warn(f"{unknown} It counts as wrong.")
+        if dev:
+            scored = sample_dev(task, dev)
+            some = f"a sample of {len(scored):,} of " if len(scored) < len(dev) else ""
+            how = f"dev is {some}{len(dev):,}"
+        else:
+            train, scored = hold_out(task, train)
+            how = f"{len(scored):,} more are held out as dev, since there is no --dev"
+        if not scored:
+            warn("There are too few examples to hold any out, so the last model is kept.")
+        of_labels = f" of {counted(len(labels), 'label')}" if labels else ""
+        return cls(
+            task=name,
+            tokenizer=tokenizer,
+            train=train,
+            dev=scored,
+            labels=sorted(labels, key=lambda label: (natural_order(label), label)),
+            summary=f"{counted(len(train), 'example')}{of_labels}; {how}",
+        )
+
+
+def _check_words(examples: Sequence[Example], name: str) -> None:
+    empty = [example for example in examples if not all(text.words for text in example.texts)]
+    if len(empty) == len(examples):
+        raise DataError(f"{name} has an empty text in every example. Check --text.")
+    if empty:
+        warn(f"{empty[0].where}: this example has an empty text ({len(empty):,} do).")
