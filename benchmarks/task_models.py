@@ -10,9 +10,18 @@ from limits import COMMAND
 from task_cases import CASES, Case, gain, tallies
 
 from polyseme import tasks
-from polyseme.report.plain import percent
+from polyseme.wording import percent
 
-HEADER = ["Task", "TrainingData", "Without", "With ELMo", "Gain (95% interval)", "Dev", "Minutes", "Mix"]
+HEADER = [
+    "Task",
+    "TrainingData",
+    "Without",
+    "With ELMo",
+    "Gain (95% interval)",
+    "Dev",
+    "Minutes",
+    "Mix",
+]
 
 
 def run(case: Case, elmo: str, data: Path, folder: Path) -> dict:

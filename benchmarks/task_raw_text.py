@@ -18,7 +18,7 @@ from polyseme import tasks
 from polyseme.data.annotations.frames import read_frames
 from polyseme.data.annotations.records import RecordOptions
 from polyseme.metrics.spans import Span, span_scores
-from polyseme.report.plain import percent
+from polyseme.wording import percent
 
 N_WORDS = (500, 5000, 50_000)
 N_ARTICLES = 10

@@ -25,7 +25,8 @@ from polyseme.cli.options import (
 from polyseme.cli.terminal import progress_bars, reporting_stops, say
 from polyseme.errors import UsageError
 from polyseme.progress import OnProgress
-from polyseme.report.plain import aligned, counted, percent
+from polyseme.report.table import format_table
+from polyseme.wording import counted, percent
 
 if TYPE_CHECKING:
     from polyseme.tasks import TaskModel
@@ -118,7 +119,7 @@ def evaluate(
     typer.echo(
         f"{metric} {percent(scores['score'])} on {counted(scores['n_examples'], 'example')}."
     )
-    typer.echo(f"\n{aligned(model._table(scores))}")
+    typer.echo(f"\n{format_table(model._table(scores))}")
 
 
 def predict(

@@ -4,7 +4,7 @@ Each task has a folder. Its `task.py` reads, decodes and scores without PyTorch,
 `network.py` holds the PyTorch module.
 """
 
-from polyseme.tasks.model import TaskModel, load
-from polyseme.tasks.training.run import train
+import lazy_loader
 
-__all__ = ["TaskModel", "load", "train"]
+# The names in __init__.pyi are imported on first use, because training needs PyTorch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

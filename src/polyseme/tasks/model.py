@@ -10,7 +10,9 @@ from typing import Any, Unpack
 from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
 from polyseme.data.annotations.records import Record
 from polyseme.embedder.record import Running
-from polyseme.errors import ModelError, PolysemeError, UsageError, check_choice, warn
+from polyseme.errors import ModelError, PolysemeError, UsageError
+from polyseme.errors.arguments import check_choice
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.tasks.catalogue import TASKS

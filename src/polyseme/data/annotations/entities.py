@@ -17,7 +17,8 @@ from polyseme.data.annotations.records import (
     read_unlabelled,
 )
 from polyseme.data.table import table_format
-from polyseme.errors import DataError, UsageError, check_choice
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import TAG, Span, spans_of
 

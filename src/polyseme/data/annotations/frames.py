@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from polyseme.data.annotations import conll
 from polyseme.data.annotations.records import Record, RecordOptions, opening_lines, read_unlabelled
-from polyseme.errors import DataError, UsageError, check_choice, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import check_choice
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import Span
 

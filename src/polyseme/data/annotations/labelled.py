@@ -7,7 +7,8 @@ from polyseme.data.annotations.records import Layout, Record, RecordOptions
 from polyseme.data.passage import ID_COLUMN, TEXT_COLUMNS
 from polyseme.data.table import Hints, Row, Table, open_table
 from polyseme.data.table.typed import ABSENT
-from polyseme.errors import DataError, UsageError, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 
 USUAL_TEXTS: dict[int, list[tuple[str, ...]]] = {

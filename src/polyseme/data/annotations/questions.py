@@ -12,7 +12,8 @@ from polyseme.data.annotations.records import Layout, Record, RecordOptions, ope
 from polyseme.data.table import table_format
 from polyseme.data.table.table import MISSING
 from polyseme.data.table.typed import cell_text
-from polyseme.errors import DataError, UsageError, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, TextFile, format_suffix
 
 TEXT_FIELDS = ("context", "question")

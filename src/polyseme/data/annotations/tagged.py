@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from polyseme.data import conllu
 from polyseme.data.annotations import conll
-from polyseme.errors import DataError, check_choice
+from polyseme.errors import DataError
+from polyseme.errors.arguments import check_choice
 from polyseme.files import StrPath, TextFile, format_suffix
 
 _OPENING_LINES = 1000

@@ -1,15 +1,13 @@
-"""A frozen biLM's vectors: made when they are first needed, and kept as far as there is room."""
+"""A frozen biLM's vectors: computed when first needed, and cached while there is room."""
 
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
-from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.data.spool import VectorSpool
 from polyseme.embedder import Embedder
 from polyseme.errors import OutputError
 from polyseme.files import StrPath
@@ -23,7 +21,7 @@ _LARGEST = float(np.finfo(np.float16).max)
 
 
 class FrozenBilm:
-    """Vectors are always rounded to float16, so that keeping them changes nothing.
+    """Vectors are always rounded to float16, so that caching them changes nothing.
 
     Every epoch reads every sentence once, so nothing is gained by evicting one for another.
     """
@@ -36,17 +34,15 @@ class FrozenBilm:
         self.shape = len(self._layers), elmo.dim
         self._room = n_bytes
         self._in_memory: dict[Words, Layers] = {}
-        self._on_disk: dict[Words, int] = {}
+        self._on_disk: dict[Words, slice] = {}
         self._folder = folder
-        self._file = None if folder is None else _open_nameless(folder)
-        self._end = 0
+        self._spool = None if folder is None else VectorSpool(self.shape, np.float16, folder)
 
     def close(self) -> None:
-        """Free what is kept. Vectors can still be asked for."""
-        self._in_memory, self._on_disk, self._room = {}, {}, 0
-        if self._file:
-            self._file.close()
-        self._file = None
+        """Free the cache. Vectors can still be asked for."""
+        if self._spool is not None:
+            self._spool.close()
+        self._in_memory, self._on_disk, self._room, self._spool = {}, {}, 0, None
 
     def embed(
         self, pieces: Iterable[Example], earlier: Mapping[Words, Layers]
@@ -63,29 +59,14 @@ class FrozenBilm:
         return found
 
     def _recall(self, words: Words) -> Layers | None:
-        if self._file is None or words not in self._on_disk:
-            return self._in_memory.get(words)
-        layers = np.empty((self.shape[0], len(words), self.shape[1]), dtype=np.float16)
-        self._file.seek(self._on_disk[words])
-        layers.data.cast("B")[:] = self._file.read(layers.nbytes)
-        return layers
+        if self._spool is not None and words in self._on_disk:
+            return self._spool[self._on_disk[words]].swapaxes(0, 1)
+        return self._in_memory.get(words)
 
     def _keep(self, words: Words, layers: Layers) -> None:
         if layers.nbytes <= self._room:
             self._in_memory[words] = layers
             self._room -= layers.nbytes
-        elif self._file and shutil.disk_usage(self._folder or ".").free > _SPARE_DISK:
-            with suppress(OSError):  # a full disk only means computing them again
-                self._file.seek(self._end)
-                if self._file.write(layers.tobytes()) == layers.nbytes:
-                    self._on_disk[words] = self._end
-                    self._end += layers.nbytes
-
-
-def _open_nameless(folder: StrPath) -> IO[bytes]:
-    """A file that is gone when the process is, however that ends."""
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        return tempfile.TemporaryFile(dir=folder, buffering=0)
-    except OSError as error:
-        raise OutputError(f"Can't keep vectors in {folder}: {error.strerror or error}.") from error
+        elif self._spool is not None and shutil.disk_usage(self._folder or ".").free > _SPARE_DISK:
+            with suppress(OutputError):  # a full disk only means computing them again
+                self._on_disk[words] = self._spool.append(layers.swapaxes(0, 1))

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TypedDict
 
 from polyseme.data.annotations.records import RecordOptions
-from polyseme.errors import DataError, UsageError, first_few
+from polyseme.errors import DataError, UsageError
 from polyseme.files import StrPath
 from polyseme.files.pipes import rereadable
 from polyseme.tasks.common.example import Example, ExampleTokenizer
 from polyseme.tasks.common.task import Task
+from polyseme.wording import first_few
 
 _HELD_OUT = 0.1
 

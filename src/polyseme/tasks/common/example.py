@@ -8,7 +8,7 @@ import regex
 from polyseme.data.annotations.entities import token_offsets
 from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
 from polyseme.data.passage import Content
-from polyseme.errors import warn
+from polyseme.errors.warnings import warn
 from polyseme.text import TOKENIZERS, Token
 from polyseme.text.words import PLAIN_SIGNS, UNSPACED
 

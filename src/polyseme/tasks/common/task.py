@@ -9,9 +9,9 @@ from typing import Any, ClassVar, TypeVar
 from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
-from polyseme.report.plain import percent
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
+from polyseme.wording import percent
 
 Json = dict[str, Any]
 _Item = TypeVar("_Item")

@@ -11,12 +11,12 @@ from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.metrics.clusters import METRICS, Clusters, cluster_scores
-from polyseme.report.plain import percent
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.common.segments import merge_short, sentence_cuts, split_long, token_range
 from polyseme.tasks.common.task import Json, Size, Task
 from polyseme.tasks.coref.decoding import find_clusters
+from polyseme.wording import percent
 
 _LONGEST_SEGMENT = 128  # of whole sentences, where they fit
 _LONGEST_INSTANCE = 2560

@@ -9,7 +9,8 @@ import numpy as np
 
 from polyseme.data.annotations.entities import read_entities
 from polyseme.data.annotations.records import Record, RecordOptions
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.common.config import InputShape, TaskModelConfig

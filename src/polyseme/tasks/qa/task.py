@@ -9,15 +9,16 @@ import numpy as np
 
 from polyseme.data.annotations.questions import TEXT_FIELDS, read_questions
 from polyseme.data.annotations.records import Record, RecordOptions
-from polyseme.errors import DataError, warn
+from polyseme.errors import DataError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.metrics.answers import answer_scores
-from polyseme.report.plain import percent
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
 from polyseme.tasks.common.segments import token_range
 from polyseme.tasks.common.task import Json, Size, Task, split_evenly
 from polyseme.tasks.qa.decoding import best_span
+from polyseme.wording import percent
 
 # Attention takes the square of a text's length, so a long one is read in windows that overlap.
 _WINDOW, _OVERLAP = 384, 96

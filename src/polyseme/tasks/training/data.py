@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from polyseme.data.annotations.records import RecordOptions
-from polyseme.errors import DataError, UsageError, warn
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.metrics.classification import natural_order
-from polyseme.report.plain import counted
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.datasets import find_unknown, hold_out, read_examples, sample_dev
 from polyseme.tasks.common.example import Example
+from polyseme.wording import counted
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,8 @@ from typing import Any
 
 from polyseme.checkpoint.layout import MODEL_FILE
 from polyseme.embedder.record import BilmRecord, Running, WarmUp, as_place
-from polyseme.errors import UsageError, check_choice, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice, check_number
 from polyseme.files import StrPath
 from polyseme.nn.devices import explaining_memory
 from polyseme.progress import OnProgress, ignore_progress

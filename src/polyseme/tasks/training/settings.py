@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from polyseme.errors import UsageError, check_choice, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice, check_number
 from polyseme.tasks.common.config import PLACES
 from polyseme.tasks.common.task import Size, Task
 
