@@ -99,7 +99,7 @@ def test_options_are_found_by_their_published_name_or_given(server):
 def test_mirrors_are_tried_in_turn(server, publish, good):
     paths = [f"/{fault}/weights.hdf5" for fault in ("gone", "cut", "short", "page", "altered")]
     publish(*paths, good, "/never/weights.hdf5")
-    assert polyseme.load("Demo")._model_tokenizer == "chars"
+    assert polyseme.load("Demo").spec.tokenizer == "chars"
     assert [path for path in server.requests if "options" not in path] == [*paths, good]
 
 
@@ -144,7 +144,7 @@ def test_an_elmoformanylangs_zip_from_the_catalogue(server, monkeypatch):
     entry = replace(CATALOGUE["nlpl-179"], mirrors=(Mirror(f"{server.url}/179.zip"),))
     monkeypatch.setitem(CATALOGUE, entry.name, entry)
     elmo = polyseme.load("nlpl-179")
-    assert (elmo.dim, elmo._model_tokenizer) == (32, "zh")
+    assert (elmo.dim, elmo.spec.tokenizer) == (32, "zh")
 
 
 def test_a_server_that_is_down(server):

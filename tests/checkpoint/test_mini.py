@@ -15,7 +15,7 @@ from support import BACK_ENDS, LEAST_COSINE, mean_cosines, posix_only, shared
 from support.senses import SENSES
 
 import polyseme
-from polyseme.checkpoint.catalogue import BUNDLED, MINI
+from polyseme.checkpoint.catalogue import CATALOGUE
 from polyseme.nn import Elmo
 
 TEXTS = [text for senses in SENSES.values() for texts in senses for text in texts]
@@ -31,8 +31,8 @@ def unit(vectors):
 
 
 def test_the_released_weights_never_change():
-    content = BUNDLED.read_bytes()
-    assert f"sha256:{hashlib.sha256(content).hexdigest()}" == MINI.weights_checksum
+    content = CATALOGUE["mini"].bundled.read_bytes()
+    assert f"sha256:{hashlib.sha256(content).hexdigest()}" == CATALOGUE["mini"].weights_checksum
     assert len(content) <= 25e6
 
 

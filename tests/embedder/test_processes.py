@@ -98,7 +98,7 @@ def test_a_model_that_changed_after_loading_is_refused(tmp_path, change):
     write_checkpoint(checkpoint, path)
     elmo = polyseme.load(path)
     write_checkpoint(change(checkpoint), path)
-    with pytest.raises(polyseme.ModelError, match=r"m\.safetensors has changed since"):
+    with pytest.raises(polyseme.ModelError, match=r"m\.safetensors is not the biLM"):
         pickled(elmo).embed(["a"])
 
 

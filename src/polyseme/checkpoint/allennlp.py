@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.arrays import Floats
 from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
-from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, Floats, Shapes
+from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, Shapes
 from polyseme.errors import ModelError
 
 StateDict = Mapping[str, NDArray[Any]]

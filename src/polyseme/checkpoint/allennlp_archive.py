@@ -14,7 +14,8 @@ from polyseme.checkpoint.container import Checkpoint, LazyTensors, find_mismatch
 from polyseme.checkpoint.options import read_options
 from polyseme.checkpoint.side_files import find_named_file, read_json
 from polyseme.checkpoint.torch_file import RenamedState, TorchState, open_state
-from polyseme.errors import ModelError, warn
+from polyseme.errors import ModelError
+from polyseme.errors.warnings import warn
 
 
 @contextmanager

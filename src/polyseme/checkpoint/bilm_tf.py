@@ -20,7 +20,8 @@ from polyseme.checkpoint.container import (
 from polyseme.checkpoint.datasets import TOKENIZER_ATTRIBUTE, Datasets
 from polyseme.checkpoint.options import FORGET_BIAS, as_options, read_options
 from polyseme.checkpoint.side_files import read_lines
-from polyseme.errors import ModelError, UsageError, warn
+from polyseme.errors import ModelError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files import atomic_outputs
 from polyseme.files.hdf5 import Hdf5Output
 

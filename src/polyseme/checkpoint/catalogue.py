@@ -33,17 +33,24 @@ class Entry:
     softmax: tuple[SoftmaxMirror, ...] = ()
     weights_of: str | None = None  # the entry with which this one shares its download
 
+    @property
+    def bundled(self) -> Path | None:
+        """The file of a model that comes with polyseme, which has no mirrors."""
+        return None if self.mirrors else _BUNDLED / f"{self.name}.safetensors"
 
-MINI = Entry(
+
+_BUNDLED = Path(__file__).parent / "bundled"
+FIRST_DEFAULT = "mini"  # what files saved by release 0.1 mean when they name no model
+
+_MINI = Entry(
     "mini",
     "English",
     mirrors=(),
-    description="bundled, and the default",
+    description="bundled",
     megabytes=21,
     licence="CC BY-SA 4.0",
     weights_checksum="sha256:70cbd3a699f340c19dba8ca2fcbfe86fb4f5d22813dc864bf5dd4d8f17884c9b",
 )
-BUNDLED = Path(__file__).parent / "bundled" / "mini.safetensors"
 
 
 _ALLENAI = "https://s3-us-west-2.amazonaws.com/allennlp/models"
@@ -150,7 +157,7 @@ _MANY_LANGS = (
 _GERMAN = "https://github.com/t-systems-on-site-services-gmbh/german-elmo-model/releases/download"
 
 _ENTRIES = (
-    MINI,
+    _MINI,
     _allenai("small", "2x1024_128_2048cnn_1xhighway", 54, "1 Billion Word"),
     _allenai("medium", "2x2048_256_2048cnn_1xhighway", 112, "1 Billion Word"),
     *_with_softmax(

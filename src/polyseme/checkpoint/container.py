@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.arrays import Floats
 from polyseme.checkpoint.config import Config, check_flag
 from polyseme.errors import ModelError
 from polyseme.text import MARKERS, TOKENIZERS, Speller
 
-Floats = NDArray[np.float32]
 Shapes = dict[str, tuple[int, ...]]
 
 DIRECTIONS = ("forward", "backward")

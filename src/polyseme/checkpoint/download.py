@@ -49,10 +49,6 @@ class _NotFoundError(ModelError):
     """The server answered that it has no such file."""
 
 
-def is_url(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
-
-
 def cache_folder() -> Path:
     if folder := os.environ.get("POLYSEME_CACHE"):
         return Path(folder).expanduser()
@@ -123,7 +119,19 @@ def fetch_options(url: str, progress: OnProgress) -> Path:
     return _cached(_folder_name(url), [lambda to: _download(url, to / name, progress)]) / name
 
 
-def fetch_from_hub(name: str) -> Path:
+def cached_copies(address: str) -> list[Path]:
+    """Earlier downloads that may be from this address, whatever password or query they had."""
+    with suppress(ModelError):
+        if address.startswith("hf:"):
+            return [fetch_from_hub(address, offline=True)]
+        stem = _folder_name(address).rpartition("-")[0]
+        folders = sorted(cache_folder().glob(f"{stem}-{'?' * 16}"))
+        contents = (list(folder.iterdir()) for folder in folders)
+        return [files[0] if len(files) == 1 else files[0].parent for files in contents if files]
+    return []
+
+
+def fetch_from_hub(name: str, *, offline: bool = False) -> Path:
     """The folder or file named by `hf:owner/name`, `hf:owner/name@revision` or `hf:o/n/path`."""
     if not (match := re.fullmatch(r"hf:([^/@]+/[^/@]+)(?:@([^/]+))?(?:/(.*))?", name)):
         raise ModelError(f"{name} should have the form hf:owner/name.")
@@ -139,7 +147,13 @@ def fetch_from_hub(name: str) -> Path:
     if inner.endswith(".th"):
         beside += [f"{prefix}config.json", f"{prefix}*options_file"]
     unwanted = [TRAINING_FILE, f"*/{TRAINING_FILE}"]
-    fetch = partial(snapshot_download, repository, revision=revision, ignore_patterns=unwanted)
+    fetch = partial(
+        snapshot_download,
+        repository,
+        revision=revision,
+        ignore_patterns=unwanted,
+        local_files_only=offline,
+    )
     try:
         snapshot = fetch(allow_patterns=models + beside)
         # Only now, as a training checkpoint is far larger than the weights dumped from it.

@@ -26,6 +26,14 @@ def fingerprint(checkpoint: Checkpoint) -> str:
     return digest.hexdigest()
 
 
+def softmax_fingerprint(checkpoint: Checkpoint) -> str:
+    """Of the softmax's words and biases, which any training changes. Its weights can be huge."""
+    digest = hashlib.sha256("\n".join(checkpoint.vocabulary).encode(errors="surrogatepass"))
+    if checkpoint.vocabulary:
+        digest.update(checkpoint.tensors["softmax.bias"].astype("<f4").data)
+    return digest.hexdigest()
+
+
 def _settings(value: Any) -> Any:
     """Without the fields that have their defaults, so that a new field changes no hash."""
     if not is_dataclass(value):

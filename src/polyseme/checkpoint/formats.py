@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from polyseme.checkpoint import download
 from polyseme.checkpoint.allennlp_archive import open_allennlp
 from polyseme.checkpoint.archives import unpack
 from polyseme.checkpoint.bilm_tf import assemble, write_hdf5
-from polyseme.checkpoint.catalogue import BUNDLED, CATALOGUE, FOREIGN_ADDRESSES, MINI, SEQVEC, Entry
+from polyseme.checkpoint.catalogue import CATALOGUE, FOREIGN_ADDRESSES, SEQVEC, Entry
 from polyseme.checkpoint.container import Checkpoint
 from polyseme.checkpoint.datasets import Datasets, open_datasets
 from polyseme.checkpoint.layout import (
@@ -27,10 +28,12 @@ from polyseme.checkpoint.layout import (
     refuse,
 )
 from polyseme.checkpoint.many_langs import open_many_langs
+from polyseme.checkpoint.names import catalogue_entry, is_url
 from polyseme.checkpoint.softmax import add_softmax
 from polyseme.checkpoint.stored import open_stored, write_checkpoint
 from polyseme.checkpoint.tf_checkpoint import open_variables
-from polyseme.errors import ModelError, UsageError, check_choice
+from polyseme.errors import ModelError, UsageError
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.files import StrPath
 from polyseme.files.scratch import scratch_folder
 from polyseme.progress import OnProgress, ignore_progress
@@ -39,30 +42,37 @@ from polyseme.text import TOKENIZERS
 
 @contextmanager
 def open_checkpoint(
-    model: StrPath | None,
+    model: StrPath | Entry | None,
     *,
     options: StrPath | None = None,
     progress: OnProgress = ignore_progress,
 ) -> Iterator[Checkpoint]:
-    """Find, and if need be download, a model. Its tensors can be read until the block ends.
-
-    With no model, this is the bundled one, even if a file in the working folder has its name.
-    """
+    """Find, and if need be download, a model. Its tensors can be read until the block ends."""
     if model is None and options is not None:
-        raise UsageError("--options goes with a weights file, so name that too (--model).")
+        raise UsageError(
+            f"{argument('options')} goes with a weights file, so name that too "
+            f"({argument('model')})."
+        )
     for name, value in ("model", model), ("options", options):
-        if not isinstance(value, str | os.PathLike | None):
+        if not isinstance(value, str | os.PathLike | Entry | None):
             raise UsageError(f"{name} must be a name or a path, got {value!r:.60}.")
-    model = BUNDLED if model is None else model
+    entry = model if isinstance(model, Entry) else catalogue_entry(model)
+    model = entry.name if entry else cast(StrPath, model)
+    path = (
+        (entry.bundled or download.fetch_entry(entry, progress))
+        if entry
+        else _locate(model, progress)
+    )
     with ExitStack() as stack:
-        path, entry = _locate(model, progress)
         try:
             weights = _weights_in(path, model, stack)
             kind = model_kind(weights)
         except OSError as error:
             raise ModelError(f"Can't read {model}: {error.strerror or error}.") from error
         if kind == "safetensors" and options is not None:
-            raise UsageError(f"{model} has its options inside it, so leave out --options.")
+            raise UsageError(
+                f"{model} has its options inside it, so leave out {argument('options')}."
+            )
         options_file = None if options is None else _locate_options(options, progress)
         if kind == "safetensors":
             checkpoint = stack.enter_context(open_stored(weights))
@@ -136,20 +146,18 @@ def convert(
     return path
 
 
-def _locate(model: StrPath, progress: OnProgress) -> tuple[Path, Entry | None]:
-    """A local file or folder, and the model's entry if it comes from the catalogue."""
+def _locate(model: StrPath, progress: OnProgress) -> Path:
+    """The local file or folder of a model that isn't in the catalogue."""
     name = os.fspath(model)
     if local := local_path(name):
-        return local, None
+        return local
     for address, kind in FOREIGN_ADDRESSES.items():
         if address in name:
             raise refuse(name, kind)
-    if download.is_url(name):
-        return download.fetch_model(name, progress), None
+    if is_url(name):
+        return download.fetch_model(name, progress)
     if name.startswith("hf:"):
-        return download.fetch_from_hub(name), None
-    if isinstance(model, str) and (entry := CATALOGUE.get(name.lower())):
-        return BUNDLED if entry is MINI else download.fetch_entry(entry, progress), entry
+        return download.fetch_from_hub(name)
     similar = difflib.get_close_matches(name.lower(), CATALOGUE, n=1)
     raise ModelError(
         f"There is no file, folder or published model called {name!r}. "
@@ -180,7 +188,7 @@ def _naming(folder: Path, archive: StrPath) -> Iterator[None]:
 
 
 def _locate_options(options: StrPath, progress: OnProgress) -> Path:
-    if download.is_url(name := os.fspath(options)):
+    if is_url(name := os.fspath(options)):
         return download.fetch_options(name, progress)
     return Path(name).expanduser()
 
@@ -189,7 +197,7 @@ def _from_bilm_tf(source: Datasets, options: Path | None, model: StrPath) -> Che
     if not (options := options or find_companion(source.path, "options", ".json")):
         raise ModelError(
             f"Can't tell which options go with {model}. Put them beside the weights as "
-            "options.json, or name their file with --options."
+            f"options.json, or name their file with {argument('options')}."
         )
     checkpoint = assemble(source, options, find_companion(source.path, "vocab", ".txt"))
     if SEQVEC.tokenizer and checkpoint.tokenizer == "words" and _is_seqvec(source.path, options):

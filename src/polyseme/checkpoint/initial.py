@@ -1,11 +1,19 @@
 """The random weights that bilm-tf starts from."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from polyseme.arrays import Floats
 from polyseme.checkpoint.config import Config
-from polyseme.checkpoint.container import Checkpoint, Floats
+from polyseme.checkpoint.container import Checkpoint
+
+
+def untrained(model: Checkpoint, seed: int) -> Checkpoint:
+    """The same biLM with random weights, and without its softmax and sentence map."""
+    outline = replace(model, vocabulary=(), has_sentence_map=False)
+    return replace(outline, tensors=initial_tensors(outline, seed))
 
 
 def initial_tensors(outline: Checkpoint, seed: int) -> dict[str, Floats]:

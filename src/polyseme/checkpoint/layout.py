@@ -11,7 +11,8 @@ from typing import Literal
 from polyseme.checkpoint.datasets import holds_only_softmax, holds_weights, is_intact
 from polyseme.checkpoint.many_langs import WEIGHT_FILES
 from polyseme.checkpoint.tf_checkpoint import newest_index
-from polyseme.errors import ModelError, warn
+from polyseme.errors import ModelError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, format_suffix
 from polyseme.files.blocks import find_decompressor
 
@@ -85,6 +86,12 @@ def find_weights(folder: Path, *, name: object) -> Path:
         f"{name} holds no model: expected an .hdf5 or .safetensors file, a TensorFlow checkpoint's "
         ".index, ELMoForManyLangs's encoder.pkl or AllenNLP's weights.th."
     )
+
+
+def holds_model(folder: Path) -> bool:
+    """Whether a folder has a model in it or below it, even one that is damaged or unfinished."""
+    patterns = ("*.safetensors", "*.hdf5", "*.h5", "*.index", *WEIGHT_FILES, *_ALLENNLP_FILES)
+    return any(any(folder.glob("*/" * depth + name)) for depth in range(5) for name in patterns)
 
 
 def model_files(model: StrPath | None) -> list[Path | None]:

@@ -14,7 +14,8 @@ from polyseme.checkpoint.config import Config
 from polyseme.checkpoint.container import Checkpoint, LazyTensors, Shapes, find_mismatch
 from polyseme.checkpoint.side_files import find_named_file, read_json, read_lines
 from polyseme.checkpoint.torch_file import RenamedState, TorchState, open_state
-from polyseme.errors import ModelError, warn
+from polyseme.errors import ModelError
+from polyseme.errors.warnings import warn
 
 WEIGHT_FILES = ("encoder.pkl", "token_embedder.pkl")
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.arrays import Floats
 from polyseme.checkpoint.bilm_tf import read_vocabulary
-from polyseme.checkpoint.container import Checkpoint, Floats, LazyTensors, find_mismatch
+from polyseme.checkpoint.container import Checkpoint, LazyTensors, find_mismatch
 from polyseme.checkpoint.datasets import Datasets, open_datasets
 from polyseme.checkpoint.layout import find_index, find_softmax, find_vocabularies
 from polyseme.checkpoint.tf_checkpoint import open_variables
-from polyseme.errors import ModelError, warn
+from polyseme.errors import ModelError
+from polyseme.errors.warnings import warn
 
 _DATASETS = {"softmax.weight": "softmax/W", "softmax.bias": "softmax/b"}
 

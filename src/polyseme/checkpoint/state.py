@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from polyseme.arrays import Floats
 from polyseme.checkpoint.config import LstmConfig
-from polyseme.checkpoint.container import Floats
 
 
 class State(NamedTuple):

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.arrays import Floats
 from polyseme.checkpoint.config import Config
-from polyseme.checkpoint.container import Checkpoint, Floats, LazyTensors, find_mismatch
+from polyseme.checkpoint.container import Checkpoint, LazyTensors, find_mismatch
 from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored
 

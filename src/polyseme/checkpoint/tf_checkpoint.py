@@ -6,7 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from polyseme.checkpoint.datasets import Datasets
 from polyseme.checkpoint.tf_bundle import Bundle
-from polyseme.errors import ModelError, warn
+from polyseme.errors import ModelError
+from polyseme.errors.warnings import warn
 
 # Optimisers keep their slots below a variable's name, so these match whole names.
 _PLAIN = re.compile(r"lm/(char_embed|embedding|softmax/[Wb]|CNN(?:_high_\d+|_proj)?/\w+)")

@@ -15,7 +15,7 @@ from polyseme.cli import options as shared
 from polyseme.cli.options import argument, input_option, option, output_option
 from polyseme.cli.terminal import progress_bars, say
 from polyseme.errors import UsageError
-from polyseme.report.plain import counted, printable
+from polyseme.wording import counted, printable
 
 if TYPE_CHECKING:
     from polyseme.data.outputs import Embedded

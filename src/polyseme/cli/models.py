@@ -10,7 +10,8 @@ from polyseme import __version__
 from polyseme.cli import options as shared
 from polyseme.cli.options import MODEL_HELP, argument, option
 from polyseme.cli.terminal import progress_bars, say
-from polyseme.report.plain import aligned, counted
+from polyseme.report.table import format_table
+from polyseme.wording import counted
 
 if TYPE_CHECKING:
     from polyseme.checkpoint import Checkpoint
@@ -35,7 +36,7 @@ def models(as_json: shared.AsJson = False) -> None:
         return
     table = [[key.upper() for key in rows[0]]]
     table += [["?" if cell is None else str(cell) for cell in row.values()] for row in rows]
-    typer.echo(aligned(table, n_left=len(table[0])))
+    typer.echo(format_table(table, n_left=len(table[0])))
     say("The addresses behind all but mini are their publishers', and are untested.")
 
 

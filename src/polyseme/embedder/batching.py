@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
-from polyseme.checkpoint import Floats, State
+from polyseme.arrays import Floats
+from polyseme.checkpoint import State
 from polyseme.embedder.layers import LayerChoice
 from polyseme.embedder.results import PooledVectors, TokenVectors
 from polyseme.engine import BackEnd
@@ -39,17 +40,18 @@ class _Piece(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, engine: BackEnd, warm_up: Iterable[Words]) -> None:
+    def __init__(self, engine: BackEnd, warm_up: Iterable[Words], state: State | None) -> None:
+        """Every sentence starts from the state that `warm_up` leaves, read from `state`."""
         self._engine = engine
         self._dim = engine.config.dim
         token_bytes = 4 * (engine.config.lstm.n_layers + 1) * self._dim
         most_tokens = min(engine.run_bytes // token_bytes, _RUN_STEPS * engine.most_rows)
         self._run_tokens = max(most_tokens, engine.most_rows)
 
-        state = None
         for words in warm_up:
             for piece in self._run_pieces([[BEGIN, *words, END]], state):
                 state = piece.state
+        self.warm_state = state
         # Every sentence opens with the same step, so it is taken once. The step on the closing
         # marker comes after every token, so it is never taken.
         self.opening, self._opened = engine.run(Batch.of([[BEGIN]], [[END]]), state)

@@ -1,89 +1,33 @@
 """The public face of a biLM."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from polyseme.checkpoint import Checkpoint, Floats, open_checkpoint
-from polyseme.checkpoint.initial import initial_tensors
-from polyseme.embedder import warm_up as automatic
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint, State
+from polyseme.checkpoint.fingerprint import softmax_fingerprint
+from polyseme.checkpoint.initial import untrained
 from polyseme.embedder.batching import Batcher, Words, ignore_count
-from polyseme.embedder.layers import LayerChoice, Layers
-from polyseme.embedder.origin import CheckedTensors, Origin, anchored
-from polyseme.embedder.results import POOLS
+from polyseme.embedder.layers import POOLS, LayerChoice, Layers, Pool, resolve_layers
+from polyseme.embedder.origin import Origin
+from polyseme.embedder.runtime import RuntimeOptions, start_back_end
 from polyseme.embedder.scoring import Perplexity, Scorer
-from polyseme.engine import PRECISIONS, BackEnd, Engine
-from polyseme.errors import ModelError, UsageError, check_choice, check_number, import_extra
-from polyseme.files import StrPath
-from polyseme.progress import OnProgress, ignore_progress
-from polyseme.text import Sentence, Token, Tokenizer, TokenizerChoice, as_words, quote_markers
-
-_DEVICES = re.compile(r"cpu|cuda(:[0-9]+)?|torch-cpu")
-
-
-def load(
-    model: StrPath | None = None,
-    *,
-    options: StrPath | None = None,
-    tokenizer: TokenizerChoice | None = None,
-    precision: str = "float32",
-    device: str = "cpu",
-    threads: int | None = None,
-    warm_up: str | Iterable[Sentence] | None = None,
-    progress: OnProgress = ignore_progress,
-) -> "Embedder":
-    """Load a biLM.
-
-    Args:
-        model: a weights file, folder, archive, URL, `hf:owner/name` or catalogue name. By default,
-            the bundled `mini`.
-        options: the weights' options file, where that isn't obvious.
-        tokenizer: "words", "whitespace", "chars", "zh", or a function from a text to its tokens.
-            The default comes with the model.
-        precision: "float32", "bfloat16" or "int8". Results are float32 in each case.
-        device: "cpu" for the native kernels; "cuda", "cuda:N" or "torch-cpu" for PyTorch.
-        threads: by default, as many as the process has CPUs to use.
-        warm_up: sentences to read first, or "auto" for a fixed text or protein. Every sentence
-            then starts from the state that they left, in place of zeros.
-        progress: called as a download goes on.
-    """
-    check_running(precision, device := str(device))
-    chosen = None if tokenizer is None else Tokenizer(tokenizer)
-    with open_checkpoint(model, options=options, progress=progress) as checkpoint:
-        origin = Origin(
-            model=anchored(model),
-            options=anchored(options),
-            precision=precision,
-            device=device,
-            threads=threads,
-        )
-        return Embedder(checkpoint, origin, tokenizer=chosen, warm_up=warm_up)
+from polyseme.embedder.sentence_map import SentenceMap
+from polyseme.embedder.spec import ModelSpec
+from polyseme.embedder.warm_up import warm_up_words
+from polyseme.errors import ModelError, UsageError
+from polyseme.errors.arguments import check_choice, check_number
+from polyseme.progress import ignore_progress
+from polyseme.text import Sentence, Token, Tokenizer, as_words, quote_markers
 
 
-def as_embedder(model: "Embedder | StrPath | None") -> "Embedder":
-    return model if isinstance(model, Embedder) else load(model)
+def as_embedder(model: Any) -> "Embedder":
+    from polyseme.embedder import loading
 
-
-def check_running(precision: str, device: str) -> None:
-    check_choice("precision", precision, PRECISIONS)
-    if not _DEVICES.fullmatch(device):
-        raise UsageError(f"device must be cpu, cuda, cuda:N or torch-cpu; got {device!r}.")
-
-
-def start_back_end(
-    checkpoint: Checkpoint, *, device: str, precision: str = "float32", threads: int | None = None
-) -> BackEnd:
-    if device == "cpu":
-        return Engine(checkpoint, precision=precision, threads=threads)
-    import_extra("torch", extra="torch", purpose=f"The device {device}")
-    from polyseme.nn.backend import TorchEngine
-
-    return TorchEngine(checkpoint, device=device.removeprefix("torch-"), precision=precision)
+    return loading.as_embedder(model)
 
 
 class Embedder:
@@ -91,33 +35,41 @@ class Embedder:
 
     A sentence is a string, which is tokenised, or a list of tokens, which is taken as it is. Its
     vectors depend on nothing but itself, and one embedder is safe to share between threads. It
-    can be sent to other processes: a pickle holds the model's place and checksum, not its weights.
+    can be sent to other processes: a pickle holds the model's place and hash, not its weights.
 
-    `layers` is "all" or a list of indices, which keep the first axis of a result; or "top",
-    "average", "sum", "concat" or one index, which drop it.
+    Layer 0 has no context, and each layer above it is an LSTM layer's output. `layers` chooses:
+
+    - "all", or a list of indices: those layers, along the first axis of a result.
+    - "top", or one index: that layer.
+    - "average", "sum" or "concat": all the layers, combined into one vector.
+    - "sentence", only with mean pooling: the model's sentence vector. That is its sentence map
+      applied to the pooled layers, or their average if the model has no map.
     """
 
     def __init__(
         self,
         checkpoint: Checkpoint,
-        origin: Origin,
+        runtime: RuntimeOptions,
         *,
         tokenizer: Tokenizer | None = None,
-        warm_up: str | Iterable[Sentence] | None = None,
+        warm_up: str | Iterable[Sentence] | State | None = None,
+        spec: ModelSpec | None = None,
     ) -> None:
-        tensors = CheckedTensors(checkpoint)
+        """`spec` is the pinned spec of the checkpoint, without which a pickle can't find it."""
         self._engine = start_back_end(
-            replace(checkpoint, tensors=tensors),
-            device=origin.device,
-            precision=origin.precision,
-            threads=origin.threads,
+            checkpoint, device=runtime.device, precision=runtime.precision, threads=runtime.threads
         )
         self._outline = replace(checkpoint, tensors={}, vocabulary=())
-        self._model_tokenizer = checkpoint.tokenizer  # whichever is in use
         self._tokenizer = tokenizer or Tokenizer(checkpoint.tokenizer)
-        warm_up = tuple(map(tuple, self._warm_up_sentences(warm_up)))
-        self._batcher = Batcher(self._engine, self._read(warm_up))
-        self._origin = replace(origin, warm_up=warm_up, checksum=tensors.checksum())
+        self._sentence_map = (
+            SentenceMap(checkpoint, runtime.threads) if checkpoint.has_sentence_map else None
+        )
+        state, sentences = (warm_up, None) if isinstance(warm_up, State) else (None, warm_up)
+        self._warm_up = warm_up_words(sentences, self._tokenizer)
+        self._batcher = Batcher(self._engine, self._read(self._warm_up), state)
+        self.spec = spec or ModelSpec()
+        self._runtime, self._softmax_fingerprint = runtime, softmax_fingerprint(checkpoint)
+        self._seed: int | None = None  # of the random weights, in an untrained embedder
 
     @property
     def dim(self) -> int:
@@ -133,24 +85,59 @@ class Embedder:
         return f"<Embedder: {self.n_layers} layers of {self.dim}, {self._engine}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Unpickled, (self._origin, self._tokenizer)
+        spec = replace(
+            self.spec,
+            tokenizer=None,
+            warm_up=self._warm_up,
+            softmax_fingerprint=self._softmax_fingerprint,
+        )
+        runtime = replace(self._runtime, progress=ignore_progress)
+        return _Unpickled, ((spec, runtime, self._seed), self._tokenizer)
 
     def untrained(self, *, seed: int = 0) -> "Embedder":
-        """The same model with the random weights that training starts from, as a control."""
+        """The same model with the random weights that training starts from, as a control.
+
+        Args:
+            seed: decides the weights.
+
+        Returns:
+            An embedder of the same shape and settings, with no softmax and no sentence map.
+        """
         check_number("seed", seed, least=0, whole=True)
-        checkpoint = replace(self._outline, tensors=initial_tensors(self._outline, seed))
-        origin = replace(self._origin, seed=seed)
-        return Embedder(checkpoint, origin, tokenizer=self._tokenizer, warm_up=origin.warm_up)
+        control = Embedder(
+            untrained(self._outline, seed),
+            self._runtime,
+            tokenizer=self._tokenizer,
+            warm_up=self._warm_up,
+            spec=self.spec,
+        )
+        control._seed, control._softmax_fingerprint = seed, ""
+        return control
 
     def tokenize(self, text: str) -> list[Token]:
-        """The tokens that `embed` would read, with their offsets in `text`."""
+        """Split a text as `embed` would.
+
+        Args:
+            text: one string.
+
+        Returns:
+            Its tokens, each with its `text`, and its `start` and `end` in the string.
+        """
         if not isinstance(text, str):
             raise UsageError(f"tokenize takes one string, got {type(text).__name__}.")
         return self._tokenizer(text)
 
     def embed(self, sentences: Iterable[Sentence], *, layers: Layers = "all") -> list[Floats]:
-        """An array for each sentence: (n_layers + 1, n_tokens, dim) with all layers."""
-        choice = LayerChoice(layers, self.n_layers)
+        """Compute a vector for each token.
+
+        Args:
+            sentences: strings or lists of tokens.
+            layers: which layers to give, as the class describes.
+
+        Returns:
+            An array for each sentence: (n_layers + 1, n_tokens, dim) with all layers.
+        """
+        choice = LayerChoice(resolve_layers(layers, None, self._outline), self.n_layers)
         return self._batcher.embed(list(self._read(sentences)), choice, None)
 
     def stream(
@@ -158,44 +145,77 @@ class Embedder:
         sentences: Iterable[Sentence],
         *,
         layers: Layers = "all",
-        pool: str | None = None,
+        pool: Pool | None = None,
         on_tokens: Callable[[int], None] = ignore_count,
     ) -> Iterator[Floats]:
-        """The arrays of `embed`, lazily, in input order and in bounded memory.
+        """Embed any number of sentences lazily, in bounded memory.
 
         Args:
+            sentences: strings or lists of tokens.
+            layers: which layers to give, as the class describes.
             pool: "mean" or "max" drops the token axis, and gives zeros for an empty sentence.
             on_tokens: called with the number of tokens that have just been embedded.
+
+        Returns:
+            An array for each sentence, in input order.
         """
-        choice = LayerChoice(layers, self.n_layers)
-        if pool is not None:
-            check_choice("pool", pool, POOLS)
+        layers = resolve_layers(layers, pool, self._outline)
+        sentence_map = self._sentence_map if layers == "sentence" else None
+        choice = LayerChoice("concat" if sentence_map else layers, self.n_layers)
+
+        def embed(window: list[Words]) -> Iterable[Floats]:
+            found = self._batcher.embed(window, choice, pool, on_tokens)
+            if sentence_map is None:
+                return found
+            mapped = sentence_map(np.array(found))
+            mapped[[not words for words in window]] = 0
+            return map(np.copy, mapped)
+
         windows = self._batcher.windows(self._read(sentences), choice, pool)
-        return (
-            vectors
-            for window in windows
-            for vectors in self._batcher.embed(window, choice, pool, on_tokens)
-        )
+        return (vectors for window in windows for vectors in embed(window))
 
     def encode(
-        self, texts: Iterable[Sentence], *, layers: Layers = "average", pool: str = "mean"
+        self, texts: Iterable[Sentence], *, layers: Layers | None = None, pool: Pool = "mean"
     ) -> Floats:
-        """One vector for each text: (n_texts, dim), or wider where several layers are joined."""
+        """Compute one vector for each text. Compare them by cosine.
+
+        Args:
+            texts: strings or lists of tokens. An empty one gives zeros.
+            layers: which layers to pool, as the class describes. By default "sentence", or
+                "average" with max pooling.
+            pool: "mean" or "max", over the text's tokens.
+
+        Returns:
+            An array of (n_texts, dim), or wider where several layers are joined.
+        """
         check_choice("pool", pool, POOLS)
-        choice = LayerChoice(layers, self.n_layers)
+        layers = resolve_layers(layers, pool, self._outline)
+        n_outputs = 1 if layers == "sentence" else LayerChoice(layers, self.n_layers).n_outputs
         rows = (vectors.ravel() for vectors in self.stream(texts, layers=layers, pool=pool))
-        return np.fromiter(rows, dtype=np.dtype((np.float32, choice.n_outputs * self.dim)))
+        return np.fromiter(rows, dtype=np.dtype((np.float32, n_outputs * self.dim)))
 
     def score(self, sentences: Iterable[Sentence]) -> list[Floats]:
-        """Natural-log probabilities under the full softmax: (2, n_tokens + 1) for each sentence.
+        """Find how likely each token is, under the full softmax.
 
-        Row 0 predicts the tokens in order and then `</S>`; row 1, in reverse and then `<S>`. A word
-        outside the vocabulary gets the probability of `<UNK>`.
+        Args:
+            sentences: strings or lists of tokens.
+
+        Returns:
+            Natural-log probabilities of (2, n_tokens + 1) for each sentence. Row 0 predicts the
+            tokens in order and then `</S>`; row 1 predicts them in reverse and then `<S>`. A word
+            outside the vocabulary gets the probability of `<UNK>`.
         """
         return [found for _, found in self._scorer().score(self._read(sentences))]
 
     def perplexity(self, sentences: Iterable[Sentence]) -> Perplexity:
-        """Over the sentences that have tokens, in bounded memory."""
+        """Measure how well the model predicts a text, in bounded memory.
+
+        Args:
+            sentences: strings or lists of tokens. Empty ones are skipped.
+
+        Returns:
+            The perplexity in each direction and in both, with the counts behind it.
+        """
         return self._scorer().perplexity(self._read(sentences))
 
     @overload
@@ -211,26 +231,21 @@ class Embedder:
     def suggest(
         self, sentences: Iterable[Sentence], *, top: int = 10, probabilities: bool = False
     ) -> list[list[list[str]]] | list[list[list[tuple[str, float]]]]:
-        """For each token of each sentence, the likeliest words in its place, best first.
+        """Find the likeliest words in each token's place, from the other tokens alone.
 
-        The token itself plays no part. With `probabilities`, each word is a (word, probability).
+        Args:
+            sentences: strings or lists of tokens.
+            top: how many words to give for each place.
+            probabilities: give each word as a pair of the word and its probability.
+
+        Returns:
+            For each token of each sentence, its words, best first.
         """
         check_number("top", top, whole=True)
         found = self._scorer().suggest(self._read(sentences), top)
         if probabilities:
             return list(found)
         return [[[word for word, _ in pairs] for pairs in sentence] for sentence in found]
-
-    def _warm_up_sentences(self, warm_up: str | Iterable[Sentence] | None) -> Iterable[Words]:
-        if warm_up is None:
-            return ()
-        if not isinstance(warm_up, str | os.PathLike):
-            return as_words(warm_up, self._tokenizer)
-        if warm_up != "auto":
-            raise UsageError(f'warm_up must be "auto" or a list of sentences, got {warm_up!r}.')
-        if self._tokenizer.choice == "chars":
-            return [list(automatic.PROTEIN)]
-        return [sentence.split() for sentence in automatic.TEXT]
 
     def _read(self, sentences: Iterable[Sentence]) -> Iterator[Words]:
         markers = self._engine.config.markers
@@ -248,28 +263,24 @@ class Embedder:
 
 
 class _Unpickled(Embedder):
-    """Loads at its first use, since an error in unpickling leaves a `Pool` waiting for ever."""
+    """Loads at its first use, because an error in unpickling leaves a `Pool` waiting for ever."""
 
-    def __init__(self, origin: Origin, tokenizer: Tokenizer) -> None:
-        self._origin, self._tokenizer = origin, tokenizer
+    def __init__(
+        self, source: tuple[ModelSpec, RuntimeOptions, int | None] | Origin, tokenizer: Tokenizer
+    ) -> None:
+        self._source, self._tokenizer = source, tokenizer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Unpickled, (self._source, self._tokenizer)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("_engine", "_batcher", "_outline", "_model_tokenizer"):
-            raise AttributeError(f"'Embedder' object has no attribute {name!r}")
-        vars(self).update(vars(_load_again(self._origin)) | vars(self))
-        return vars(self)[name]
+        from polyseme.embedder.loading import load_cached
 
-
-@lru_cache(maxsize=2)  # a pool sends a pickle with every task
-def _load_again(origin: Origin) -> Embedder:
-    with open_checkpoint(origin.model, options=origin.options) as checkpoint:
-        if origin.seed is not None:
-            outline = replace(checkpoint, vocabulary=())
-            checkpoint = replace(outline, tensors=initial_tensors(outline, origin.seed))
-        embedder = Embedder(checkpoint, origin, warm_up=origin.warm_up)
-    if embedder._origin.checksum != origin.checksum:
-        raise ModelError(
-            f"{origin.model or 'mini'} has changed since this embedder was loaded from it and "
-            "pickled. Put the earlier model back, or load the new one with polyseme.load."
-        )
-    return embedder
+        if not name.startswith("__") and "_engine" not in vars(self):
+            if isinstance(self._source, Origin):
+                self._source = self._source.upgrade()
+            spec, runtime, seed = self._source
+            loaded = load_cached(spec, runtime)
+            loaded = loaded if seed is None else loaded.untrained(seed=seed)
+            vars(self).update(vars(loaded) | vars(self))
+        return object.__getattribute__(self, name)

@@ -2,15 +2,49 @@
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
+from typing import Literal, get_args
 
 import numpy as np
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint
 from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument, check_choice
 
-Layers = str | int | Sequence[int]
+LayerName = Literal["all", "top", "average", "sum", "concat", "sentence"]
+Layers = LayerName | int | Sequence[int]
+Pool = Literal["mean", "max"]
 
-_NAMES = ("all", "top", "average", "sum", "concat")
+POOLS = get_args(Pool)
+_NAMES = get_args(LayerName)
+
+
+def resolve_layers(
+    layers: Layers | None, pool: str | None, model: Checkpoint, default: Layers | None = None
+) -> Layers:
+    """Check a choice of layers, and return it as plain JSON.
+
+    With no choice, mean pooling uses the model's sentence map. Where there is none to use, the
+    layers are `default`, or else their average if they are pooled, and all of them if not.
+    """
+    if pool is not None:
+        check_choice("pool", pool, POOLS)
+    has_map = model.has_sentence_map and pool == "mean"
+    if layers is None:
+        return "sentence" if has_map else default or ("average" if pool else "all")
+    if isinstance(layers, str) and layers == "sentence":
+        if pool != "mean":
+            raise UsageError(
+                f"{argument('layers', layers)} gives one vector for each text, so it needs "
+                f"{argument('pool', 'mean')}."
+            )
+        return "sentence" if has_map else "average"
+    if isinstance(layers, Iterable) and not isinstance(layers, str):
+        layers = list(layers)
+    LayerChoice(layers, model.config.lstm.n_layers)
+    if isinstance(layers, str):
+        return layers
+    return list(map(int, layers)) if isinstance(layers, Sequence) else int(layers)
 
 
 class LayerChoice:
@@ -27,6 +61,9 @@ class LayerChoice:
             self._indices = [check_index(layers, n_layers)]
         if not self._indices:
             raise UsageError("layers is empty. Give at least one index.")
+        # The same for every way to ask for the same values, whatever their shape.
+        is_combined = self._name in ("average", "sum", "sentence")
+        self.normal_form = self._name if is_combined else self._indices
         self._takes_all = self._indices == list(range(n_layers + 1))
         self.changes_nothing = self._takes_all and self._keeps_axis
         self.n_outputs = 1 if self._name in ("average", "sum") else len(self._indices)

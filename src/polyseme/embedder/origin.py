@@ -1,63 +1,46 @@
-"""What an embedder was made from, which is all that its pickle holds."""
+"""What release 0.1 put in an embedder's pickle. Such pickles name this module and class."""
 
-import os
 import zlib
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyseme.checkpoint import Checkpoint, Floats
-from polyseme.checkpoint.layout import local_path
-from polyseme.files import StrPath
+from polyseme.checkpoint import CATALOGUE, Checkpoint, open_checkpoint
+from polyseme.checkpoint.catalogue import FIRST_DEFAULT
+from polyseme.checkpoint.fingerprint import fingerprint
+from polyseme.checkpoint.initial import untrained
+from polyseme.embedder.runtime import RuntimeOptions
+from polyseme.embedder.spec import ModelChangedError, ModelSpec
 
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    model: str | None = None  # a name, an address or an absolute path; None for the bundled one
+    model: str | None = None
     options: str | None = None
     seed: int | None = None  # of the random weights that replace the model's own
     precision: str = "float32"
     device: str
     threads: int | None
-    # The embedder fills these in.
     warm_up: tuple[tuple[str, ...], ...] = ()
     checksum: int = 0
 
+    def upgrade(self) -> tuple[ModelSpec, RuntimeOptions, int | None]:
+        """What a pickle holds today, if the model still has the pickled checksum."""
+        model = self.model or FIRST_DEFAULT
+        with open_checkpoint(CATALOGUE.get(model, model), options=self.options) as found:
+            spec = ModelSpec(model=model, options=self.options, fingerprint=fingerprint(found))
+            weights = found if self.seed is None else untrained(found, self.seed)
+            if _checksum(weights) != self.checksum:
+                raise ModelChangedError(model)
+        runtime = RuntimeOptions(precision=self.precision, device=self.device, threads=self.threads)
+        return replace(spec, warm_up=self.warm_up), runtime, self.seed
 
-def anchored(place: StrPath | None) -> str | None:
-    """So that it names the same thing from another working folder."""
-    if place is None:
-        return None
-    name = os.fspath(place)
-    return os.path.abspath(os.path.expanduser(name)) if name and local_path(name) else name
 
-
-class CheckedTensors(Mapping[str, Floats]):
-    """A checkpoint's tensors, with a checksum of those that have been read.
-
-    A file can change once it is loaded, so this can't wait until a pickle is wanted. `fingerprint`
-    would add half to the time of every load, and leaves out the softmax.
-    """
-
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
-        self._checksums: dict[str, int] = {}
-
-    def __getitem__(self, name: str) -> Floats:
-        values = self._checkpoint.tensors[name]
-        row_sums = values.view(np.uint32).sum(axis=-1, dtype=np.uint32)  # at the speed of memory
-        self._checksums[name] = zlib.crc32(row_sums.tobytes())
-        return values
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._checkpoint.tensors)
-
-    def __len__(self) -> int:
-        return len(self._checkpoint.tensors)
-
-    def checksum(self) -> int:
-        found = self._checkpoint
-        words = "\n".join(found.alphabet + found.words + found.vocabulary)
-        text = f"{found.config}{sorted(self._checksums.items())}{words}"
-        return zlib.crc32(text.encode(errors="surrogatepass"))
+def _checksum(checkpoint: Checkpoint) -> int:
+    checksums = [
+        (name, zlib.crc32(values.view(np.uint32).sum(axis=-1, dtype=np.uint32).tobytes()))
+        for name, values in checkpoint.tensors.items()
+    ]
+    words = "\n".join(checkpoint.alphabet + checkpoint.words + checkpoint.vocabulary)
+    text = f"{checkpoint.config}{sorted(checksums)}{words}"
+    return zlib.crc32(text.encode(errors="surrogatepass"))

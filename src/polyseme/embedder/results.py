@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.embedder.layers import LayerChoice
-
-POOLS = ("mean", "max")
 
 
 class TokenVectors:

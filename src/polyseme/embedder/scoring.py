@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.embedder.batching import Batcher, Words
 from polyseme.embedder.layers import LayerChoice
 from polyseme.engine import Softmax

@@ -12,7 +12,7 @@ from polyseme.data.outputs import choose_writer
 from polyseme.data.outputs.background import write_behind
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder.layers import Layers
-from polyseme.errors import check_choice
+from polyseme.errors.arguments import check_choice
 from polyseme.files import StrPath, check_outputs
 from polyseme.pipelines.embed import CorpusRun, Request, Written, default_layers
 from polyseme.pipelines.settings import ModelSettings

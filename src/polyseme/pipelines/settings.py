@@ -1,12 +1,13 @@
 """Which model a job uses, and how it runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from polyseme.checkpoint.layout import model_files
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder, load
+from polyseme.embedder.passages import load_for
 from polyseme.embedder.record import BilmRecord, Running, WarmUp, as_place
-from polyseme.errors import UsageError, warn
+from polyseme.errors import UsageError
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
 
@@ -42,11 +43,7 @@ class ModelSettings:
 
     def load_for(self, source: Source, progress: OnProgress = ignore_progress) -> Embedder:
         """The model, with the tokeniser that this input calls for unless one was chosen."""
-        if source.format != "fasta" or self.tokenizer is not None:
-            return self.load(progress)
-        elmo = replace(self, tokenizer="chars").load(progress)
-        warn_unless_protein_model(source, self, elmo._model_tokenizer)
-        return elmo
+        return load_for(source, self.record(), self.running(progress))
 
     def running(self, progress: OnProgress = ignore_progress) -> Running:
         return Running(
@@ -79,13 +76,3 @@ class ModelSettings:
         if self.warm_up in (None, "auto"):
             return self.warm_up
         return [passage.content for passage in Source(str(self.warm_up), ReadOptions())]
-
-
-def warn_unless_protein_model(
-    source: Source, settings: ModelSettings, model_tokenizer: str | None
-) -> None:
-    if model_tokenizer != "chars":
-        warn(
-            f"{source.name} is FASTA, but {settings.model or 'mini'} isn't known to be a protein "
-            "model. Use one that is (--model seqvec), or confirm it with --tokenizer chars."
-        )

@@ -14,19 +14,21 @@ from itertools import islice, tee
 from pathlib import Path
 from typing import NamedTuple
 
-from polyseme.cluster import Sharding, SharedBilm, Team, check_unchanged, settings_of
+from polyseme.cluster import Executor as Team
+from polyseme.cluster import Sharding, SharedBilm, check_unchanged, settings_of
 from polyseme.data.outputs import Embedded, Writer
 from polyseme.data.outputs.folder import ShardFolder, appears, shard_name
 from polyseme.data.outputs.manifest import Header, read_header, write_manifest
 from polyseme.data.outputs.shard import Shard, find_shard, read_shard, write_shard
 from polyseme.data.passage import Passage
 from polyseme.data.source import ReadOptions, Source
-from polyseme.errors import ClusterError, DataError, without_warnings
+from polyseme.embedder.passages import spec_for
+from polyseme.errors import ClusterError, DataError
+from polyseme.errors.warnings import without_warnings
 from polyseme.files import StrPath
 from polyseme.files.pipes import rereadable
 from polyseme.pipelines.cutting import Cut, cut, digest_of
 from polyseme.pipelines.embed import Request, Written, divide
-from polyseme.pipelines.settings import warn_unless_protein_model
 from polyseme.progress import OnProgress, Progress, estimated_total
 
 
@@ -155,11 +157,10 @@ def _survey(path: StrPath, request: Request, team: Team, progress: OnProgress) -
     settings = request.settings
     with closing(Source(path, request.reading)) as source:
         record = settings.record(layers=request.layers, pool=request.pool)
-        bilm = team.share(record, settings.running(progress))
+        bilm = team.share(
+            spec_for(source, record, settings.running(progress)), settings.running(progress)
+        )
         is_protein = source.format == "fasta"
-        if is_protein and settings.tokenizer is None:
-            warn_unless_protein_model(source, settings, bilm.record.tokenizer)
-            bilm = replace(bilm, record=replace(bilm.record, tokenizer="chars"))
         input_hash, size, n_shards, n_rows = digest_of([]), 0, 0, 0
         for shard in cut(source, bilm.record):
             input_hash = digest_of([input_hash, shard.digest])

@@ -1,6 +1,7 @@
 """ELMo as a step of a scikit-learn pipeline."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,30 +9,47 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from polyseme.checkpoint import Floats
-from polyseme.embedder import Embedder, load
-from polyseme.embedder.layers import Layers
+from polyseme.arrays import Floats
+from polyseme.checkpoint.catalogue import CATALOGUE, FIRST_DEFAULT
+from polyseme.checkpoint.names import absolute_name
+from polyseme.embedder import Embedder, ModelSpec, Precision, RuntimeOptions, load_spec
+from polyseme.embedder.layers import Layers, Pool, resolve_layers
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
 from polyseme.text import Sentence, TokenizerChoice
+
+_Record = tuple[str | None, str]  # a model's name, if it is in the catalogue, and its hash
 
 
 class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """From texts to one pooled vector each. It learns nothing, so `fit` only checks its settings.
 
-    A pickle holds the settings and not the model, which is loaded again when it is needed.
+    A pickle holds the settings and the model's hash. The model is loaded again when it is needed,
+    and is refused if it has changed since `fit`.
 
     Args:
-        layers, pool: as for `Embedder.encode`. Joined layers classify better than their average.
-        model, precision, options, tokenizer, warm_up, device, threads: as for `polyseme.load`.
+        model: anything that `polyseme.load` takes. By default, the default bundled model.
+        layers: as for `Embedder.encode`. By default "sentence" for a model with a sentence map.
+            For any other it is "concat", which classifies better than the layers' average.
+        pool: "mean" or "max", over a text's tokens.
+        precision: "float32", "bfloat16" or "int8".
+        options: the weights' options file, if it isn't beside them.
+        tokenizer: a tokeniser's name or a function. The default comes with the model.
+        warm_up: sentences to read first, or "auto", as for `polyseme.load`.
+        device: "cpu", "cuda" or "cuda:N".
+        threads: by default, as many as the process has CPUs to use.
     """
+
+    # The parameters `model` and `options` when a model was last used, and that model's record.
+    _pinned: tuple[tuple[Any, Any], _Record] | None = None
+    _loaded: tuple[tuple[ModelSpec, RuntimeOptions], Embedder] | None = None
 
     def __init__(
         self,
         model: StrPath | None = None,
-        layers: Layers = "concat",
-        pool: str = "mean",
-        precision: str = "float32",
+        layers: Layers | None = None,
+        pool: Pool = "mean",
+        precision: Precision = "float32",
         *,
         options: StrPath | None = None,
         tokenizer: TokenizerChoice | None = None,
@@ -50,11 +68,28 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.threads = threads
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the model, and note its hash.
+
+        Args:
+            X: ignored.
+            y: ignored.
+
+        Returns:
+            This vectorizer.
+        """
+        self._pinned = None
         self._encode([])
         return self
 
     def transform(self, X: Any) -> Floats:
-        """X is texts or lists of tokens, or a table of one column. A missing text gives zeros."""
+        """Embed texts.
+
+        Args:
+            X: texts or lists of tokens, or a table of one column. A missing text gives zeros.
+
+        Returns:
+            A float32 array with a row for each text.
+        """
         if isinstance(X, pd.DataFrame) or (isinstance(X, np.ndarray) and X.shape[1:] == (1,)):
             if X.shape[1] != 1:
                 raise UsageError(f"Expected one column of texts, got {X.shape[1]}. Choose one.")
@@ -64,6 +99,14 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._encode(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Name the columns that `transform` gives.
+
+        Args:
+            input_features: ignored.
+
+        Returns:
+            "elmo0", "elmo1" and so on.
+        """
         width = self._encode([]).shape[1]
         return np.array([f"elmo{at}" for at in range(width)], dtype=object)
 
@@ -76,14 +119,45 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_loaded"}
+        state = {key: value for key, value in super().__getstate__().items() if key != "_loaded"}
+        if self.model is None and self._recorded() is None:  # a later release has another default
+            state["_pinned"] = (None, self.options), _record(ModelSpec().pinned())
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.model is None and self._pinned is None:  # pickled by release 0.1
+            self.model = FIRST_DEFAULT
+            bundled = ModelSpec(model=CATALOGUE[FIRST_DEFAULT].bundled).pinned()
+            self._pinned = (self.model, None), (FIRST_DEFAULT, bundled.fingerprint)
 
     def _encode(self, texts: Iterable[Sentence]) -> Floats:
-        return self._embedder().encode(texts, layers=self.layers, pool=self.pool)
+        elmo = self._embedder()
+        layers = resolve_layers(self.layers, self.pool, elmo._outline, "concat")
+        return elmo.encode(texts, layers=layers, pool=self.pool)
+
+    def _recorded(self) -> _Record | None:
+        """The model that was used before, unless the parameters now name another."""
+        parameters, record = self._pinned or (None, None)
+        return record if parameters == (self.model, self.options) else None
 
     def _embedder(self) -> Embedder:
-        settings = self.get_params(deep=False)
-        del settings["layers"], settings["pool"]
-        if getattr(self, "_loaded", (None,))[0] != settings:
-            self._loaded = settings, load(**settings)
+        spec = ModelSpec(
+            model=self.model, options=self.options, tokenizer=self.tokenizer, warm_up=self.warm_up
+        )
+        runtime = RuntimeOptions(
+            precision=self.precision, device=str(self.device), threads=self.threads
+        )
+        if self._loaded is None or self._loaded[0] != (spec, runtime):
+            wanted = spec
+            if recorded := self._recorded():
+                name, digest = recorded
+                wanted = replace(spec, model=name or absolute_name(self.model), fingerprint=digest)
+            self._loaded = (spec, runtime), load_spec(wanted, runtime)
+        self._pinned = (self.model, self.options), _record(self._loaded[1].spec)
         return self._loaded[1]
+
+
+def _record(pinned: ModelSpec) -> _Record:
+    """A path is left to the parameter `model`, so that a relative one stays relative."""
+    return str(pinned.model) if pinned.model in CATALOGUE else None, pinned.fingerprint

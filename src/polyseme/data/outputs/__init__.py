@@ -6,7 +6,8 @@ from importlib import import_module
 from pathlib import Path
 
 from polyseme.data.outputs.embedded import Embedded, Sentence
-from polyseme.errors import UsageError, import_extra
+from polyseme.errors import UsageError
+from polyseme.errors.extras import import_extra
 from polyseme.files import StrPath
 
 __all__ = ["Embedded", "Sentence", "Writer", "choose_writer"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.errors import warn
+from polyseme.errors.warnings import warn
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _UNFIT_FOR_A_NAME = re.compile(r"[/\\\0\ud800-\udfff]|^\.$")

@@ -1,7 +1,8 @@
-"""A team of Dask workers. No other module imports Dask."""
+"""An executor on Dask workers. No other module imports Dask."""
 
 import logging
 import os
+import secrets
 import signal
 import threading
 import time
@@ -18,10 +19,11 @@ import dask.config
 from distributed import Client, Future, KilledWorker, LocalCluster
 
 import polyseme
-from polyseme.cluster.bilm import unload
-from polyseme.cluster.team import K, T, Task, Team, attempt
+from polyseme.cluster.executor import Executor, K, T, Task, run_on_worker
+from polyseme.embedder.loading import unload
 from polyseme.engine import available_threads
 from polyseme.errors import ClusterError
+from polyseme.errors.arguments import argument, uses_flags
 
 _HOST = "127.0.0.1"
 _SECONDS_TO_CONNECT = 5
@@ -44,66 +46,64 @@ _NO_MONITORING = {
 }
 
 
-class DaskTeam(Team):
-    is_remote = True
-
+class DaskExecutor(Executor):
     def __init__(self, client: Client, name: str, threads: int) -> None:
         super().__init__(threads)
         self._client, self._name = client, name
-        self._numbers = count()
+        self._job, self._numbers = secrets.token_hex(8), count()
         self._n_threads = self._count_threads(_SECONDS_FOR_A_FIRST_WORKER)
 
     def run(self, tasks: Iterable[tuple[K, Task[T] | None]]) -> Iterator[tuple[K, T | None]]:
-        flying: deque[tuple[K, Future[Any] | None]] = deque()
+        in_flight: deque[tuple[K, Future[Any] | None]] = deque()
         for key, task in tasks:
-            flying.append((key, None if task is None else self._submit(task)))
-            while len(flying) >= _TASKS_PER_THREAD * self._n_threads:
-                yield self._finish(*flying.popleft())
-        while flying:
-            yield self._finish(*flying.popleft())
+            in_flight.append((key, None if task is None else self._submit(task)))
+            while len(in_flight) >= _TASKS_PER_THREAD * self._n_threads:
+                yield self._finish(*in_flight.popleft())
+        while in_flight:
+            yield self._finish(*in_flight.popleft())
 
     def _submit(self, task: Task[T]) -> "Future[Any]":
         # Inside a partial, and with a key of ours, Dask neither searches nor hashes the texts.
-        call = partial(attempt, task, polyseme.__version__)
-        with self._explaining():
-            key = f"polyseme-{self.job}{next(self._numbers):016x}"
+        call = partial(run_on_worker, task, polyseme.__version__, uses_flags())
+        with self._explaining_errors():
+            key = f"polyseme-{self._job}{next(self._numbers):016x}"
             future: Future[Any] = self._client.submit(call, key=key)
         return future
 
     def _finish(self, key: K, future: "Future[Any] | None") -> tuple[K, Any]:
         if future is None:
             return key, None
-        outcome = None
-        while outcome is None:
+        result = None
+        while result is None:
             self._n_threads = self._count_threads(_SECONDS_FOR_A_RESTART)
-            with self._explaining(), suppress(TimeoutError):
+            with self._explaining_errors(), suppress(TimeoutError):
                 future.exception(timeout=1)  # waits for the task, and not for its result to arrive
-                outcome = future.result(timeout=_SECONDS_TO_FETCH)
+                result = future.result(timeout=_SECONDS_TO_FETCH)
                 future.release()
-        return key, self.accept(outcome)
+        return key, self.unwrap(result)
 
-    def _count_threads(self, patience: float) -> int:
+    def _count_threads(self, seconds: float) -> int:
         """Of all the workers, which may come and go."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + seconds
         while True:
-            with self._explaining():
+            with self._explaining_errors():
                 if n_threads := sum(self._client.nthreads().values()):
                     return int(n_threads)
             if time.monotonic() > deadline:
                 raise ClusterError(
-                    f"The {self._name} has had no workers for {patience} seconds. Start some with "
-                    "`dask worker ADDRESS`, or use --workers N to start them here."
+                    f"The {self._name} has had no workers for {seconds} seconds. Start some with "
+                    f"`dask worker ADDRESS`, or use {argument('workers')} to start them here."
                 )
             time.sleep(0.1)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except KilledWorker as error:
             raise ClusterError(
                 "Several workers in turn have died while they had the same shard. If they "
-                "ran out of memory, use fewer of them, --pool, or shorter lines."
+                f"ran out of memory, use fewer of them, {argument('pool')}, or shorter lines."
             ) from error
         except Exception as error:
             is_cut_off = isinstance(error, OSError | futures.CancelledError)
@@ -116,15 +116,16 @@ class DaskTeam(Team):
 
 
 @contextmanager
-def remote_team(address: str) -> Iterator[Team]:
+def remote_executor(address: str) -> Iterator[Executor]:
     """Each of a worker's threads takes a shard, so a shard gets one thread."""
     with _without_logs(), dask.config.set(_FOR_SHARDS), _closing(_connect(address)) as client:
-        team = DaskTeam(client, f"scheduler at {address}", threads=1)
+        executor = DaskExecutor(client, f"scheduler at {address}", threads=1)
         try:
-            yield team
+            yield executor
         finally:
             with suppress(Exception):
-                client.run(unload, team.job, on_error="ignore", callback_timeout=2)
+                for model in executor.models:
+                    client.run(unload, *model, on_error="ignore", callback_timeout=2)
 
 
 def _connect(address: str) -> Client:
@@ -148,12 +149,12 @@ def _connect(address: str) -> Client:
             reason = "connection refused or timed out"
         raise ClusterError(
             f"Can't reach a Dask scheduler at {address} ({reason:.200}). Check the address, "
-            "which is like tcp://HOST:8786, or use --workers N to start workers here."
+            f"which is like tcp://HOST:8786, or use {argument('workers')} to start workers here."
         ) from error
 
 
 @contextmanager
-def local_team(n_workers: int) -> Iterator[Team]:
+def local_executor(n_workers: int) -> Iterator[Executor]:
     """Each worker takes one shard at a time, on its share of the cores."""
     threads = max(available_threads() // n_workers, 1)
     # In place of Dask's own variables, one of which has glibc return every freed buffer at once.
@@ -163,9 +164,14 @@ def local_team(n_workers: int) -> Iterator[Team]:
         **_FOR_SHARDS,
         **_NO_MONITORING,
     }
-    with _without_logs(), _restoring(environment), dask.config.set(config), ExitStack() as stack:
+    with (
+        _without_logs(),
+        _restoring_environment(environment),
+        dask.config.set(config),
+        ExitStack() as stack,
+    ):
         try:
-            with _ctrl_c_held():
+            with _blocking_ctrl_c():
                 cluster = LocalCluster(
                     n_workers=n_workers,
                     threads_per_worker=1,
@@ -184,7 +190,7 @@ def local_team(n_workers: int) -> Iterator[Team]:
                 f"Can't start local workers ({error}). In a script, start them under "
                 '`if __name__ == "__main__":`.'
             ) from error
-        yield DaskTeam(client, "local scheduler", threads)
+        yield DaskExecutor(client, "local scheduler", threads)
 
 
 @contextmanager
@@ -198,7 +204,7 @@ def _closing(part: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _ctrl_c_held() -> Iterator[None]:
+def _blocking_ctrl_c() -> Iterator[None]:
     """A terminal sends Ctrl-C to the workers too. Those that start in this block never see it."""
     if os.name != "posix":
         yield
@@ -212,7 +218,7 @@ def _ctrl_c_held() -> Iterator[None]:
 
 
 @contextmanager
-def _restoring(names: Iterable[str]) -> Iterator[None]:
+def _restoring_environment(names: Iterable[str]) -> Iterator[None]:
     """Dask passes variables to its workers by setting them in this process."""
     before = {name: os.environ.get(name) for name in (*names, "PYTHONHASHSEED")}
     try:

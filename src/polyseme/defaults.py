@@ -1,0 +1,3 @@
+"""Defaults that the command line's help shows, so this module imports nothing."""
+
+DEFAULT_MODEL = "mini"  # a bundled entry of the catalogue
