@@ -89,7 +89,7 @@ def test_options_are_found_by_their_published_name_or_given(server):
     server.files |= {"/a_weights.hdf5": server.weights, "/a_options.json": server.options}
     assert polyseme.load(f"{server.url}/a_weights.hdf5").dim == 32
     server.files |= {"/b.hdf5": server.weights}
-    with pytest.raises(ModelError, match="--options"):
+    with pytest.raises(ModelError, match="`options`"):
         polyseme.load(f"{server.url}/b.hdf5")
     assert polyseme.load(f"{server.url}/b.hdf5", options=f"{server.url}/a_options.json").dim == 32
     assert server.requests.count("/b.hdf5") == 1

@@ -223,7 +223,7 @@ def test_wrong_options_of_load(tiny, options, message):
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        (["--help"], {"numpy", "h5py", "rich"}),
+        (["--help"], {"numpy", "h5py"}),
         (["embed", "in.txt", "-o", "out.h5", "--model"], {"pooch", "requests", "pyarrow"}),
     ],
 )

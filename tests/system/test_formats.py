@@ -92,7 +92,7 @@ def test_a_task_model(path, case):
 
 
 def test_a_task_models_training_checkpoint(monkeypatch):
-    small = tasks.load(REFERENCE / "tasks-v1/sentiment.safetensors")._model.blueprint
+    small = tasks.load(REFERENCE / "tasks-v1/sentiment.safetensors")._predictor.config
     sizes = TASKS["sentiment"].sizes
     size = replace(sizes["default"], inputs=small.inputs, layers=small.layers)
     monkeypatch.setitem(sizes, "default", size)

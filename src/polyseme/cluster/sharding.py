@@ -63,7 +63,7 @@ class Sharding:
 
 
 def check_unchanged(name: object, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Refuse to resume `name` with other settings. Each is plain JSON, under its flag or a phrase."""
+    """Refuse to resume `name` with other settings. They are plain JSON, keyed by flag."""
     for key in {**now, **earlier}:
         old, new = earlier.get(key), now.get(key)
         if old != new:
