@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from filelock import FileLock, Timeout
 
-from polyseme.checkpoint.layout import TRAINING_FILE
+from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
 from polyseme.errors import OutputError, UsageError
 from polyseme.files import StrPath, atomic_output
 from polyseme.training.snapshot import Snapshot
@@ -68,9 +68,9 @@ class RunFolder:
             )
 
     def forget_run(self) -> None:
-        """The model stays until a new one takes its place."""
+        """The model goes first, so that a stopped run never leaves the old one answering."""
         with self._writing():
-            for path in self.checkpoint, self.log:
+            for path in self.path / MODEL_FILE, self.checkpoint, self.log, self.curve:
                 path.unlink(missing_ok=True)
 
     def snapshot(self) -> Snapshot | None:

@@ -83,7 +83,7 @@ class Loop:
     folder: RunFolder
     budget: Budget
     hardware: Hardware
-    team: Team
+    team: Team = field(default_factory=Team)
     seed: int
     started: float
     save_every: int | None = None

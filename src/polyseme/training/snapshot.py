@@ -13,7 +13,7 @@ from polyseme.training.budget import Budget, Clock
 from polyseme.training.job import Job
 
 _KIND = "training checkpoint"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # its jobs' descriptions have more keys than in version 1, and no user's text
 
 
 @dataclass(frozen=True, kw_only=True)
