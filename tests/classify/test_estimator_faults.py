@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import naive_bayes
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from support.estimators import (
     COUNTERS,
     DISCRIMINANTS,
@@ -17,7 +20,7 @@ from support.estimators import (
     suited,
 )
 
-from polyseme import UsageError
+from polyseme import PolysemeWarning, UsageError
 from polyseme.classify import (
     BernoulliNB,
     CategoricalNB,
@@ -215,6 +218,7 @@ def test_a_log_probability_is_exact_where_the_probability_rounds_to_zero():
 
 
 @over([*GAUSSIANS, MultinomialNB()])
+@pytest.mark.filterwarnings("ignore:Column 2 has values over")
 def test_log_probabilities_stay_finite_far_from_the_data(estimator):
     found = fitted(estimator, IRIS, SPECIES).predict_log_proba(IRIS[:1] * [1, 1, 1000, 1000])
     assert -np.inf < found.min() < -1000
@@ -259,3 +263,62 @@ def test_times_keep_their_zone():
     times = pd.DataFrame({"at": pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo")})
     fitted = CategoricalNB().fit(times, [0, 1, 2])
     assert_array_equal(fitted.predict(times.astype(object)), [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "change"),
+    [
+        (BernoulliNB(), {"binarize": 3.0}),
+        (LDA(), {"rule": "gaussian"}),
+        (LDA(rule="gaussian"), {"rule": "linear"}),
+        (MixedNB(), {"distributions": {0: "categorical"}}),
+    ],
+    ids=repr,
+)
+def test_a_parameter_that_the_rows_were_learnt_with_needs_a_new_fit(estimator, change):
+    model = fitted(estimator, IRIS, SPECIES).set_params(**change)
+    refitted = clone(model).fit(IRIS, SPECIES)
+    for use in (
+        lambda: model.predict(IRIS),
+        lambda: model.partial_fit(IRIS, SPECIES),
+        lambda: refitted.merge(model),
+        lambda: model.save("model"),
+    ):
+        with pytest.raises(UsageError, match=f"learnt with {min(change)}=.* Call fit again"):
+            use()
+    model.set_params(**estimator.get_params())
+    assert_array_equal(model.predict_proba(IRIS), beliefs(estimator, IRIS, SPECIES))
+    model.set_params(**change).fit(IRIS, SPECIES)
+    assert_array_equal(model.predict_proba(IRIS), refitted.predict_proba(IRIS))
+
+
+@over([*GAUSSIANS, LDA(shrinkage=0.1), FisherDiscriminant()])
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_nearly_constant_column_that_has_moved_is_named(estimator, level):
+    table = pd.DataFrame(IRIS, columns=list("abcd"))
+    table["gain"] = level + 1e-7 * np.random.default_rng(0).normal(size=150)
+    model = fitted(estimator, table[50:], SPECIES[50:])
+    assert model.score(table[50:], SPECIES[50:]) > 0.9
+    with pytest.warns(PolysemeWarning, match="Column 'gain' has values over 1,000 standard"):
+        model.predict(table.assign(gain=level + 0.001))
+
+
+def test_a_pixel_that_one_class_never_uses_does_not_rule_it_out():
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    ours, theirs = (
+        cross_val_score(model, DIGITS, NUMERALS, cv=folds).mean()
+        for model in (GaussianNB(), naive_bayes.GaussianNB())
+    )
+    assert ours > theirs > 0.85
+
+
+@over(ESTIMATORS)
+def test_an_arrow_table_gives_the_model_of_a_frame(estimator):
+    X, y = suited(estimator, *blobs())
+    frame = pd.DataFrame(X, columns=list("abcd"), index=np.arange(len(y)) ** 2)
+    if isinstance(estimator, CategoricalNB | MixedNB):
+        frame["e"] = np.where(X[:, 0] > 1, "high", None)
+    table = pa.Table.from_pandas(frame)
+    model = fitted(estimator, table, pa.chunked_array([y]))
+    assert model.feature_names_in_.tolist() == list(frame)
+    assert_array_equal(outputs(model, table), outputs(fitted(estimator, frame, y), frame))

@@ -1,9 +1,9 @@
 """What the estimators share: fitting by statistics that add up, and predicting from scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from sklearn import exceptions
@@ -13,12 +13,15 @@ from polyseme.classify.arrays import Array, Indices, Reals, pick
 from polyseme.classify.inputs import (
     Labels,
     as_our_errors,
+    column_name,
     read_labels,
     read_numbers,
     sorted_classes,
 )
+from polyseme.classify.moments import OUTLYING
 from polyseme.classify.stored import read_state, write_state
 from polyseme.errors import ModelError, UsageError
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 
 _KIND = "fitted estimator"
@@ -59,7 +62,11 @@ class Model(Protocol):
     def clues(self, code: int) -> Sequence[Clue]:
         """For one class, in any order."""
 
+    def outlying_columns(self, X: Any) -> list[int]:
+        """The columns of measurements whose values lie far outside those of training."""
 
+
+T = TypeVar("T")
 S = TypeVar("S", bound=Statistics)
 M = TypeVar("M", bound=Model)
 
@@ -70,6 +77,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     classes_: Array
     class_count_: Reals  # the total weight of each class
     _statistics: S
+    _fixed_parameter: ClassVar[str | None] = None  # one that the statistics depend on
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A weight of 3 counts as three rows, and 0 as none."""
@@ -89,6 +97,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         try:
             with as_our_errors(self):
                 self._check_parameters()
+                self._check_unchanged()
                 X = self._read(X, reset=not self.__sklearn_is_fitted__())
                 self._learn(X, y, classes, sample_weight)
         finally:
@@ -102,6 +111,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         merged: Self = clone(self)
         for part in self, other:
             if part.__sklearn_is_fitted__():
+                part._check_unchanged()
                 merged._copy_columns(part)
                 with as_our_errors(merged):
                     merged._add(part.classes_, part.class_count_, part._statistics)
@@ -114,6 +124,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
 
     def set_params(self, **params: Any) -> Self:
         """The rows that were learnt stay, and the model is solved for again when it is needed."""
+        if self._fixed_parameter in params and self.__sklearn_is_fitted__():
+            vars(self).setdefault("_fitted_with", getattr(self, self._fixed_parameter))
         super().set_params(**params)
         self.__dict__.pop("_model", None)
         return self
@@ -121,6 +133,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     def save(self, path: StrPath) -> None:
         """Write a safetensors file. What is loaded from it can go on learning."""
         self._require_fitted()
+        self._check_unchanged()
         write_state(path, self, kind=_KIND)
 
     @classmethod
@@ -185,12 +198,23 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         self._require_fitted()
         with as_our_errors(self):
             self._check_parameters()
+            self._check_unchanged()
             return self._solve()
 
     def _scores(self, X: Any) -> Reals:
-        model = self._model
+        return self._apply(self._model.scores, X)
+
+    def _apply(self, function: Callable[[Any], T], X: Any) -> T:
+        """Check some new rows, and call a function of the model on them."""
         with as_our_errors(self):
-            return model.scores(self._read(X, reset=False))
+            result = function(X := self._read(X, reset=False))
+            if columns := self._model.outlying_columns(X):
+                warn(
+                    f"Column {column_name(self, columns[0])} has values over {OUTLYING:,} standard "
+                    "deviations from its mean in training, so it outweighs all the other columns. "
+                    "Check its units, or leave it out if it was nearly constant in training."
+                )
+        return result
 
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any = None) -> None:
         X, labels = read_labels(X, y, sample_weight)
@@ -216,7 +240,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         self.__dict__.pop("_model", None)
 
     def _learnt(self) -> list[str]:
-        hidden = ("_statistics", "_model")
+        hidden = ("_statistics", "_model", "_fitted_with")
         return [name for name in vars(self) if name.endswith("_") or name in hidden]
 
     def _forget(self) -> None:
@@ -227,12 +251,21 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _check_unchanged(self) -> None:
+        if (name := self._fixed_parameter) and "_fitted_with" in vars(self):
+            before, now = vars(self)["_fitted_with"], getattr(self, name)
+            if not _are_equal(before, now):
+                raise UsageError(
+                    f"The rows were learnt with {name}={before!r}, and it is now {now!r}. "
+                    "Call fit again, or set it back."
+                )
+
     def _check_alike(self, other: Self) -> None:
         if type(other) is not type(self):
             raise UsageError(f"Can't merge a {type(self).__name__} with a {type(other).__name__}.")
         theirs = other.get_params()
         for name, value in self.get_params().items():
-            if not np.array_equal(np.array(value, object), np.array(theirs[name], object)):
+            if not _are_equal(value, theirs[name]):
                 raise UsageError(
                     f"Can't merge estimators whose {name} differs: {value!r} and {theirs[name]!r}."
                 )
@@ -259,6 +292,10 @@ class ProbabilisticClassifier(Classifier[S, M]):
 
 
 Estimator = Classifier[Any, Any]
+
+
+def _are_equal(first: object, second: object) -> bool:
+    return np.array_equal(np.array(first, object), np.array(second, object))
 
 
 def normalised(scores: Reals) -> Reals:

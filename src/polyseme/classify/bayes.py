@@ -1,16 +1,16 @@
 """What the naive Bayes models share: a prior, and likelihoods that multiply."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from polyseme.classify.arrays import Array, Reals, log, ratio
 from polyseme.classify.base import Clue, ProbabilisticClassifier, S
-from polyseme.classify.inputs import as_our_errors, check_priors
+from polyseme.classify.inputs import check_priors
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import check_number
 
@@ -22,12 +22,20 @@ class Product(NamedTuple):
     n_zeros: Reals | None = None
 
 
-class Likelihood(Protocol):
+class Likelihood(ABC):
+    """P(row | class). The methods other than `product` are those of a `Model`."""
+
+    @abstractmethod
     def product(self, X: Any) -> Product: ...
 
+    @abstractmethod
     def evidence(self, row: Any) -> Reals: ...
 
+    @abstractmethod
     def clues(self, code: int) -> Sequence[Clue]: ...
+
+    def outlying_columns(self, X: Any) -> list[int]:
+        return []
 
 
 L = TypeVar("L", bound=Likelihood)
@@ -81,6 +89,9 @@ class BayesModel(Generic[L]):
     def clues(self, code: int) -> Sequence[Clue]:
         return self.likelihood.clues(code)
 
+    def outlying_columns(self, X: Any) -> list[int]:
+        return self.likelihood.outlying_columns(X)
+
 
 def joint_scores(models: Sequence[BayesModel[Any]], inputs: Sequence[Any]) -> Reals:
     """The scores of models that have learnt different columns of the same rows."""
@@ -92,8 +103,7 @@ class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):
     def predict_joint_log_proba(self, X: Any) -> Reals:
         """(n_rows, n_classes): log P(class) + log P(row | class), before they are normalised."""
         model = self._model
-        with as_our_errors(self):
-            logs, n_zeros = model.likelihood.product(self._read(X, reset=False))
+        logs, n_zeros = self._apply(model.likelihood.product, X)
         if n_zeros is not None:
             logs[n_zeros > 0] = -np.inf
         return logs + model.log_priors

@@ -9,7 +9,14 @@ import pandas as pd
 
 from polyseme.classify.arrays import Array, Indices, Reals, pick, row_blocks
 from polyseme.classify.base import Clue
-from polyseme.classify.bayes import Product, SmoothedNB, log_shares, split_zeros, surprise
+from polyseme.classify.bayes import (
+    Likelihood,
+    Product,
+    SmoothedNB,
+    log_shares,
+    split_zeros,
+    surprise,
+)
 from polyseme.classify.inputs import Columns, Labels, WrongTypeError, read_columns
 from polyseme.classify.stored import stored_as
 
@@ -92,7 +99,7 @@ class Tallies:
         return type(self)([tally.for_classes(classes) for tally in self.columns])
 
 
-class CategoricalLikelihood:
+class CategoricalLikelihood(Likelihood):
     """A table of probabilities for each of some columns."""
 
     def __init__(self, tallies: Mapping[int, Tally], alpha: float, n_classes: int) -> None:

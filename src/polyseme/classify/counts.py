@@ -13,6 +13,7 @@ from polyseme.classify.arrays import Array, Indices, Matrix, Reals, dense, pick,
 from polyseme.classify.base import Clue
 from polyseme.classify.bayes import (
     L,
+    Likelihood,
     NaiveBayes,
     Product,
     SmoothedNB,
@@ -104,7 +105,7 @@ def _known(X: Matrix, *, signed: bool = False) -> Flags:
     return X, missing
 
 
-class MultinomialLikelihood:
+class MultinomialLikelihood(Likelihood):
     def __init__(self, counts: Reals, n_rows: Reals, logs: Reals, sign: int = 1) -> None:
         self._counts, self._n_rows, self.weights = counts, n_rows, sign * logs
         tables = (table for table in split_zeros(logs) if table is not None)
@@ -125,7 +126,7 @@ class MultinomialLikelihood:
         return _presences(length * surprise(self._counts, code))
 
 
-class BernoulliLikelihood:
+class BernoulliLikelihood(Likelihood):
     def __init__(self, ones: Reals, zeros: Reals, alpha: float, threshold: float | None) -> None:
         self._ones, self._zeros, self._threshold = ones, zeros, threshold
         logs = np.stack([zeros, ones])
@@ -249,6 +250,8 @@ class BernoulliNB(_CountModel[BernoulliLikelihood], SmoothedNB[Sums, BernoulliLi
         binarize: values above this are present. None demands zeros and ones.
         alpha, prior_alpha, fit_prior, class_prior: as for `MultinomialNB`.
     """
+
+    _fixed_parameter = "binarize"
 
     def __init__(
         self,

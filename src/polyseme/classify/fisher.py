@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from polyseme.classify.arrays import Array, Matrix, Reals, ratio
 from polyseme.classify.base import Classifier
-from polyseme.classify.inputs import Labels, as_our_errors
+from polyseme.classify.inputs import Labels
 from polyseme.classify.linear import LinearModel, project
 from polyseme.classify.scatter import Scatter, check_width
 from polyseme.classify.stored import stored_as
@@ -41,8 +41,7 @@ class FisherDiscriminant(
     def transform(self, X: Any) -> Reals:
         """(n_rows, 1): each row's product with `direction_`."""
         direction = self.direction_
-        with as_our_errors(self):
-            return project(self._read(X, reset=False), 0 * direction, direction[:, None])
+        return self._apply(lambda rows: project(rows, 0 * direction, direction[:, None]), X)
 
     def decision_function(self, X: Any) -> Reals:
         """Positive for the second class, as scikit-learn has it: minus the textbook's score."""
@@ -105,6 +104,7 @@ class FisherDiscriminant(
         return FisherRule(
             centre=means.mean(axis=0),
             magnitudes=moments.magnitudes(),
+            range=moments.range(),
             means=means,
             weights=np.outer(direction, (0.5, -0.5)[: len(means)]),
             offsets=np.where(is_seen, 0, -np.inf),

@@ -1,35 +1,47 @@
 """Naive Bayes with a normal distribution for each class and column."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from polyseme.classify.arrays import Matrix, Reals, dense, log, ratio, row_blocks
 from polyseme.classify.base import Clue
-from polyseme.classify.bayes import NaiveBayes, Product
+from polyseme.classify.bayes import Likelihood, NaiveBayes, Product
 from polyseme.classify.inputs import CellError, Labels, check_priors, refuse_infinity
 from polyseme.classify.moments import Moments
 from polyseme.classify.stored import stored_as
 from polyseme.errors.arguments import check_number
 
-LEAST_SMOOTHING = 1e-9
+Smoothing = float | Literal["auto"]
+
+_LEAST_SMOOTHING = 1e-9
 # Expanding (x - mean)^2 turns the sum over columns into two matrix products. It loses as many
 # digits as mean^2 / variance has, so other columns are done the long way.
 _EXPANDS_UP_TO = 1e4
 
 
-class GaussianLikelihood:
-    def __init__(self, moments: Moments, smoothing: float) -> None:
+def check_smoothing(smoothing: Smoothing) -> None:
+    if smoothing != "auto":
+        check_number('var_smoothing, unless it is "auto",', smoothing, least=0)
+
+
+class GaussianLikelihood(Likelihood):
+    def __init__(self, moments: Moments, smoothing: Smoothing) -> None:
+        self._range = moments.range()
         self._centre, self._spread = moments.centre(), moments.variance()
         variances = ratio(moments.squares, moments.counts)
         # One value shows no spread, so it borrows the other classes'; none borrows the mean too.
         variances = np.where((moments.counts <= 1) & (variances == 0), moments.within(), variances)
         variances = np.where(moments.counts > 0, variances, self._spread)
+        if smoothing == "auto":
+            # With a variance near zero, one new value in one column would rule a class out.
+            smoothing, floor = _LEAST_SMOOTHING, moments.within() / (moments.counts + 1)
+            variances = np.where(variances > moments.rounding() * 1e-6, variances, floor)
         self.means = np.where(moments.counts > 0, moments.means, self._centre)
         self.variances = variances + self._spread * np.where(
-            variances > moments.rounding() * 1e-6, smoothing, smoothing or LEAST_SMOOTHING
+            variances > moments.rounding() * 1e-6, smoothing, smoothing or _LEAST_SMOOTHING
         )
         # A constant column says nothing about the class, and is left out.
         is_used = self._spread > moments.rounding()
@@ -81,6 +93,9 @@ class GaussianLikelihood:
             for at in np.flatnonzero(strengths).tolist()
         ]
 
+    def outlying_columns(self, X: Matrix) -> list[int]:
+        return self._range.outlying_columns(X)
+
     def _expanded(self, block: Matrix) -> Reals:
         """The terms in x and x^2, less the constants of missing cells. This alters the block."""
         values = block.data if sparse.issparse(block) else block
@@ -106,9 +121,11 @@ class GaussianNB(NaiveBayes[Moments, GaussianLikelihood]):
     Args:
         priors: a probability for each class, in sorted order; by default their shares of the rows.
         var_smoothing: the share of each column's own variance that is added in every class.
+            "auto" adds 1e-9 of it. It also gives a class whose n values in a column are all equal
+            the pooled variance divided by n + 1.
     """
 
-    def __init__(self, *, priors: Any = None, var_smoothing: float = LEAST_SMOOTHING) -> None:
+    def __init__(self, *, priors: Any = None, var_smoothing: Smoothing = "auto") -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
 
@@ -132,7 +149,7 @@ class GaussianNB(NaiveBayes[Moments, GaussianLikelihood]):
         return tags
 
     def _check_parameters(self) -> None:
-        check_number("var_smoothing", self.var_smoothing, least=0)
+        check_smoothing(self.var_smoothing)
 
     def _summarise(self, X: Matrix, labels: Labels) -> Moments:
         return Moments.of(X, labels)

@@ -29,14 +29,17 @@ class CellError(Exception):
         self.column, self.fault = int(column), fault
 
 
+def column_name(estimator: BaseEstimator, column: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return str(column) if names is None else repr(names[column])
+
+
 @contextmanager
 def as_our_errors(estimator: BaseEstimator) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        names = getattr(estimator, "feature_names_in_", None)
-        name = error.column if names is None else repr(names[error.column])
-        raise UsageError(f"Column {name} {error.fault}") from None
+        raise UsageError(f"Column {column_name(estimator, error.column)} {error.fault}") from None
     except PolysemeError:
         raise
     except TypeError as error:
@@ -73,7 +76,7 @@ class Columns:
 
 def read_numbers(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
     """Missing cells become NaN. Statistics find those as they go, which saves a pass."""
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X := _from_arrow(X), pd.DataFrame):
         X = _numeric_frame(X)
     elif isinstance(X, list | tuple | np.ndarray) and (cells := np.asarray(X)).dtype == object:
         X = np.where(pd.isna(cells), np.nan, cells)  # float() refuses pandas' NA
@@ -86,6 +89,12 @@ def read_numbers(estimator: BaseEstimator, X: Any, *, reset: bool) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return sparse.csr_array(X)
+
+
+def _from_arrow(X: Any) -> Any:
+    """pyarrow's tables and record batches become DataFrames, with their types and names."""
+    is_arrow = type(X).__module__.startswith("pyarrow") and hasattr(X, "column_names")
+    return X.to_pandas(integer_object_nulls=True) if is_arrow else X
 
 
 def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
@@ -104,6 +113,7 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> Columns:
+    X = _from_arrow(X)
     if isinstance(X, list | tuple) and X and all(isinstance(row, list | tuple) for row in X):
         if len(widths := set(map(len, X))) > 1:
             raise UsageError(f"The rows of X have from {min(widths)} to {max(widths)} cells.")

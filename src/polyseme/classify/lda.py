@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from polyseme.classify.arrays import Array, Matrix, Reals, log, ratio
 from polyseme.classify.base import ProbabilisticClassifier
-from polyseme.classify.inputs import Labels, as_our_errors, check_priors
+from polyseme.classify.inputs import Labels, check_priors
 from polyseme.classify.linear import LinearModel, project
 from polyseme.classify.scatter import Scatter, check_width
 from polyseme.classify.stored import stored_as
@@ -69,6 +69,8 @@ class LinearDiscriminantAnalysis(
         rule: "linear", or "gaussian" to project first and then give each class its own covariance.
     """
 
+    _fixed_parameter = "rule"
+
     def __init__(
         self,
         *,
@@ -85,8 +87,7 @@ class LinearDiscriminantAnalysis(
     def transform(self, X: Any) -> Reals:
         """(n_rows, n_components), in which each class has a variance of about 1."""
         model = self._model
-        with as_our_errors(self):
-            return project(self._read(X, reset=False), model.centre, model.directions)
+        return self._apply(lambda rows: project(rows, model.centre, model.directions), X)
 
     def decision_function(self, X: Any) -> Reals:
         """Each class's score; for two classes, the log-odds of the second."""
@@ -182,6 +183,7 @@ class LinearDiscriminantAnalysis(
         return Discriminants(
             centre=centre,
             magnitudes=moments.magnitudes(),
+            range=moments.range(),
             means=means,
             weights=whitening @ whitened.T,
             offsets=log_priors - np.square(whitened).sum(axis=1) / 2,

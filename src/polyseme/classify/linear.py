@@ -9,6 +9,7 @@ from scipy import sparse
 from polyseme.classify.arrays import Array, Matrix, Reals, dense, row_blocks
 from polyseme.classify.base import Clue
 from polyseme.classify.inputs import refuse_infinity
+from polyseme.classify.moments import Range
 from polyseme.classify.parallel import by_rows
 
 # The most that rounding may move a score if a product is formed in the input's own type.
@@ -50,6 +51,7 @@ def _is_safe(X: Array, directions: Reals, magnitudes: Reals) -> bool:
 class LinearModel:
     centre: Reals  # (n_columns,)
     magnitudes: Reals  # (n_columns,) root mean squares
+    range: Range
     means: Reals  # (n_classes, n_columns)
     weights: Reals  # (n_columns, n_classes)
     offsets: Reals  # (n_classes,): the scores at the centre
@@ -70,3 +72,6 @@ class LinearModel:
             Clue(column, "high" if gaps[column] > 0 else "low", strengths[column])
             for column in np.flatnonzero(strengths > 0).tolist()
         ]
+
+    def outlying_columns(self, X: Matrix) -> list[int]:
+        return self.range.outlying_columns(X)

@@ -11,14 +11,14 @@ import pandas as pd
 
 from polyseme.classify.arrays import Indices, Reals
 from polyseme.classify.base import Clue
-from polyseme.classify.bayes import Product, SmoothedNB, multiply
+from polyseme.classify.bayes import Likelihood, Product, SmoothedNB, multiply
 from polyseme.classify.categorical import CategoricalLikelihood, Tally, encode
-from polyseme.classify.gaussian import LEAST_SMOOTHING, GaussianLikelihood
+from polyseme.classify.gaussian import GaussianLikelihood, Smoothing, check_smoothing
 from polyseme.classify.inputs import CellError, Columns, Labels, read_columns
 from polyseme.classify.moments import Moments
 from polyseme.classify.stored import stored_as
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_choice, check_number
+from polyseme.errors.arguments import check_choice
 
 MOST_CATEGORIES = 10  # of a numeric column
 _GAUSSIAN, _CATEGORICAL = _DISTRIBUTIONS = "gaussian", "categorical"
@@ -89,8 +89,8 @@ def _refuse_text(tally: Tally | None, column: int) -> None:
             raise _stray(column, value)
 
 
-class MixedLikelihood:
-    def __init__(self, evidence: Evidence, alpha: float, smoothing: float) -> None:
+class MixedLikelihood(Likelihood):
+    def __init__(self, evidence: Evidence, alpha: float, smoothing: Smoothing) -> None:
         tallies = {at: tally for at, tally in enumerate(evidence.tallies) if tally}
         self.measured = np.flatnonzero([tally is None for tally in evidence.tallies])
         self._categorical = CategoricalLikelihood(tallies, alpha, len(evidence.moments.totals))
@@ -113,6 +113,9 @@ class MixedLikelihood:
         renumbered = (clue._replace(column=int(self.measured[clue.column])) for clue in measured)
         return [*self._categorical.clues(code), *renumbered]
 
+    def outlying_columns(self, X: Columns) -> list[int]:
+        return list(self.measured[self._gaussian.outlying_columns(self._numbers(X))].tolist())
+
     def _numbers(self, X: Columns) -> Reals:
         numbers = np.empty((X.shape[0], len(self.measured)))
         for at, column in enumerate(self.measured.tolist()):
@@ -132,13 +135,15 @@ class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
         var_smoothing: as for `GaussianNB`.
     """
 
+    _fixed_parameter = "distributions"
+
     def __init__(
         self,
         *,
         distributions: Sequence[str | None] | Mapping[Any, str] | None = None,
         alpha: float = 1.0,
         prior_alpha: float = 0.0,
-        var_smoothing: float = LEAST_SMOOTHING,
+        var_smoothing: Smoothing = "auto",
         fit_prior: bool = True,
         class_prior: Any = None,
     ) -> None:
@@ -156,7 +161,7 @@ class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("var_smoothing", self.var_smoothing, least=0)
+        check_smoothing(self.var_smoothing)
 
     def _read(self, X: Any, *, reset: bool) -> Columns:
         return read_columns(self, X, reset=reset)

@@ -5,7 +5,7 @@ always about its own rows' mean, however far from zero that lies.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,24 @@ from polyseme.classify.arrays import Array, Indices, Matrix, Reals, pick, ratio,
 from polyseme.classify.inputs import CellError, Labels, refuse_infinity
 from polyseme.classify.parallel import by_class
 from polyseme.classify.stored import stored_as
+
+OUTLYING = 1000  # standard deviations
+_N_CHECKED = 128  # rows, so that checking costs next to nothing
+
+
+class Range(NamedTuple):
+    """The values that each column is expected to stay within."""
+
+    centre: Reals
+    radius: Reals  # infinite for a constant column, which models leave out
+
+    def outlying_columns(self, X: Matrix) -> list[int]:
+        """Judged by evenly spaced rows."""
+        rows = X[:: X.shape[0] // _N_CHECKED + 1]
+        if sparse.issparse(rows):
+            is_far = np.abs(rows.data - self.centre[rows.indices]) > self.radius[rows.indices]
+            return list(np.unique(rows.indices[is_far]).tolist())
+        return list(np.flatnonzero((np.abs(rows - self.centre) > self.radius).any(axis=0)).tolist())
 
 
 @stored_as("Moments")
@@ -76,6 +94,12 @@ class Moments:
     def magnitudes(self) -> Reals:
         """Each column's root mean square."""
         return np.hypot(self.centre(), np.sqrt(self.variance()))
+
+    def range(self) -> Range:
+        # One training row alone can lie sqrt(n_rows) standard deviations from the mean.
+        variance, reach = self.variance(), max(OUTLYING, 10 * np.sqrt(self.totals.sum()))
+        radius = np.where(variance > self.rounding(), reach * np.sqrt(variance), np.inf)
+        return Range(self.centre(), radius)
 
     def rounding(self) -> Reals:
         """For each column, a variance that the input's rounding alone could explain."""

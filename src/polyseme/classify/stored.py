@@ -19,7 +19,7 @@ from polyseme.classify.arrays import Array
 from polyseme.errors import ModelError, UsageError
 from polyseme.files import StoredFile, StrPath, write_stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 T = TypeVar("T", bound=type)
 _CLASSES: dict[str, type] = {}
