@@ -15,7 +15,7 @@ from scipy import sparse, stats
 from sklearn import covariance, datasets, discriminant_analysis, naive_bayes
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -52,7 +52,16 @@ def test_it_works_in_a_pipeline_under_grid_search(estimator):
     name = next(iter({"alpha", "shrinkage", "var_smoothing"} & set(estimator.get_params())), None)
     pipeline = make_pipeline(MinMaxScaler((0, 2), clip=True), clone(estimator))
     grid = {f"{pipeline.steps[1][0]}__{name}": [0.01, 0.5]} if name else {}
-    assert GridSearchCV(pipeline, grid, cv=3).fit(X, y).best_score_ > 0.5
+    search = GridSearchCV(pipeline, grid, cv=3).fit(X, y)
+    # Each setting must score what it scores when fitted by hand, and the best well above chance.
+    for at, setting in enumerate(search.cv_results_["params"]):
+        scores = []
+        for train, test in StratifiedKFold(3).split(X, y):
+            scale = MinMaxScaler((0, 2), clip=True).fit(X[train]).transform
+            model = clone(estimator).set_params(**dict.fromkeys(grid and [name], *setting.values()))
+            scores.append(model.fit(scale(X[train]), y[train]).score(scale(X[test]), y[test]))
+        assert search.cv_results_["mean_test_score"][at] == pytest.approx(np.mean(scores))
+    assert search.best_score_ > 0.8  # the largest class has half of the rows
 
 
 @pytest.mark.parametrize(
@@ -299,7 +308,7 @@ def test_a_wrong_file_is_refused_by_name(tmp_path):
         (lambda X, y: LDA(n_components=3).fit(X, y), "have at most 2"),
         (lambda X, y: LDA(priors=[0.5, 0.5]).fit(X, y), "each of 3 classes"),
         (lambda X, y: LDA().fit(pd.DataFrame({"hue": y}), y), "Column 'hue' isn't numeric"),
-        (lambda X, y: LDA().fit(sparse.eye(120, 10**6), y), "too many .* naive Bayes"),
+        (lambda X, y: LDA().fit(sparse.eye(120, 2 * 10**6), y), "too many .* naive Bayes"),
         (lambda X, y: LDA().fit(X, y).predict(X[:, 1:]), "3 features"),
         (lambda X, y: LDA().fit(X, y).merge(LDA().fit(X[:, 1:], y)), "columns differ"),
         (lambda X, y: LDA().merge(LDA(shrinkage=0.1)), "shrinkage differs"),

@@ -24,8 +24,13 @@ def dense(block: Matrix) -> Array:
     return np.asarray(block.toarray() if sparse.issparse(block) else block)
 
 
-def pick(values: Array, indices: Indices, axis: int = 0) -> Array:
+def pick(values: Matrix, indices: Indices, axis: int = 0) -> Matrix:
     """Like `take`, except that the index -1 gives zeros."""
+    if sparse.issparse(values):
+        places = np.flatnonzero(indices >= 0)
+        ones = np.ones(len(places)), (places, indices[places])
+        chooser = sparse.csr_array(ones, (len(indices), values.shape[axis]))
+        return sparse.csr_array(values @ chooser.T if axis else chooser @ values)
     shape = list(values.shape)
     shape[axis] = len(indices)
     picked = np.zeros(shape, dtype=values.dtype)

@@ -34,10 +34,10 @@ class NotFittedError(UsageError, exceptions.NotFittedError):  # type: ignore[mis
 class Statistics(Protocol):
     """All that a model needs to know of some rows. It never changes, so it can be shared."""
 
-    def __add__(self, other: Self) -> Self:
+    def __add__(self, other: Any) -> Any:
         """Those of both sets of rows."""
 
-    def for_classes(self, classes: Indices) -> Self:
+    def for_classes(self, classes: Indices) -> Any:
         """With these classes, in this order. -1 is a class with no rows."""
 
 
@@ -156,7 +156,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     def check_size(self, classes: Array, n_columns: int, n_rows: int) -> None:
         """Raise now what learning a table of this size would raise, for bad settings too."""
         self._check_parameters()
-        self._check_classes(classes, n_columns)
+        self._check_size(len(classes), n_columns, n_rows)
 
     def with_columns(self, columns: Indices) -> Self:
         """A copy over these columns of a matrix. -1 is a new column, zero in all rows so far."""
@@ -164,7 +164,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         if self.__sklearn_is_fitted__():
             changed.n_features_in_ = len(columns)
             statistics: Any = self._statistics
-            changed._check_classes(self.classes_, len(columns))
             changed._add(self.classes_, self.class_count_, statistics.for_columns(columns))
         return changed
 
@@ -190,8 +189,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     @abstractmethod
     def _solve(self) -> M: ...
 
-    def _check_classes(self, classes: Array, n_columns: int) -> None:
-        """Refuse classes that the estimator can't hold."""
+    def _check_size(self, n_classes: int, n_columns: int, n_rows: int = 0) -> None:
+        """Refuse a table that the estimator can't hold."""
 
     @cached_property
     def _model(self) -> M:
@@ -227,7 +226,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         if self.__sklearn_is_fitted__():
             parts.insert(0, (self.classes_, self.class_count_, self._statistics))
         union = sorted_classes(*(part[0] for part in parts), *listed)
-        self._check_classes(union, self.n_features_in_)
+        self._check_size(len(union), self.n_features_in_)
         for at, (classes, counts, statistics) in enumerate(parts):
             if len(classes) < len(union):
                 places = np.full(len(union), -1)

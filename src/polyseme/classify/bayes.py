@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from polyseme.classify.arrays import Array, Reals, log, ratio
+from polyseme.classify.arrays import Reals, log, ratio
 from polyseme.classify.base import Clue, ProbabilisticClassifier, S
 from polyseme.classify.inputs import check_priors
 from polyseme.errors import UsageError
@@ -69,10 +69,10 @@ def log_shares(counts: Reals, alpha: float | Reals) -> Reals:
     return log(ratio(smoothed, smoothed.sum(axis=-1, keepdims=True), 1 / max(counts.shape[-1], 1)))
 
 
-def surprise(counts: Array, code: int) -> Reals:
-    """What each outcome adds to the divergence of one class from the others together."""
-    own, rest = log_shares(np.stack([counts[code], counts.sum(axis=0) - counts[code]]), 0.5)
-    return np.asarray(np.exp(own) * (own - rest))
+def divergence_terms(own: Reals, total: Reals) -> Reals:
+    """What each outcome adds to the divergence of one class's counts from all the others'."""
+    inside, outside = log_shares(np.stack([own, total - own]), 0.5)
+    return np.asarray(np.exp(inside) * (inside - outside))
 
 
 @dataclass(frozen=True)

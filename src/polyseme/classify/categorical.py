@@ -13,9 +13,9 @@ from polyseme.classify.bayes import (
     Likelihood,
     Product,
     SmoothedNB,
+    divergence_terms,
     log_shares,
     split_zeros,
-    surprise,
 )
 from polyseme.classify.inputs import Columns, Labels, WrongTypeError, read_columns
 from polyseme.classify.stored import stored_as
@@ -134,7 +134,9 @@ class CategoricalLikelihood(Likelihood):
         return [
             Clue(column, value, strength)
             for column, counts in self.counts.items()
-            for value, strength in zip(self.values[column], surprise(counts, code), strict=True)
+            for value, strength in zip(
+                self.values[column], divergence_terms(counts[code], counts.sum(axis=0)), strict=True
+            )
             if strength > 0
         ]
 

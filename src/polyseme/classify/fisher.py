@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from polyseme.classify.arrays import Array, Matrix, Reals, ratio
+from polyseme.classify.arrays import Matrix, Reals, ratio
 from polyseme.classify.base import Classifier
 from polyseme.classify.inputs import Labels
 from polyseme.classify.linear import LinearModel, project
-from polyseme.classify.scatter import Scatter, check_width
+from polyseme.classify.scatter import AnyScatter, FactoredScatter, check_scatter_size, scatter_of
 from polyseme.classify.stored import stored_as
 from polyseme.errors import UsageError
 from polyseme.errors.warnings import warn
@@ -30,7 +30,7 @@ class FisherRule(LinearModel):
 class FisherDiscriminant(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
-    Classifier[Scatter, FisherRule],
+    Classifier[AnyScatter, FisherRule],
 ):
     """Project on `w = pinv(C0 + C1) (m0 - m1)`, and take the class whose mean is nearer.
 
@@ -77,30 +77,26 @@ class FisherDiscriminant(
         tags.classifier_tags.multi_class = False
         return tags
 
-    def _check_classes(self, classes: Array, n_columns: int) -> None:
-        if len(classes) > 2:
+    def _check_size(self, n_classes: int, n_columns: int, n_rows: int = 0) -> None:
+        if n_classes > 2:
             raise UsageError(
                 f"Only binary classification is supported. Fisher's rule takes two classes, and "
-                f"there are {len(classes)}. LDA takes any number."
+                f"there are {n_classes}. LDA takes any number."
             )
-        check_width(n_columns, 2)
+        check_scatter_size(n_rows, n_columns, 2)
 
-    def _summarise(self, X: Matrix, labels: Labels) -> Scatter:
-        self._check_classes(labels.classes, X.shape[1])
-        return Scatter.of(X, labels, by_class=True)
+    def _summarise(self, X: Matrix, labels: Labels) -> AnyScatter:
+        self._check_size(len(labels.classes), X.shape[1])
+        return scatter_of(X, labels, by_class=True)
 
     def _solve(self) -> FisherRule:
         moments = self._statistics.moments
         is_seen = moments.totals > 0
         means = np.where(is_seen[:, None], moments.means, moments.centre())
         gap = means[0] - means[-1]
-        covariance = ratio(self._statistics.matrices, moments.totals[:, None, None]).sum(axis=0)
-        spreads, axes = linalg.eigh(covariance)
-        is_kept = spreads > _CUT_OFF * spreads.max()
-        if not is_kept.all() or spreads.min() < 100 * _CUT_OFF * spreads.max():
-            is_kept[: len(spreads) - _rank(covariance)] = False
-        direction = axes[:, is_kept] @ (gap @ axes[:, is_kept] / spreads[is_kept])
-        self._warn_of_loss(gap - axes[:, is_kept] @ (gap @ axes[:, is_kept]), means)
+        spreads, axes = _principal_axes(self._statistics)
+        direction = axes @ (gap @ axes / spreads)
+        self._warn_of_loss(gap - axes @ (gap @ axes), means)
         return FisherRule(
             centre=means.mean(axis=0),
             magnitudes=moments.magnitudes(),
@@ -122,6 +118,23 @@ class FisherDiscriminant(
                 f"Fisher's formula discards {what} {first_few(names, 5)}, which separates the "
                 "classes but has next to no spread inside them. LDA would use it."
             )
+
+
+def _principal_axes(scatter: AnyScatter) -> tuple[Reals, Reals]:
+    """The eigenvalues and eigenvectors of C0 + C1 that its pseudo-inverse keeps."""
+    totals = scatter.moments.totals
+    if isinstance(scatter, FactoredScatter):
+        factor = np.vstack(list(map(ratio, scatter.factors, np.sqrt(totals))))
+        axes, lengths, _ = linalg.svd(factor.T, full_matrices=False)
+        spreads = lengths**2
+        is_kept = spreads > _CUT_OFF * spreads.max(initial=0)
+    else:
+        covariance = ratio(scatter.matrices, totals[:, None, None]).sum(axis=0)
+        spreads, axes = linalg.eigh(covariance)
+        is_kept = spreads > _CUT_OFF * spreads.max()
+        if not is_kept.all() or spreads.min() < 100 * _CUT_OFF * spreads.max():
+            is_kept[: len(spreads) - _rank(covariance)] = False
+    return spreads[is_kept], axes[:, is_kept]
 
 
 def _rank(covariance: Reals) -> int:

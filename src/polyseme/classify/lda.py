@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from polyseme.classify.arrays import Array, Matrix, Reals, log, ratio
+from polyseme.classify.arrays import Matrix, Reals, log, ratio
 from polyseme.classify.base import ProbabilisticClassifier
 from polyseme.classify.inputs import Labels, check_priors
 from polyseme.classify.linear import LinearModel, project
-from polyseme.classify.scatter import Scatter, check_width
+from polyseme.classify.scatter import AnyScatter, check_scatter_size, scatter_of
 from polyseme.classify.stored import stored_as
 from polyseme.classify.whitening import whiten
 from polyseme.errors import UsageError
@@ -56,7 +56,7 @@ class Discriminants(LinearModel):
 class LinearDiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
-    ProbabilisticClassifier[Scatter, Discriminants],
+    ProbabilisticClassifier[AnyScatter, Discriminants],
 ):
     """Gaussian classes that share one covariance, and the directions that best separate them.
 
@@ -155,11 +155,11 @@ class LinearDiscriminantAnalysis(
         if isinstance(amount, bool) or not (is_share or amount in (None, "auto")):
             raise UsageError(f'shrinkage must be from 0 to 1, "auto" or None; got {amount!r}.')
 
-    def _check_classes(self, classes: Array, n_columns: int) -> None:
-        check_width(n_columns, len(classes) if self.rule == "gaussian" else 1)
+    def _check_size(self, n_classes: int, n_columns: int, n_rows: int = 0) -> None:
+        check_scatter_size(n_rows, n_columns, n_classes if self.rule == "gaussian" else 1)
 
-    def _summarise(self, X: Matrix, labels: Labels) -> Scatter:
-        return Scatter.of(X, labels, by_class=self.rule == "gaussian")
+    def _summarise(self, X: Matrix, labels: Labels) -> AnyScatter:
+        return scatter_of(X, labels, by_class=self.rule == "gaussian")
 
     def _solve(self) -> Discriminants:
         moments = self._statistics.moments
@@ -208,10 +208,10 @@ def _principal_axes(means: Reals, shares: Reals) -> tuple[Reals, Reals]:
     return axes[:rank].T * signs, ratio(lengths[:rank] ** 2, np.square(lengths).sum())
 
 
-def _class_covariances(scatter: Scatter, directions: Reals, shrinkage: float) -> Reals | None:
+def _class_covariances(scatter: AnyScatter, directions: Reals, shrinkage: float) -> Reals | None:
     if not scatter.by_class:
         return None
-    own = ratio(directions.T @ scatter.matrices @ directions, scatter.moments.totals[:, None, None])
+    own = ratio(scatter.projected(directions), scatter.moments.totals[:, None, None])
     diagonal = directions.T * scatter.moments.within() @ directions
     has_spread = np.reshape(scatter.moments.squares.any(axis=1), (-1, 1, 1))
     return np.asarray(((1 - shrinkage) * own + shrinkage * diagonal) * has_spread)

@@ -38,8 +38,8 @@ class Range(NamedTuple):
 @dataclass(frozen=True)
 class Moments:
     totals: Reals  # (n_classes,) the weight of the rows
-    counts: Reals  # (n_classes, n_columns) the weight of those where the cell isn't missing
-    means: Reals
+    counts: Reals  # that of the cells that aren't missing; one column for all, if none is
+    means: Reals  # (n_classes, n_columns)
     squares: Reals  # the weighted sum of squared deviations from `means`
     resolution: float  # the relative spacing of the coarsest input
 
@@ -52,7 +52,14 @@ class Moments:
             refuse_infinity(X)
             raise CellError(is_finite.argmin(), "has values too large to square. Rescale it.")
         resolution = np.finfo(X.dtype if X.dtype.kind == "f" else np.float64).eps
-        return cls(labels.totals(), counts, means, squares, float(resolution))
+        totals = labels.totals()
+        return cls(
+            totals,
+            totals[:, None] if _is_complete(counts, totals) else counts,
+            means,
+            squares,
+            float(resolution),
+        )
 
     def __add__(self, other: Self) -> Self:
         counts = self.counts + other.counts
@@ -71,9 +78,10 @@ class Moments:
         return type(self)(totals, counts, means, squares, self.resolution)
 
     def for_columns(self, columns: Indices) -> Self:
-        arrays = self.counts, self.means, self.squares
-        counts, means, squares = (pick(values, columns, axis=1) for values in arrays)
-        counts[:, columns < 0] = self.totals[:, None]
+        means, squares = (pick(values, columns, axis=1) for values in (self.means, self.squares))
+        counts = self.totals[:, None]
+        if not _is_complete(self.counts, self.totals):
+            counts = np.where(columns < 0, counts, pick(self.counts, columns, axis=1))
         return type(self)(self.totals, counts, means, squares, self.resolution)
 
     def centre(self) -> Reals:
@@ -106,10 +114,14 @@ class Moments:
         return np.square(self.resolution * self.magnitudes() / 2)
 
 
+def _is_complete(counts: Reals, totals: Reals) -> bool:
+    return bool((counts == totals[:, None]).all())
+
+
 def _dense_moments(X: Array, labels: Labels) -> tuple[Reals, Reals, Reals]:
     weights = np.ones(len(X)) if labels.weights is None else labels.weights
     found = by_class(lambda rows: _class_moments(X, rows, weights[rows]), X, labels)
-    counts, means, squares = np.stack(found, axis=1)
+    counts, means, squares = map(np.stack, zip(*found, strict=True))
     return counts, means, squares
 
 

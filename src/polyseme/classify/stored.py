@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from polyseme.classify.arrays import Array
@@ -41,6 +42,8 @@ _READERS = {kind.__name__: read for kind, (_, read) in _TEXTS.items()}
 
 def stored_as(name: str, **field_names: str) -> Callable[[T], T]:
     """A decorator that lets a dataclass or an estimator be saved and loaded.
+
+    If the class has a method `for_saving`, what that returns is saved in its place.
 
     Args:
         name: what files call the class. It never changes, whatever the class is called later.
@@ -94,6 +97,8 @@ def _pack(value: Any, tensors: dict[str, Array]) -> Any:
             return {"array": [value.dtype.str, each(value.tolist())]}
         tensors[name := str(len(tensors))] = value
         return {"tensor": name}
+    if isinstance(value, sparse.csr_array):
+        return {"sparse": each([value.data, value.indices, value.indptr, value.shape])}
     if isinstance(value, dict):
         return {"dict": [each(value), each(value.values())]}
     for name, container in _CONTAINERS.items():
@@ -107,7 +112,7 @@ def _pack(value: Any, tensors: dict[str, Array]) -> Any:
     if type(value) not in _NAMES:
         raise UsageError(f"Can't save a value of type {type(value).__name__}: {value!r:.60}.")
     name, renamed = _NAMES[type(value)]
-    fields = _fields(value).items()
+    fields = _fields(value.for_saving() if hasattr(value, "for_saving") else value).items()
     return {name: {renamed.get(key, key): _pack(field, tensors) for key, field in fields}}
 
 
@@ -141,6 +146,10 @@ def _unpack(packed: Any, file: StoredFile) -> Any:
             return file.read(content)
         case "array":
             return pd.Series(content[1], dtype=object).to_numpy().astype(content[0])
+        case "sparse":
+            matrix = sparse.csr_array(tuple(content[:3]), content[3])
+            matrix.check_format()  # SciPy's routines trust the indices
+            return matrix
         case "dict":
             return dict(zip(*content, strict=True))
         case "Interval":
