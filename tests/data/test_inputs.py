@@ -156,7 +156,7 @@ def test_malformed_files(embed, name, content, phrases):
         ("in.csv", 'key,review\n007,"Good, cheap"\nNA,"Say ""no"""\n'),
         ("in.csv", 'key;review\r\n007;Good, cheap\r\nNA;"Say ""no"""'),
         ("in.csv", 'sep=;\nkey;review\n007;Good, cheap\nNA;"Say ""no"""'),
-        ("in.csv", 'Reviews, 2020,\n\n Key , Review \n007, "Good,\ncheap"\n,\n\nNA,Say "no",\n'),
+        ("in.csv", 'Reviews, 2020,\n\n Key , Review \n007, "Good,\ncheap"\n\nNA,Say "no",\n'),
         ("in.tsv", 'key\treview\n007\tGood, cheap\nNA\tSay "no"\n'),
         ("in.tsv", 'key\treview\n007\tGood, cheap\nNA\t"Say ""no"""\n'),
         ("in.tsv", 'key;review\n007;Good, cheap\nNA;Say "no"\n'),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support.tables import plants
 
-from polyseme.data.table.numbers import readings
+from polyseme.data.tables.numbers import readings
 from polyseme.pipelines import load_classifier
 
 TABLE = plants()

@@ -25,12 +25,12 @@ from polyseme.data.annotations.trees import read_trees
 from polyseme.data.outputs import choose_writer
 from polyseme.data.outputs.embedded import Embedded, Sentence
 from polyseme.data.outputs.reading import read_vectors
-from polyseme.data.source import ReadOptions, Source
-from polyseme.data.table import Hints, TableOptions, open_table
-from polyseme.data.table.chunks import read_chunks
+from polyseme.data.tables import Hints, TableOptions, open_table
+from polyseme.data.tables.chunks import read_chunks
+from polyseme.data.texts.source import ReadOptions, Source
+from polyseme.data.texts.word_list import read_word_list
+from polyseme.data.texts.word_vectors import read_word_vectors
 from polyseme.data.vectors import VectorFile
-from polyseme.data.word_list import read_word_list
-from polyseme.data.word_vectors import read_word_vectors
 from polyseme.files import TextFile
 from support import MARKERS, REFERENCE, random_checkpoint
 from support.foreign import as_variables, random_softmax, read_datasets, write_bundle

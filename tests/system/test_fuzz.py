@@ -13,7 +13,7 @@ from support.damage import ODD_TEXTS, damage
 from support.parsers import TARGETS
 
 from polyseme import PolysemeError
-from polyseme.errors import collected_warnings
+from polyseme.errors.warnings import collected_warnings
 from polyseme.text import TOKENIZERS, split_sentences
 
 SECONDS = float(os.environ.get("POLYSEME_FUZZ_SECONDS", 0))

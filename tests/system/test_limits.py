@@ -25,7 +25,7 @@ from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.annotations.senses import read_senses
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.jsonl import parse
-from polyseme.data.source import ReadOptions, Source
+from polyseme.data.texts.source import ReadOptions, Source
 from polyseme.files import StoredFile, limits
 
 DEPTH = limits.DEEPEST_NESTING
@@ -122,7 +122,7 @@ CAPPED = """
 import resource, sys
 from polyseme import PolysemeError
 from polyseme.checkpoint import open_checkpoint
-from polyseme.data.table import Hints, TableOptions, open_table
+from polyseme.data.tables import Hints, TableOptions, open_table
 from polyseme.files import TextFile
 
 readers = {

@@ -10,18 +10,15 @@ from polyseme.errors import UsageError
 
 if TYPE_CHECKING:
     from polyseme.cluster import Sharding
-    from polyseme.data.source import ReadOptions
-    from polyseme.data.table import TableOptions
+    from polyseme.data.options import ReadOptions
     from polyseme.pipelines.settings import ModelSettings
 
-_Sheet = Annotated[str | None, input_option("NAME", "A workbook's sheet. By default the first.")]
 
-
-def _format(names: str) -> Any:
-    return input_option("NAME", f"{names}. By default the file tells.")
-
-
-def _file_flags(
+def _reading(
+    format: Annotated[
+        str | None,
+        input_option("NAME", "Such as text, csv, tsv, xlsx or jsonl. By default it is detected."),
+    ] = None,
     encoding: shared.Encoding = None,
     delimiter: Annotated[
         str | None,
@@ -33,15 +30,33 @@ def _file_flags(
     quoting: Annotated[
         bool | None, switch("--quoting/--no-quoting", 'Whether " encloses cells.', INPUT)
     ] = None,
-) -> dict[str, Any]:
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    return {"encoding": encoding, "delimiter": delimiter, "header": header, "quoting": quoting}
+    sheet: Annotated[
+        str | None, input_option("NAME", "A workbook's sheet. By default the first.")
+    ] = None,
+    skip_rows: Annotated[
+        int | None,
+        input_option(
+            "N", "Skip the first N rows, not counting the header. 1 skips a second header."
+        ),
+    ] = None,
+) -> "ReadOptions":
+    from polyseme.data.options import ReadOptions
+
+    return ReadOptions(
+        format=format,
+        encoding=encoding,
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        header=header,
+        quoting=quoting,
+        sheet=sheet,
+        skip_rows=skip_rows,
+    )
 
 
-_FileFlags = Annotated[dict[str, Any], Group(_file_flags)]
+Reading = Annotated["ReadOptions", Group(_reading)]
 
 
-def _text_flags(
+def _text_reading(
     column: Annotated[
         str | None,
         input_option(
@@ -51,52 +66,51 @@ def _text_flags(
             "--text",
         ),
     ] = None,
-    format: Annotated[str | None, _format("text, jsonl, csv, tsv, conllu or fasta")] = None,
+    paragraphs: Annotated[
+        bool | None,
+        switch("--paragraphs/--no-paragraphs", "Join lines of text up to each blank line.", INPUT),
+    ] = None,
     *,
-    file: _FileFlags,
-) -> dict[str, Any]:
-    return {"column": column, "format": format, **file}
-
-
-TextFlags = Annotated[dict[str, Any], Group(_text_flags)]
-
-
-def _text_reading(flags: TextFlags) -> "ReadOptions":
-    from polyseme.data.source import ReadOptions
-
-    return ReadOptions(**flags)
+    rest: Reading,
+) -> "ReadOptions":
+    return replace(rest, text=() if column is None else (column,), paragraphs=paragraphs)
 
 
 def _table_reading(
-    format: Annotated[str | None, _format("csv, tsv, xlsx, parquet or jsonl")] = None,
-    sheet: _Sheet = None,
     decimal: Annotated[str | None, input_option(".|,", "The decimal mark.")] = None,
     *,
-    file: _FileFlags,
-) -> "TableOptions":
-    from polyseme.data.table import TableOptions
-
-    return TableOptions(format=format, sheet=sheet, decimal=decimal, **file)
+    rest: Reading,
+) -> "ReadOptions":
+    return replace(rest, decimal=decimal)
 
 
-def _task_flags(
+def _task_reading(
     text: Annotated[
         list[str] | None,
         input_option("COLUMN", "The text's column or field; twice for entailment and qa."),
     ] = None,
     target: Annotated[str | None, input_option("COLUMN", "The labels' column or field.")] = None,
-    format: Annotated[
-        str | None, _format("conll, trees, jsonl, csv, tsv, xlsx, parquet or text")
-    ] = None,
-    sheet: _Sheet = None,
     *,
-    file: _FileFlags,
-) -> dict[str, Any]:
-    return {"text": text, "target": target, "format": format, "sheet": sheet, **file}
+    rest: Reading,
+) -> "ReadOptions":
+    return replace(rest, text=tuple(text or ()), target=target)
 
 
 TextReading = Annotated["ReadOptions", Group(_text_reading)]
-TableReading = Annotated["TableOptions", Group(_table_reading)]
+TableReading = Annotated["ReadOptions", Group(_table_reading)]
+TaskReading = Annotated["ReadOptions", Group(_task_reading)]
+
+
+def _text_flags(reading: TextReading) -> dict[str, Any]:
+    given = reading.given()
+    return {"column": next(iter(given.pop("text", ())), None), **given}
+
+
+def _task_flags(reading: TaskReading) -> dict[str, Any]:
+    return reading.given()
+
+
+TextFlags = Annotated[dict[str, Any], Group(_text_flags)]
 TaskFlags = Annotated[dict[str, Any], Group(_task_flags)]
 
 

@@ -1,11 +1,10 @@
-"""JSON Lines: on each line an object, a string or a list of tokens."""
+"""Parsing JSON and JSON Lines, with errors that name the line."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from polyseme.data.passage import ID_COLUMN, TEXT_COLUMNS, Passage
 from polyseme.errors import DataError
 from polyseme.files.limits import load_json
 
@@ -46,34 +45,3 @@ def as_offset(value: Any) -> int | None:
     """12 for 12, and for 12.0 and "12", which it becomes on its way through a table."""
     match = _OFFSET.fullmatch(str(value).strip()) if isinstance(value, int | float | str) else None
     return int(match[1]) if match else None
-
-
-def read_jsonl(
-    lines: Iterable[str], name: str, *, column: str | None, id_column: str | None, column_flag: str
-) -> Iterator[Passage]:
-    for number, record in read_values(lines, name):
-        where = f"{name}:{number}"
-        fields = record if isinstance(record, dict) else {TEXT_COLUMNS[0]: record}
-        if fields is not record and (column or id_column):
-            raise DataError(f"{where}: this line is not an object, so it has no named fields.")
-        key = column or next((key for key in TEXT_COLUMNS if key in fields), TEXT_COLUMNS[0])
-        content = _field(fields, key, where, column_flag)
-        if content is None:
-            content = ""
-        is_tokens = isinstance(content, list) and all(isinstance(word, str) for word in content)
-        if not (is_tokens or isinstance(content, str)):
-            raise DataError(
-                f"{where}: expected a string or a list of strings, found {content!r:.40}. "
-                "Each line holds one text."
-            )
-        found = _field(fields, id_column, where, "--id") if id_column else fields.get(ID_COLUMN)
-        yield Passage(content, number, None if found is None else str(found))
-
-
-def _field(fields: dict[str, Any], key: str, where: str, flag: str) -> Any:
-    if key not in fields:
-        raise DataError(
-            f"{where}: there is no field {key!r}, only {', '.join(map(repr, fields)) or 'none'}. "
-            f"Name the right one with {flag}."
-        )
-    return fields[key]

@@ -1,16 +1,1 @@
-"""What every input format is read into."""
-
-from typing import NamedTuple
-
-Content = str | list[str]  # a text, or tokens that are to be taken as they are
-
-
-class Passage(NamedTuple):
-    content: Content
-    line: int  # where it starts in its file, from 1
-    id: str | None = None
-
-
-# Where no column is named, the first of these that exists holds the text.
-TEXT_COLUMNS = ("text", "sentence", "tokens")
-ID_COLUMN = "id"
+from polyseme.data.texts.passage import *  # noqa: F403

@@ -59,6 +59,13 @@ class TextFile:
                 self._n_lines += 1
                 yield line.removeprefix("\ufeff")  # joined files have a BOM further down
 
+    @property
+    def is_rereadable(self) -> bool:
+        return self._path is not None and self._path.is_file()
+
+    def reopened(self) -> "TextFile":
+        return TextFile(self._path or "-", encoding=self._encoding)
+
     def read(self, *, allows_nul: bool = False) -> str:
         """All the lines as one string."""
         with self._opened(is_whole=True) as text:

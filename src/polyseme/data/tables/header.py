@@ -1,18 +1,23 @@
-"""Where a table starts, and whether it has a header."""
+"""Where a table's header and its data start."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from statistics import median, multimode
 from typing import NamedTuple
 
-from polyseme.data.table.table import INDEX, MISSING, Row, fold
-from polyseme.errors import warn
+from polyseme.data.columns import INDEX, has_name
+from polyseme.data.options import ReadOptions
+from polyseme.data.tables.numbers import NUMBER
+from polyseme.data.tables.subheaders import count_subheaders
+from polyseme.data.tables.table import MISSING, Row
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
 
 LONGEST_PREAMBLE = 20  # lines above a header
 
 _COLUMN_NAME = re.compile(r"[^\W\d][\w ()/#%-]{0,30}(\.\w+)*")
-_NUMBER = re.compile(r"\s*[-+]?[.,]?[0-9][0-9.,eE+-]*\s*")
 
 
 class Hints(NamedTuple):
@@ -30,39 +35,47 @@ class Hints(NamedTuple):
 class Head(NamedTuple):
     columns: list[str]
     width: int
-    first_line: int  # of the data
+    n_rows: int  # above the data, empty ones included
+
+    def body(self, rows: Iterable[Row], name: str) -> Iterator[Row]:
+        """The rows of data, without the repeats of the header that joined files have."""
+        for row in islice(rows, self.n_rows, None):
+            if self.width > 1 and row.cells == self.columns:
+                warn(f"{name}:{row.line}: skipping a repeat of the header.")
+            else:
+                yield row
 
 
-def has_name(cells: Iterable[str], names: Collection[str]) -> bool:
-    return not set(map(fold, cells)).isdisjoint(map(fold, names))
-
-
-def is_header(line: str, names: Collection[str]) -> bool:
-    """Before the delimiter is known. Prose too may have such a name between its commas."""
-    cells = re.split("[,;\t|]", line.replace('"', ""))
-    has_phrase = any(len(cell.split()) > 1 and not has_name([cell], names) for cell in cells)
-    return has_name(cells, names) and not (", " in line and has_phrase)
-
-
-def find_head(sample: Iterable[Row], name: str, hints: Hints, header: bool | None) -> Head:
-    """`header` says whether there is one; None leaves that to the sample."""
+def find_head(sample: list[Row], name: str, options: ReadOptions, hints: Hints) -> Head:
+    """`sample` is the file's first rows, empty ones included."""
+    n_skipped = options.skip_rows or 0
     rows = [row for row in sample if not row.is_empty]
     if not rows:
-        return Head([], 0, 1)
-    width = max(multimode(len(row.cells) for row in rows))
-    top = None if header is False else _find_named(rows, hints, width)
+        return Head([], 0, 0)
+    places = {row.line: at for at, row in enumerate(sample)}
+    unskipped = [row for row in rows if places[row.line] >= n_skipped] or rows
+    width = max(multimode(len(row.cells) for row in unskipped))
+    top = None
+    if options.header is not False:
+        top = _find_named(rows[: LONGEST_PREAMBLE + n_skipped], hints, width)
+    # The rows to skip are above the header unless the first row is as full as a header is.
+    if top is None and 2 * rows[0].n_filled <= max(width, 2):
+        rows = unskipped if width > 1 else rows
     n_titles = _count_titles(rows, width)
-    if top is None and header is not False:
-        top = _guess(rows[n_titles:], name, width, hints, is_certain=bool(header))
-    if top is not None:
-        if top != rows[0]:
-            warn(f"{name}: skipping what is above the header, which is on line {top.line}.")
-        return Head([cell.strip() for cell in top.cells], len(top.cells), top.line + 1)
-    first = next(row for row in rows[n_titles:] if len(row.cells) > 1 or width < 3)
-    if first == rows[0]:
-        return Head([], width, 1)
-    warn(f"{name}: skipping what is above the table, which starts on line {first.line}.")
-    return Head([], width, first.line)
+    if top is None and options.header is not False:
+        top = _guess(rows[n_titles:], name, width, hints, is_certain=bool(options.header))
+    first = top or next(
+        (row for row in rows[n_titles:] if len(row.cells) > 1 or width < 3), rows[n_titles]
+    )
+    at = places[first.line]
+    if first != rows[0] and at > n_skipped:
+        what = "header, which is" if top else "table, which starts"
+        warn(f"{name}: skipping what is above the {what} on line {first.line}.")
+    if top is None:
+        return Head([], width, max(at if first != rows[0] else 0, n_skipped))
+    if options.skip_rows is None or 0 < n_skipped <= at:
+        n_skipped = at + count_subheaders(sample[at + 1 :], name, n_above=at)
+    return Head([cell.strip() for cell in top.cells], len(top.cells), max(at, n_skipped) + 1)
 
 
 def _count_titles(rows: list[Row], width: int) -> int:
@@ -75,15 +88,15 @@ def _count_titles(rows: list[Row], width: int) -> int:
         beyond = row.cells[1 if is_padded and not at else 2 :]
         is_sparse = row.n_filled < fullness - is_padded and not any(map(str.strip, beyond))
         first, last = row.cells[0].strip(), rows[-1].cells[0]
-        stands_out = at or " " in first or _NUMBER.fullmatch(last)
-        if not (is_sparse and stands_out) or _NUMBER.fullmatch(first) or firsts[row.cells[0]] > 1:
+        stands_out = at or " " in first or NUMBER.fullmatch(last)
+        if not (is_sparse and stands_out) or NUMBER.fullmatch(first) or firsts[row.cells[0]] > 1:
             return at
     return 0
 
 
 def _find_named(rows: list[Row], hints: Hints, width: int) -> Row | None:
     fullest, title = 0, None
-    for row in rows[:LONGEST_PREAMBLE]:
+    for row in rows:
         is_usual = row.n_filled > fullest and has_name(row.cells, hints.usual)
         if is_usual or has_name(row.cells, hints.names()):
             # A title may be a column's name too: "Species", above a table of species.
@@ -109,15 +122,17 @@ def _guess(rows: list[Row], name: str, width: int, hints: Hints, *, is_certain: 
     )
     are_words = all(_COLUMN_NAME.fullmatch(n) and n.count(" ") < 3 for n in names)
     if _stands_over_numbers(top, below) or (are_words and not recurs and hints.is_likely):
-        warn(f"{name}:{top.line}: taking this as a header. If it is data, use --no-header.")
+        fix = argument("header", False)
+        warn(f"{name}:{top.line}: taking this as a header. If it is data, use {fix}.")
         return top
     if hints.is_likely:
-        warn(f"{name}:{top.line}: taking this as data. If it is a header, use --header.")
+        fix = argument("header", True)
+        warn(f"{name}:{top.line}: taking this as data. If it is a header, use {fix}.")
     return None
 
 
 def _stands_over_numbers(top: Row, below: list[Row]) -> bool:
     """True if there are columns of numbers, and over each is a word that isn't a missing value."""
     columns = zip(top.cells, *(row.cells for row in below[:100]), strict=False)
-    heads = [head for head, *cells in columns if cells and all(map(_NUMBER.fullmatch, cells))]
-    return not any(map(_NUMBER.fullmatch, heads)) and any(h.strip() not in MISSING for h in heads)
+    heads = [head for head, *cells in columns if cells and all(map(NUMBER.fullmatch, cells))]
+    return not any(map(NUMBER.fullmatch, heads)) and any(h.strip() not in MISSING for h in heads)

@@ -1,0 +1,142 @@
+"""A sheet of a workbook, as a table."""
+
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from polyseme.data.columns import INDEX
+from polyseme.data.options import ReadOptions
+from polyseme.data.tables import xlsx
+from polyseme.data.tables.header import Head, Hints, find_head
+from polyseme.data.tables.table import SAMPLE_ROWS, Row, Table
+from polyseme.data.tables.typed import typed_row
+from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
+from polyseme.files import StrPath
+from polyseme.files.blocks import DAMAGE
+from polyseme.wording import counted
+
+_DAMAGE = (*DAMAGE, zipfile.BadZipFile, ParseError, RuntimeError, ValueError, KeyError)
+
+
+def read_workbook(path: StrPath, options: ReadOptions, hints: Hints) -> Table:
+    """By default, the first visible sheet that has cells. A sheet is held in memory whole."""
+    sheet = _Sheet(path, options.sheet)
+    head = find_head(list(islice(sheet.rows(), SAMPLE_ROWS)), str(path), options, hints)
+    sheet.fill_merged_cells(head.n_rows)
+    sheet.report_faults(head)
+    rows = head.body(sheet.rows(), str(path))
+    return Table(
+        name=str(path),
+        format="xlsx",
+        columns=head.columns,
+        width=head.width,
+        rows=(row for row in rows if row.cells and (hints.keeps_empty_rows or not row.is_empty)),
+        decimal=".",
+    )
+
+
+class _Sheet:
+    """Rows and columns count from 0, at the cell A1."""
+
+    def __init__(self, path: StrPath, wanted: str | None) -> None:
+        import python_calamine as calamine
+
+        self._path = path
+        try:
+            with open(path, "rb") as file:
+                xlsx.check_size(file, path)
+                file.seek(0)
+                with calamine.CalamineWorkbook.from_filelike(file) as book:
+                    sheet = self._choose(book, wanted)
+                self._faults = xlsx.find_faults(file, sheet.name, path) if sheet else {}
+            self._values: list[list[Any]] = sheet.to_python() if sheet else []
+        except (calamine.CalamineError, *_DAMAGE) as error:
+            if reason := getattr(error, "strerror", None):
+                raise DataError(f"Can't read {path}: {reason}.") from error
+            raise DataError(
+                f"Can't read {path} as a workbook ({error}). If it is text, use "
+                f"{argument('format', 'csv')}."
+            ) from error
+        self._top, self._left = (sheet and sheet.start) or (0, 0)
+        self._merged = (sheet and sheet.merged_cell_ranges) or []
+        self._width = len(self._values[0]) if self._values else 0
+        # calamine drops formulas without a value, and so any last rows that have nothing else.
+        n_rows = max((row + 1 - self._top for row, _ in self._faults), default=0)
+        self._values += [[""] * self._width for _ in range(n_rows - len(self._values))]
+
+    def _choose(self, book: Any, wanted: str | None) -> Any:
+        from python_calamine import SheetVisibleEnum
+
+        names = book.sheet_names
+        if wanted is None:
+            shown = [one for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
+            names = [one.name for one in shown]
+        elif found := [name for name in names if name.casefold() == str(wanted).casefold()]:
+            names = found
+        elif INDEX.fullmatch(str(wanted)) and -len(names) <= int(wanted) < len(names):
+            names = [names[int(wanted)]]
+        else:
+            listed = ", ".join(map(repr, names))
+            raise DataError(f"{self._path} has no sheet {wanted!r}, only {listed}.")
+        filled = list(islice((one for one in map(book.get_sheet_by_name, names) if one.height), 2))
+        if filled[1:]:
+            warn(
+                f"Reading the sheet {filled[0].name!r} of {self._path}. {argument('sheet')} "
+                "chooses another."
+            )
+        return filled[0] if filled else None
+
+    def rows(self) -> Iterator[Row]:
+        """A cell with a fault is blank. An error keeps its text among the row's values."""
+        yield from (Row(at + 1, []) for at in range(self._top))
+        faults = defaultdict[int, list[tuple[int, str]]](list)
+        for (at, column), fault in self._faults.items():
+            if 0 <= column - self._left < self._width:
+                faults[at].append((column - self._left, fault))
+        for at, cells in enumerate(self._values, self._top):
+            row = typed_row(at + 1, map(_as_typed, cells))
+            for column, fault in faults.get(at, ()):
+                row.cells[column] = ""
+                if row.values:
+                    row.values[column] = None if fault == xlsx.UNCALCULATED else fault
+            yield row
+
+    def fill_merged_cells(self, first_row: int) -> None:
+        """A workbook stores the value only at the top left. Headers and titles stay as they are."""
+        for (top, left), (bottom, right) in self._merged:
+            rows = self._values[max(top - self._top, 0) : max(bottom + 1 - self._top, 0)]
+            start, stop = left - self._left, min(right + 1 - self._left, self._width)
+            is_note = stop - start == self._width > 1  # across the whole table
+            if rows and top >= max(first_row, self._top) and 0 <= start < stop and not is_note:
+                for cells in rows:
+                    cells[start:stop] = [rows[0][start]] * (stop - start)
+
+    def report_faults(self, head: Head) -> None:
+        by_column = defaultdict[int, Counter[str]](Counter)
+        first_rows: dict[int, int] = {}
+        for (row, column), fault in self._faults.items():
+            if row >= head.n_rows:
+                by_column[column - self._left][fault] += 1
+                first_rows.setdefault(column - self._left, row + 1)
+        for column, faults in sorted(by_column.items()):
+            name = head.columns[column] if 0 <= column < len(head.columns) else ""
+            found = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common())
+            fix = " To calculate formulas, open the workbook in a spreadsheet and save it."
+            warn(
+                f"{self._path}:{first_rows[column]}: column {name or column!r} has "
+                f"{counted(faults.total(), 'cell')} with no value ({found}), read as blank."
+                + fix
+                * (xlsx.UNCALCULATED in faults)
+            )
+
+
+def _as_typed(value: Any) -> Any:
+    """calamine gives a float for every number, and an empty string for an empty cell."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return int(value)
+    return None if value == "" else value
