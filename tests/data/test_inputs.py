@@ -2,6 +2,7 @@
 
 import gzip
 import lzma
+from pathlib import Path
 
 import pytest
 from support import run_process, shared
@@ -97,7 +98,8 @@ def test_one_bad_byte_does_not_garble_a_utf8_file(embed):
 def test_files_that_are_not_text(embed, command, tiny):
     embed("in.txt", (tiny / "weights.hdf5").read_bytes()).assert_error("in.txt", "binary")
     command("embed", "nowhere.txt", "--model", tiny).assert_error("nowhere.txt", "No such file")
-    command("embed", tiny, "--model", tiny).assert_error("Can't read")
+    Path("empty").mkdir()
+    command("embed", "empty", "--model", tiny).assert_error("Can't read empty", "no files")
     embed("in.txt", "a", "--encoding", "klingon").assert_error("no text encoding")
 
 

@@ -20,7 +20,7 @@ CLEAN = TABLE.to_csv(index=False)
 
 
 def workbook(path, **where):
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
         pd.DataFrame().to_excel(book, sheet_name="blank")
         TABLE.to_excel(book, sheet_name="plants", index=False, **where)
         book.sheets["plants"]["B1"] = "kind" if where else "width"

@@ -9,23 +9,25 @@ from polyseme.data.options import ReadOptions
 from polyseme.data.texts.passage import Passage
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import argument
+from polyseme.files import format_suffix
 
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.-]")
-_GAPS = str.maketrans("", "", "-.")  # an alignment's, which are no part of the protein
 # HH-suite adds records of predicted structure to an alignment.
 _ANNOTATION = re.compile(r">(?:ss_pred|ss_conf|ss_dssp|sa_dssp|aa_pred|aa_dssp)(?!\S)")
 
 
 def read_fasta(lines: Iterable[str], name: str, options: ReadOptions) -> Iterator[Passage]:
+    """The gaps of an A3M or A2M alignment are removed, which leaves each protein as it is."""
     _check_id_options(options)
     header, start, pieces = "", 0, list[str]()
     is_annotation = False
+    gaps = str.maketrans("", "", "-." * (format_suffix(name) in (".a3m", ".a2m")))
     for number, raw in enumerate(chain(lines, [">"]), start=1):
         line = raw.strip()
         if line.startswith(">"):
             if start and not is_annotation:
                 found = _find_id(header, options, f"{name}:{start}")
-                yield Passage("".join(pieces).translate(_GAPS), start, found)
+                yield Passage("".join(pieces).translate(gaps), start, found)
             header, start, pieces = line[1:].lstrip(), number, []
             is_annotation = bool(_ANNOTATION.match(line))
         elif line and not is_annotation and not line.startswith((";", "#")):
