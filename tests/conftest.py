@@ -79,13 +79,10 @@ def command(monkeypatch, capsys):
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["polyseme", *map(str, arguments)])
-        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         with warnings.catch_warnings():
             warnings.simplefilter("always", polyseme.PolysemeWarning)
             with pytest.raises(SystemExit) as stop:
                 cli.main()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return run

@@ -10,6 +10,7 @@ from support import REFERENCE
 from support.estimators import ESTIMATORS, outputs
 
 from polyseme import classify
+from polyseme.classify.stored import read_state
 
 SAMPLES = REFERENCE / "estimators-v2"
 
@@ -34,3 +35,12 @@ def test_sparse_counts_of_version_2():
     model = classify.MultinomialNB.load(SAMPLES / "many-classes.safetensors")
     X = np.arange(10_500) == 53 * np.array([[3], [150]])
     assert model.predict(X).tolist() == [3, 49]
+
+
+def test_solved_models_of_version_2():
+    """Both are of the rows 0, 2 in one class and 4, 6 in the other, so the log-odds are 4x - 12."""
+    lda, fisher = read_state(SAMPLES / "solved.safetensors", kind="fitted estimator")
+    rows = np.array([[0.0], [5.0]])
+    assert_allclose(np.diff(lda.scores(rows)), [[-12], [8]])
+    assert_allclose(np.diff(fisher.scores(rows)), [[-6], [4]])  # it adds the two covariances
+    assert lda.outlying_columns(1000 * rows) == [0]

@@ -3,12 +3,17 @@
 import json
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from support import COMMAND, ISAS, posix_only
+import pytest
+from support import COMMAND, ISAS, posix_only, run_process
 
 import polyseme
+from polyseme.errors.arguments import argument, using_flags
+from polyseme.errors.extras import import_extra
+from polyseme.report.table import format_table
 from polyseme.wording import printable
 
 
@@ -99,3 +104,67 @@ def test_a_terminal_gets_a_progress_bar(tiny):
 
 def test_only_what_would_steer_a_terminal_is_hidden():
     assert printable("10\xa0000 a\u200cb \x1b[2J \u202e") == "10\xa0000 a\u200cb ?[2J ?"
+
+
+def test_tables_align_wide_letters_and_show_markup_as_text():
+    rows = [["label", "n"], ["\u4e2d\u6587", "10"], ["[b]:a:", "2"]]
+    assert format_table(rows) == "label    n\n\u4e2d\u6587    10\n[b]:a:   2"
+
+
+def test_an_argument_is_named_as_its_caller_wrote_it():
+    def named():
+        cases = ("max_uses", None), ("text", "a b"), ("resume", True), ("header", False)
+        return [*(argument(*case) for case in cases), argument("n_groups", 2, flag="--groups")]
+
+    with using_flags():
+        assert named() == ["--max-uses", "--text 'a b'", "--resume", "--no-header", "--groups 2"]
+    assert named() == ["`max_uses`", "text='a b'", "resume=True", "header=False", "n_groups=2"]
+
+
+def test_a_missing_extra_is_an_import_error_too():
+    with pytest.raises(ImportError, match="Drawing needs the `art` extra") as caught:
+        import_extra("polyseme_has_no_such_module", extra="art", purpose="Drawing")
+    assert isinstance(caught.value, polyseme.UsageError)
+
+
+def with_closed(descriptor, *arguments):
+    return run_process(*arguments, preexec_fn=lambda: os.close(descriptor))
+
+
+@posix_only
+def test_closed_streams(tiny):
+    Path("in.txt").write_text("a b\n")
+    warned = "embed", "in.txt", "--model", tiny, "--language", "de"
+    assert with_closed(2, *warned).tokens == [["a", "b"]]
+    assert with_closed(1, *warned, "-o", "out.jsonl").status == 0
+    assert json.loads(Path("out.jsonl").read_text().splitlines()[0])["tokens"] == ["a", "b"]
+    with_closed(1, "models").assert_error("stdout is closed")
+    with_closed(0, "embed", "-", "--model", tiny).assert_error("stdin")
+
+
+def test_letters_that_stdout_cannot_encode_are_escaped():
+    environment = os.environ | {"PYTHONIOENCODING": "cp936"}
+    done = subprocess.run([*COMMAND, "models"], capture_output=True, env=environment)
+    assert (done.returncode, b"Bokm\\xe5l" in done.stdout) == (0, True), done.stderr
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("module", "failure"), [("typer", "raise"), ("numpy", "raise ImportError")]
+)
+def test_ctrl_c_during_an_import_is_quiet(module, failure):
+    script = f"""
+import signal, sys
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == {module!r}:
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                {failure}
+sys.meta_path.insert(0, Interrupter())
+from polyseme.cli import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", script, "info"], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")

@@ -58,8 +58,11 @@ def old_command(tiny, capsys):
     def run(text, *flags):
         Path("in.txt").write_bytes(text.encode())
         options, weights = map(str, files(tiny))
-        model = ["--options-file", options, "--weight-file", weights]
-        return Outcome(main([*model, *flags]), *capsys.readouterr())
+        try:
+            status = main(["--options-file", options, "--weight-file", weights, *flags])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
 
     return run
 
@@ -323,12 +326,41 @@ def test_embed_file_closes_its_input(embedder, option, keys):
         ("a\n", "in.txt out.h5 --batch-size 0", "batch_size"),
         ("a\n", "in.txt out.h5 --cuda-device 99", "cuda:99"),
         ("a\n", "in.txt in.txt", "would replace an input"),
+        ("a\n", "in.txt out.csv", "End the name in .hdf5"),
+        ("a\n", "in.txt out.h5 --batch-size 1 --batch-size 2", "more than once"),
         ("a\n", "absent.txt out.h5", "absent.txt"),
     ],
 )
 def test_the_old_command_names_a_mistake_and_writes_nothing(old_command, text, flags, phrase):
     old_command(text, "--top", *flags.split()).assert_error(phrase)
     assert [path.name for path in Path().iterdir()] == ["in.txt"]
+
+
+def test_only_an_earlier_dump_is_replaced(old_command, embedder, tiny):
+    for _ in range(2):
+        assert old_command("a\n", "in.txt", "out.h5", "--top", "--use-sentence-keys").status == 0
+    Path("other.hdf5").write_bytes(weights := files(tiny)[1].read_bytes())
+    old_command("a\n", "in.txt", "other.hdf5", "--top").assert_error("--overwrite")
+    with pytest.raises(polyseme.OutputError, match="overwrite=True"):
+        embedder.embed_file(io.StringIO("a\n"), "other.hdf5")
+    assert Path("other.hdf5").read_bytes() == weights
+    assert old_command("a\n", "in.txt", "other.hdf5", "--top", "--overwrite").status == 0
+
+
+def test_an_unpickled_embedders_state_is_tensors_that_can_be_moved(embedder):
+    embedder.embed_batch(TWO)
+    twin = pickle.loads(pickle.dumps(embedder))
+    lstm = twin.elmo_bilm._elmo_lstm
+    lstm._states = tuple(part.to(torch.device("cpu")) for part in lstm._states)  # as flair does
+    assert_close(twin.embed_batch(TWO[:1]), embedder.embed_batch(TWO[:1]), 0)
+
+
+def test_an_unpickled_embedder_refuses_a_model_that_was_replaced(tiny_copy):
+    pickled = pickle.dumps(ElmoEmbedder(*files(tiny_copy)))
+    with h5py.File(files(tiny_copy)[1], "r+") as file:
+        file["char_embed"][0] += 1
+    with pytest.raises(polyseme.ModelError, match="earlier model"):
+        pickle.loads(pickled).embed_sentence(["a"])
 
 
 def test_numpy_results_need_no_pytorch(tiny):

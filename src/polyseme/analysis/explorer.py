@@ -17,7 +17,8 @@ from polyseme.analysis.neighbours import NearestUses
 from polyseme.analysis.places import Hit, Place, hits, place_of
 from polyseme.analysis.search import Corpus, Search, open_corpus
 from polyseme.data.passage import Passage
-from polyseme.embedder.embedder import Embedder, as_embedder
+from polyseme.embedder import as_embedder
+from polyseme.embedder.embedder import Embedder
 from polyseme.embedder.layers import check_index
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import check_number

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import silhouette_score
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.embedder import Embedder
 from polyseme.progress import OnProgress, Progress, ignore_progress
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.classify import LinearDiscriminantAnalysis
 
 _BLOCK_ROWS = 8192

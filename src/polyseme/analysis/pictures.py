@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.classify import LinearDiscriminantAnalysis
 from polyseme.report.projection import Projection
 from polyseme.report.style import PALETTE

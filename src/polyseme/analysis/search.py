@@ -12,9 +12,9 @@ from polyseme.data.outputs import Sentence
 from polyseme.data.passage import Passage
 from polyseme.data.source import ReadOptions, Source
 from polyseme.embedder import Embedder
+from polyseme.embedder.passages import divide
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
-from polyseme.pipelines.embed import divide
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.text import reading
 

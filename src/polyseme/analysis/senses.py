@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyseme.analysis.pictures import Labelled, in_context, project_layers
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.data.annotations.senses import (
     Instance,
     Lemma,
@@ -17,7 +17,8 @@ from polyseme.data.annotations.senses import (
     read_first_senses,
     read_senses,
 )
-from polyseme.embedder.embedder import Embedder, as_embedder
+from polyseme.embedder import as_embedder
+from polyseme.embedder.embedder import Embedder
 from polyseme.errors import DataError
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath

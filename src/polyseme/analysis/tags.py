@@ -13,9 +13,10 @@ import numpy as np
 
 from polyseme.analysis.linear import METHODS, Probe
 from polyseme.analysis.pictures import Labelled, in_context, project_layers
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.data.annotations.tagged import Tagged, TaggedFile, TagOptions
-from polyseme.embedder.embedder import Embedder, as_embedder
+from polyseme.embedder import as_embedder
+from polyseme.embedder.embedder import Embedder
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import check_choice, check_number
 from polyseme.errors.warnings import warn

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.analysis.search import Corpus, Found, Match, Search, open_corpus
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 from polyseme.data.outputs.embedded import storable
 from polyseme.data.outputs.npz import add_array
-from polyseme.embedder.embedder import Embedder, as_embedder
+from polyseme.embedder import as_embedder
+from polyseme.embedder.embedder import Embedder
 from polyseme.embedder.layers import Layers
 from polyseme.errors import OutputError, UsageError
 from polyseme.errors.warnings import warn

@@ -20,6 +20,7 @@ from polyseme.wording import first_few
 _CUT_OFF = 1e-15  # the pseudo-inverse drops singular values up to this share of the largest
 
 
+@stored_as("FisherRule")
 @dataclass(frozen=True)
 class FisherRule(LinearModel):
     direction: Reals

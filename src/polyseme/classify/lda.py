@@ -21,6 +21,7 @@ from polyseme.errors.arguments import check_choice, check_number
 _LEAST_LENGTH, _LEAST_VARIANCE = 1e-9, 1e-6
 
 
+@stored_as("Discriminants")
 @dataclass(frozen=True)
 class Discriminants(LinearModel):
     priors: Reals

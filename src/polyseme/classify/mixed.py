@@ -94,6 +94,7 @@ class MixedLikelihood(Likelihood):
         tallies = {at: tally for at, tally in enumerate(evidence.tallies) if tally}
         self.measured = np.flatnonzero([tally is None for tally in evidence.tallies])
         self._categorical = CategoricalLikelihood(tallies, alpha, len(evidence.moments.totals))
+        self.values = self._categorical.values  # the categories of each column that has them
         self._gaussian = GaussianLikelihood(evidence.moments.for_columns(self.measured), smoothing)
 
     def product(self, X: Columns) -> Product:

@@ -5,7 +5,7 @@ always about its own rows' mean, however far from zero that lies.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,9 @@ OUTLYING = 1000  # standard deviations
 _N_CHECKED = 128  # rows, so that checking costs next to nothing
 
 
-class Range(NamedTuple):
+@stored_as("Range")
+@dataclass(frozen=True)
+class Range:
     """The values that each column is expected to stay within."""
 
     centre: Reals

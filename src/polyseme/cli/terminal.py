@@ -1,11 +1,13 @@
-"""Everything that goes to stderr: errors, warnings and progress."""
+"""A command's standard streams and signals, and what it shows on stderr."""
 
+import errno
+import io
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from polyseme.errors import PolysemeError
@@ -14,25 +16,25 @@ from polyseme.progress import OnProgress, Progress, ignore_progress
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    with suppress(OSError):  # the work goes on if nobody is reading stderr
+        print(message, file=sys.stderr)
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
     """Turn what a user can cause into one message and an exit status."""
+    _prepare_streams()
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
-    # Unwind as for Ctrl-C, so that unfinished files are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        try:
-            with using_flags():
+        with _unwinding_on_signals(), using_flags():
+            try:
                 yield
-        finally:
-            sys.stdout.flush()
+            finally:
+                sys.stdout.flush()
     except PolysemeError as error:
         _fail(str(error))
-    except MemoryError:
-        _fail("Out of memory. --pool, --layers top, --precision int8 or shorter lines need less.")
+    except MemoryError as error:  # a command adds its own advice as a note
+        _fail(" ".join(["Out of memory.", *getattr(error, "__notes__", ())]))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except OSError as error:
@@ -40,7 +42,50 @@ def reporting() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             sys.exit(1)
+        if error.errno == errno.EBADF:
+            _fail("stdout is closed, so the result can't be printed. Send it to a file instead.")
         _fail(f"{error.filename or 'stdout'}: {error.strerror or error}.")
+
+
+def _prepare_streams() -> None:
+    """Stand in for closed streams, or the next file to be opened would take their numbers.
+
+    A closed stdin or stdout is opened the wrong way round, so that using it is still an error.
+    """
+    for name, mode, access in (
+        ("stdin", "r", os.O_WRONLY),
+        ("stdout", "w", os.O_RDONLY),
+        ("stderr", "w", os.O_WRONLY),
+    ):
+        if getattr(sys, name) is None:
+            os.set_inheritable(descriptor := os.open(os.devnull, access), True)
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="replace", closefd=False))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack some of a user's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does, so that unfinished files are removed."""
+    received = []
+
+    def stop(number: int, _: object) -> NoReturn:
+        received.append(number)
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number, handler in before.items():
+        if handler is not signal.SIG_IGN:
+            signal.signal(number, stop)
+    try:
+        yield
+    except Exception:
+        if received:  # an extension module that is interrupted as it loads raises an ImportError
+            sys.exit(128 + received[0])
+        raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

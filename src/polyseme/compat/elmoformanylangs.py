@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from polyseme.checkpoint import Floats, open_checkpoint
+from polyseme.arrays import Floats
+from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.many_langs import as_settings
 from polyseme.compat.stateful import RowStates, as_token_lists, run_rows
 from polyseme.engine import Engine

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import Floats, Linear, open_checkpoint
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Linear, open_checkpoint
 from polyseme.compat.stateful import RowStates, Tokens, as_token_lists, in_batches, run_rows
 from polyseme.embedder.layers import LayerChoice
 from polyseme.engine import Engine

@@ -1,18 +1,25 @@
 """How the older tools run a biLM: each row of a batch goes on from where that row last ended."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from polyseme.checkpoint import Floats, State
+from polyseme.arrays import Floats
+from polyseme.checkpoint import State
 from polyseme.engine import BackEnd
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import check_number
 from polyseme.text import BEGIN, END, Batch
 
 Tokens = Iterable[str]  # a string is read letter by letter
+
+
+def as_array(values: Any) -> Floats:
+    """From an array, or a tensor on any device."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 class RowStates:
@@ -23,7 +30,16 @@ class RowStates:
     """
 
     stateful = True
-    _states: tuple[Any, ...] | None = None
+
+    @property
+    def _states(self) -> tuple[Any, ...] | None:
+        """Tensors, as in AllenNLP, if the program has imported PyTorch. Otherwise arrays."""
+        kept, torch = vars(self).get("_states"), sys.modules.get("torch")
+        return tuple(map(torch.as_tensor, kept)) if kept and torch else kept
+
+    @_states.setter
+    def _states(self, states: tuple[Any, ...] | None) -> None:
+        vars(self)["_states"] = states
 
     def reset_states(self, mask: Any = None) -> None:
         """Forget every row's state, or that of the rows where `mask` is true."""
@@ -40,7 +56,7 @@ class RowStates:
         for part in self._states:
             part[:, flags.nonzero()[0].tolist()] = 0
 
-    def recall(self, zeros: Sequence[Any], place: Callable[[Any], Any] = np.asarray) -> None:
+    def recall(self, zeros: Sequence[Any], place: Callable[[Any], Any] = as_array) -> None:
         """Fill a batch's zero `State` with what its rows last left. `place` converts an array."""
         if self.stateful and self._states is not None:
             for first, kept in zip(zeros, reversed(self._states), strict=True):
@@ -52,7 +68,7 @@ class RowStates:
         self,
         last: Sequence[Any],
         join: Callable[[Any, int], Any] = np.concatenate,
-        place: Callable[[Any], Any] = np.asarray,
+        place: Callable[[Any], Any] = as_array,
     ) -> None:
         """Keep a batch's last `State`. The rows beyond that batch stay as they were."""
         parts = [join(tuple(directions), 2) for directions in reversed(last)]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from polyseme.checkpoint import Config, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint, Config
 from polyseme.checkpoint.allennlp import state_from_checkpoint
 from polyseme.compat.allennlp.boundaries import add_boundaries
 from polyseme.compat.allennlp.characters import ELMoCharacterMapper, spell
@@ -32,12 +33,16 @@ def _read(options_file: StrPath | None, weight_file: StrPath | _Weights | None) 
     if isinstance(weight_file, _Weights):
         return weight_file
     with open_model(options_file, weight_file) as checkpoint:
-        if checkpoint.alphabet or checkpoint.config.word_dim:
-            raise ConfigurationError(
-                f"{weight_file} reads whole words or code points, and AllenNLP's character ids are "
-                "bytes. Use polyseme.nn.Elmo or ElmoEmbedder with it."
-            )
-        return _Weights(checkpoint.config, state_from_checkpoint(checkpoint))
+        return weights_of(checkpoint, weight_file)
+
+
+def weights_of(checkpoint: Checkpoint, name: StrPath | None) -> _Weights:
+    if checkpoint.alphabet or checkpoint.config.word_dim:
+        raise ConfigurationError(
+            f"{name} reads whole words or code points, and AllenNLP's character ids are bytes. "
+            "Use polyseme.nn.Elmo or ElmoEmbedder with it."
+        )
+    return _Weights(checkpoint.config, state_from_checkpoint(checkpoint))
 
 
 class _ElmoCharacterEncoder(nn.Module):
@@ -112,7 +117,7 @@ class _ElmoBiLm(nn.Module):
     def __init__(
         self,
         options_file: StrPath | None,
-        weight_file: StrPath | None,
+        weight_file: StrPath | _Weights | None,
         requires_grad: bool = False,
         vocab_to_cache: Iterable[str] | None = None,
     ) -> None:

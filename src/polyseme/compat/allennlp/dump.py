@@ -4,15 +4,17 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import h5py
 from numpy.typing import NDArray
 
 from polyseme.compat.allennlp.model_files import ConfigurationError
-from polyseme.errors.arguments import check_choice
-from polyseme.files import StrPath, atomic_output
+from polyseme.errors.arguments import argument, check_choice
+from polyseme.files import OutputKind, StrPath, atomic_output
 from polyseme.files.hdf5 import Hdf5Output
+from polyseme.progress import OnProgress, Progress, ignore_progress
 
 FORMATS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "all": lambda layers: layers,
@@ -20,28 +22,41 @@ FORMATS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "average": lambda layers: layers.mean(axis=0),
 }
 _MOST_LISTED = 20
+_GENERATOR = "polyseme.compat.allennlp"
+
+
+def _is_dump(path: Path) -> bool:
+    with h5py.File(path) as file:
+        return str(file.attrs.get("generator")) == _GENERATOR or "sentence_to_index" in file
+
+
+DUMP = OutputKind("a file of vectors", (".hdf5", ".h5", ".hdf", ""), _is_dump)
 
 
 def write_dump(
-    lines: Iterable[str],
     path: StrPath,
-    embed: Callable[[Iterable[list[str]]], Iterable[NDArray[Any]]],
+    sentences: list[str],
+    vectors: Iterable[NDArray[Any]],
     *,
     output_format: str,
     forget_sentences: bool,
     use_sentence_keys: bool,
+    progress: OnProgress = ignore_progress,
 ) -> None:
     check_choice("output_format", output_format, FORMATS)
-    sentences = _read_sentences(lines, are_keys=use_sentence_keys)
     keys = sentences if use_sentence_keys else list(map(str, range(len(sentences))))
     with atomic_output(path) as draft, Hdf5Output(draft) as output:
-        for key, layers in zip(keys, embed(map(str.split, sentences)), strict=True):
+        with output.writing() as file:
+            file.attrs["generator"] = _GENERATOR
+        for n_done, (key, layers) in enumerate(zip(keys, vectors, strict=True), start=1):
+            progress(Progress("Embedding", n_done, len(keys), "rows"))
             with output.writing() as file:
                 try:
                     file.create_dataset(key, data=FORMATS[output_format](layers))
                 except (ValueError, TypeError) as error:  # a / makes groups, which can clash
                     raise ConfigurationError(
-                        f"HDF5 can't name a dataset {key!r} here. Leave out --use-sentence-keys."
+                        f"HDF5 can't name a dataset {key!r} here. "
+                        f"Leave out {argument('use_sentence_keys')}."
                     ) from error
         if not forget_sentences and not use_sentence_keys:
             index = json.dumps(dict(zip(sentences, keys, strict=True)))
@@ -49,7 +64,7 @@ def write_dump(
                 file.create_dataset("sentence_to_index", data=[index], dtype=h5py.string_dtype())
 
 
-def _read_sentences(lines: Iterable[str], *, are_keys: bool) -> list[str]:
+def read_sentences(lines: Iterable[str], *, are_keys: bool) -> list[str]:
     if isinstance(lines, str | os.PathLike):
         raise ConfigurationError(f"input_file must be an open file: open({os.fspath(lines)!r}).")
     sentences = [line.strip() for line in lines]
@@ -63,6 +78,6 @@ def _read_sentences(lines: Iterable[str], *, are_keys: bool) -> list[str]:
         if count > 1:
             raise ConfigurationError(
                 f"The input has duplicate sentences, such as {sentence!r:.60}, so they can't be "
-                "keys. Remove them, or leave out --use-sentence-keys."
+                f"keys. Remove them, or leave out {argument('use_sentence_keys')}."
             )
     return sentences

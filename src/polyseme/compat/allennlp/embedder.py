@@ -1,26 +1,37 @@
 """The `ElmoEmbedder` of AllenNLP 0.9, on the engine."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint
+from polyseme.checkpoint.fingerprint import fingerprint
 from polyseme.compat.allennlp.characters import CharactersIndexer, length_mask
-from polyseme.compat.allennlp.dump import write_dump
+from polyseme.compat.allennlp.dump import DUMP, read_sentences, write_dump
 from polyseme.compat.allennlp.model_files import (
     DEFAULT_OPTIONS_FILE,
     DEFAULT_WEIGHT_FILE,
     open_model,
 )
-from polyseme.compat.stateful import RowStates, Tokens, as_token_lists, in_batches, run_rows
-from polyseme.embedder.embedder import start_back_end
+from polyseme.compat.stateful import (
+    RowStates,
+    Tokens,
+    as_array,
+    as_token_lists,
+    in_batches,
+    run_rows,
+)
+from polyseme.embedder.runtime import start_back_end
+from polyseme.embedder.spec import ModelChangedError
 from polyseme.engine import BackEnd
 from polyseme.errors.arguments import check_number
 from polyseme.errors.extras import import_extra
-from polyseme.files import StrPath
+from polyseme.files import StrPath, guard_outputs
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,6 +49,8 @@ def empty_embedding() -> NDArray[np.float64]:
 class EngineBiLm:
     """`ElmoEmbedder.elmo_bilm`: what callers use of AllenNLP's module, with no need of PyTorch."""
 
+    _fingerprint: str | None = None
+
     def __init__(self, options_file: StrPath | None, weight_file: StrPath, device: str) -> None:
         self._files, self.device = (options_file, weight_file), device
         self._elmo_lstm = RowStates()
@@ -46,14 +59,25 @@ class EngineBiLm:
 
     @cached_property
     def _engine(self) -> BackEnd:
-        with open_model(*self._files) as checkpoint:
+        with self._open() as checkpoint:
             return start_back_end(checkpoint, device=self.device)
 
     @cached_property
     def _module(self) -> "_ElmoBiLm":
-        from polyseme.compat.allennlp.bilm import _ElmoBiLm
+        from polyseme.compat.allennlp.bilm import _ElmoBiLm, weights_of
 
-        return _ElmoBiLm(*self._files).to(self.device)
+        with self._open() as checkpoint:
+            return _ElmoBiLm(None, weights_of(checkpoint, self._files[1])).to(self.device)
+
+    @contextmanager
+    def _open(self) -> Iterator[Checkpoint]:
+        """The files are read again after unpickling, when they must still hold the same model."""
+        with open_model(*self._files) as checkpoint:
+            found = fingerprint(checkpoint)
+            if self._fingerprint not in (None, found):
+                raise ModelChangedError(self._files[1], "Put the earlier model back there.")
+            self._fingerprint = found
+            yield checkpoint
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the files' names and the state, and loads the weights again."""
@@ -64,7 +88,7 @@ class EngineBiLm:
         ours, theirs = self._elmo_lstm, self._module._elmo_lstm
         theirs.stateful, theirs._states = ours.stateful, ours._states
         output: dict[str, Any] = self._module(inputs, word_inputs)
-        ours._states = tuple(part.cpu().numpy() for part in theirs._states or ())
+        ours._states = tuple(map(as_array, theirs._states or ()))
         return output
 
     def embed(self, sentences: list[list[str]]) -> list[Floats]:
@@ -86,8 +110,8 @@ class EngineBiLm:
     def to(self, device: object) -> Self:
         name = f"cuda:{device}" if isinstance(device, int) else str(device)
         if name != self.device:
-            moved = EngineBiLm(*self._files, name)
-            self.device, self._engine = name, moved._engine
+            with self._open() as checkpoint:
+                self.device, self._engine = name, start_back_end(checkpoint, device=name)
             vars(self).pop("_module", None)
         return self
 
@@ -151,22 +175,30 @@ class ElmoEmbedder:
         self,
         input_file: IO[str],
         output_file_path: StrPath,
-        output_format: str = "all",
+        output_format: Literal["all", "top", "average"] = "all",
         batch_size: int = DEFAULT_BATCH_SIZE,
         forget_sentences: bool = False,
         use_sentence_keys: bool = False,
+        *,
+        overwrite: bool = False,
     ) -> None:
         """Write an HDF5 dataset for each line of an open file, which is then closed.
 
         Args:
-            output_format: "all", "top" or "average".
+            input_file: a sentence on each line, with spaces between its tokens.
+            output_file_path: the HDF5 file to write.
+            output_format: every layer, the top one, or their mean.
+            batch_size: the number of sentences in a batch.
             forget_sentences: leave out `sentence_to_index`.
             use_sentence_keys: name each dataset by its sentence, and not by its number.
+            overwrite: replace the output even if it is another kind of file.
         """
+        guard_outputs((output_file_path, DUMP), overwrite=overwrite)
+        sentences = read_sentences(input_file, are_keys=use_sentence_keys)
         write_dump(
-            input_file,
             output_file_path,
-            lambda sentences: self.embed_sentences(sentences, batch_size),
+            sentences,
+            self.embed_sentences(map(str.split, sentences), batch_size),
             output_format=output_format,
             forget_sentences=forget_sentences,
             use_sentence_keys=use_sentence_keys,

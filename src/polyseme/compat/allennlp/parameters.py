@@ -16,7 +16,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from polyseme.checkpoint import DIRECTIONS, Checkpoint, Config, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import DIRECTIONS, Checkpoint, Config
 from polyseme.nn import BiLM
 from polyseme.nn.encoder import TokenEncoder
 from polyseme.nn.recurrence import LstmState
