@@ -81,7 +81,7 @@ def test_a_new_users_slips_are_explained(command, embed):
     assert embed("in.csv", "key,body\n1,Hello\n", "--text", "body").tokens == [["Hello"]]
     assert "warning: --language only" in embed("in.txt", "Hallo", "--language", "de").stderr
     assert "warning" not in embed("in.txt", "Hallo", "--language", "de", "--split-sentences").stderr
-    embed("in.xlsx", b"PK\0\0").assert_error("in.xlsx", "Save it as CSV")
+    embed("in.xlsx", b"PK\0\0").assert_error("in.xlsx", "workbook")
     command("classify", "predict", "in.csv", "saved").assert_error("in.csv is not a table")
 
 

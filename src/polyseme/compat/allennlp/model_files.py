@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from polyseme.checkpoint import CATALOGUE, Checkpoint, open_checkpoint
-from polyseme.checkpoint.download import is_url
 from polyseme.checkpoint.layout import HDF5_SUFFIXES, find_companion
+from polyseme.checkpoint.names import is_url
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
 
