@@ -12,7 +12,7 @@ from harness import find_data, run_polyseme
 from sklearn.metrics import adjusted_rand_score
 
 import polyseme
-from polyseme.analysis.groups import Span, describe, embed_uses, find_groups
+from polyseme.analysis.senses.clustering import TokenSpan, embed_uses, find_groups, use_features
 from polyseme.data.annotations.senses import read_senses
 from polyseme.wording import percent
 
@@ -51,13 +51,13 @@ def print_probes(data: Path, model: str, split: str) -> None:
     )
 
 
-def ambiguous_lemmas(data: Path, split: str) -> list[list[tuple[Span, str]]]:
+def ambiguous_lemmas(data: Path, split: str) -> list[list[tuple[TokenSpan, str]]]:
     """The uninflected uses of lemmas that have 40 of them, with ten in each of two senses."""
     uses = defaultdict(list)
     for words, instances, _ in read_senses(find_data(data, SEMCOR)):
         for (lemma, _), senses, start, stop in instances:
             if len(senses) == 1 and [word.lower() for word in words[start:stop]] == [lemma]:
-                uses[lemma].append((Span(words, start, stop), senses[0]))
+                uses[lemma].append((TokenSpan(words, start, stop), senses[0]))
     chosen = []
     for lemma, found in sorted(uses.items()):
         counts = sorted(Counter(sense for _, sense in found).values())
@@ -73,7 +73,7 @@ def print_grouping(data: Path, model: str, split: str) -> None:
     for uses in ambiguous_lemmas(data, split):
         spans, senses = zip(*uses, strict=True)
         embedded = embed_uses(elmo, spans)
-        groupings = [find_groups(describe(embedded, at)) for at in range(elmo.n_layers + 1)]
+        groupings = [find_groups(use_features(embedded, at)) for at in range(elmo.n_layers + 1)]
         groupings.append(rng.permutation(groupings[-1]))
         scores.append([adjusted_rand_score(senses, groups) for groups in groupings])
     names = [*(f"Layer {at}" for at in range(elmo.n_layers + 1)), "Chance"]

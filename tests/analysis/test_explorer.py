@@ -1,14 +1,18 @@
 import json
+import multiprocessing
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from support import run_process
+from support import posix_only, run_process
 from support.labelled import BANKS, as_conllu
 
 import polyseme
 from polyseme.analysis import collect_uses, explore
-from polyseme.analysis.groups import find_groups, unit
+from polyseme.analysis.senses.clustering import find_groups, unit
 
 RIVER, MONEY = BANKS
 TEXT = "A bank, and a Bank. No banks here.\nNothing.\n\nI’m in New York. The bank’s shut.\n"
@@ -16,7 +20,7 @@ TEXT = "A bank, and a Bank. No banks here.\nNothing.\n\nI’m in New York. The b
 
 @pytest.fixture(scope="module")
 def mini():
-    return polyseme.load()
+    return polyseme.load("mini")
 
 
 def test_the_senses_come_apart_in_groups_and_on_the_map(mini):
@@ -45,7 +49,9 @@ def test_the_number_of_groups_follows_the_data_unless_it_is_given(n_groups):
 def test_like_lists_the_nearest_uses_by_cosine(command, mini):
     Path("in.txt").write_text("\n".join(RIVER + MONEY))
     like = "She asked the bank for a loan."
-    outcome = command("explore", "bank", "in.txt", "--like", like, "--top", 24, "--json")
+    outcome = command(
+        "explore", "bank", "in.txt", "--like", like, "--top", 24, "-m", "mini", "--json"
+    )
     ((_, uses, cosines),) = (found.values() for found in json.loads(outcome.stdout)["nearest"])
     assert uses[0]["text"] in MONEY
     query, *others = mini.embed([like, *(use["text"] for use in uses)], layers="top")
@@ -79,9 +85,11 @@ def test_only_sentences_with_the_word_are_embedded(elmo, monkeypatch):
         return stream(sentences, **options)
 
     monkeypatch.setattr(elmo, "stream", watched)
-    monkeypatch.setattr("polyseme.analysis.explorer._FEWEST_USES", 3)  # fewer need no vectors
+    monkeypatch.setattr(
+        "polyseme.analysis.senses.explorer._FEWEST_USES", 3
+    )  # fewer need no vectors
     found = explore("bank", TEXT.splitlines(), model=elmo)
-    assert [tuple(use) for use in found.uses] == [
+    assert [use[:5] for use in found.uses] == [
         ("A ", "bank", ", and a Bank.", 1, 1),
         ("A bank, and a ", "Bank", ".", 1, 5),
         ("The ", "bank", "’s shut.", 4, 7),
@@ -118,6 +126,86 @@ def test_any_input_of_embed_can_be_explored(command, tiny, name, content, flags)
     assert [(use["text"], use["line"]) for use in found["groups"][0]["uses"]] == [
         ("I don't know", 3)
     ]
+
+
+@pytest.mark.parametrize("name", ["in.xlsx", "in.parquet", "in.tsv"])
+def test_any_table_can_be_explored(command, tiny, elmo, name):
+    table = pd.DataFrame({"n": [1, 2], "Message": ["No.", "The bank is shut."]})
+    write = {"xlsx": table.to_excel, "parquet": table.to_parquet}.get(name[3:])
+    write(name, index=False) if write else table.to_csv(name, sep="\t", index=False)
+    outcome = command("explore", "bank", name, "--column", "Message", "-m", tiny)
+    assert "The [bank] is shut." in outcome.stdout
+    for corpus in name, table:
+        (use,) = explore("bank", corpus, column="Message", model=elmo).uses
+        assert use.text == "The bank is shut."
+
+
+def test_several_files_and_folders_can_be_explored(command, tiny, elmo):
+    Path("old").mkdir()
+    names = [str(Path("old", "a.txt")), str(Path("old", "b.txt"))]
+    Path(names[0]).write_text("The post is late.\n")
+    Path(names[1]).write_text("Nothing.\nThe post is late.\n")
+    for corpus in names, list(map(Path, names)), "old":
+        found = explore("post", corpus, model=elmo)
+        assert [(use.file, use.line) for use in found.uses] == [(names[0], 1), (names[1], 2)]
+    assert collect_uses("post", "old", model=elmo)["post"].files.tolist() == names
+    outcome = command("explore", "post", *names, "-m", tiny, "-o", "out.html")
+    for shown in outcome.stdout, Path("out.html").read_text("utf-8"):
+        assert "b.txt:2" in shown
+    with pytest.raises(polyseme.DataError, match="in the sentences that were given"):
+        explore("post", [names[0], "absent.txt"], model=elmo)
+
+
+@pytest.mark.filterwarnings("ignore:The text is wrapped")
+def test_wrapped_prose_is_explored_by_whole_sentences(elmo):
+    Path("in.txt").write_text(
+        f"{textwrap.fill(' '.join(RIVER), 70)}\n\n{textwrap.fill(' '.join(MONEY), 70)}"
+    )
+    assert [use.text for use in explore("bank", "in.txt", model=elmo).uses] == RIVER + MONEY
+    by_lines = explore("bank", "in.txt", model=elmo, paragraphs=False)
+    assert [use.text for use in by_lines.uses] != RIVER + MONEY
+
+
+def test_a_map_replaces_only_an_earlier_report(command, tiny, elmo):
+    for name in "corpus.txt", "corpus2.txt", "mine.html":
+        Path(name).write_text("a bank\n")
+    start = "explore", "bank", "corpus.txt", "-m", tiny, "-o"
+    command(*start, "corpus2.txt").assert_error("corpus2.txt", ".html")
+    command(*start, "mine.html").assert_error("mine.html", "--overwrite")
+    with pytest.raises(polyseme.OutputError, match="overwrite=True"):
+        explore("bank", "corpus.txt", model=elmo).save_report("mine.html")
+    assert Path("corpus2.txt").read_text() == Path("mine.html").read_text() == "a bank\n"
+    assert command(*start, "mine.html", "--overwrite").status == 0
+    assert command(*start, "mine.html").status == 0
+
+
+def test_uses_replace_only_earlier_uses(elmo):
+    uses = collect_uses("a", ["a b"], model=elmo)
+    np.savez("mine.npz", a=[1])
+    with pytest.raises(polyseme.OutputError, match="overwrite=True"):
+        uses.save("mine.npz")
+    uses.save("mine.npz", overwrite=True)
+    uses.save("mine.npz")
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_threads_and_forked_processes_read_the_right_vectors(elmo):
+    uses = collect_uses(["the", "bank"], (RIVER + MONEY) * 20, model=elmo)
+    expected = {word: uses[word].vectors for word in uses}
+
+    def check(word):
+        for _ in range(20):
+            np.testing.assert_array_equal(uses[word].vectors, expected[word])
+
+    children = [multiprocessing.get_context("fork").Process(target=check, args=[w]) for w in uses]
+    for child in children:
+        child.start()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, [*uses] * 4))
+    for child in children:
+        child.join()
+    assert [child.exitcode for child in children] == [0, 0]
 
 
 def test_a_word_that_never_occurs_gets_near_spellings(tiny):

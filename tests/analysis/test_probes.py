@@ -19,7 +19,7 @@ TRAIN, TEST = tagged(60), tagged(20, seed=1)
 
 @pytest.fixture(scope="module")
 def mini():
-    return polyseme.load()
+    return polyseme.load("mini")
 
 
 @pytest.fixture
@@ -31,7 +31,9 @@ def files():
 
 @pytest.mark.parametrize("method", ["logistic", "lda"])
 def test_only_the_layers_with_context_tell_nouns_from_verbs(command, files, method):
-    found = json.loads(command("probe", "tags", *files, "--method", method, "--json").stdout)
+    found = json.loads(
+        command("probe", "tags", *files, "--method", method, "-m", "mini", "--json").stdout
+    )
     assert found["layers"][1:] == found["ambiguous"][1:] == [1, 1]
     assert found["ambiguous"][0] < 0.7
     assert (found["n_train"], found["n_test"], found["n_ambiguous"]) == (360, 120, 40)
@@ -72,7 +74,7 @@ def test_a_sample_comes_from_all_of_the_file_and_is_named(elmo):
 
 def test_small_batches_give_the_result_of_one(elmo, files, monkeypatch):
     whole = probe_tags(*files, model=elmo, method="lda").scores
-    monkeypatch.setattr("polyseme.analysis.tags._BATCH_BYTES", 50_000)
+    monkeypatch.setattr("polyseme.analysis.probes.tags._BATCH_BYTES", 50_000)
     assert probe_tags(*files, model=elmo, method="lda").scores == whole
 
 
@@ -124,10 +126,11 @@ def test_every_layout_gives_the_same_sentences(layout, encoding):
         ("\n", [], ["bad has no sentences"]),
         ("a X\nb X\n", [], ["only the tag 'X'", "--target"]),
         ("".join(f"a {n}x\n" for n in range(1001)), [], ["too many", "--target"]),
+        ("a X\nb Y\n", ["--report", "notes.txt"], ["End the name in .html"]),
         ("a X\nb Y\n", ["--method", "svm"], ["logistic, lda"]),
         ("a X\nb Y\n", ["--report", "bad"], ["would replace an input"]),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_mistake_is_named(command, tiny, text, flags, phrases):
     Path("bad").write_text(text)
@@ -162,7 +165,9 @@ def senses():
 
 
 def test_the_nearest_sense_is_right_where_there_is_context(command, senses):
-    outcome = command("probe", "senses", *senses, "--sense-index", "index.sense", "--json")
+    outcome = command(
+        "probe", "senses", *senses, "--sense-index", "index.sense", "-m", "mini", "--json"
+    )
     found = json.loads(outcome.stdout)
     assert found["layers"][1:] == [1, 1]
     assert found["layers"][0] < 1
@@ -174,7 +179,7 @@ def test_the_nearest_sense_is_right_where_there_is_context(command, senses):
 
 
 def test_without_the_index_an_unseen_lemma_costs_recall_alone(mini, senses):
-    with pytest.warns(polyseme.PolysemeWarning, match="--sense-index"):
+    with pytest.warns(polyseme.PolysemeWarning, match="`sense_index`"):
         found = probe_senses(*senses, model=mini)
     assert found.layers[2] == pytest.approx(2 * 0.8 / 1.8)
     assert found.first_sense == {}

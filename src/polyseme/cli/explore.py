@@ -2,12 +2,13 @@
 
 import json
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from polyseme.cli import groups
+from polyseme.cli import groups, model_flags
 from polyseme.cli import options as shared
 from polyseme.cli.options import INPUT, argument, option, output_option, switch
 from polyseme.cli.terminal import progress_bars, say
@@ -15,7 +16,7 @@ from polyseme.cli.terminal import progress_bars, say
 
 def explore(
     word: Annotated[str, argument("WORD", "A word, or a phrase in quotes.")],
-    corpus: Annotated[str, argument("CORPUS", shared.TEXT_HELP)],
+    corpus: Annotated[list[str], argument("CORPUS...", f"One or more. {shared.TEXT_HELP}")],
     output: Annotated[
         Path | None, output_option("FILE", "Also write a map, as one HTML file.")
     ] = None,
@@ -38,21 +39,25 @@ def explore(
     ] = True,
     language: shared.Language = None,
     as_json: shared.AsJson = False,
+    overwrite: shared.Overwrite = False,
     *,
     reading: groups.TextReading,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """Group a word's uses into senses, and draw a map of them."""
-    from polyseme.analysis import explorer
-    from polyseme.data.source import Source
-    from polyseme.files import check_outputs
+    from polyseme.analysis.senses import explorer
+    from polyseme.data.texts.source import Source
+    from polyseme.embedder.passages import load_for
+    from polyseme.files import REPORT, guard_outputs
 
-    check_outputs([output], inputs=[corpus, *settings.files])
-    with closing(Source(corpus, reading)) as source, progress_bars() as progress:
+    source = Source(corpus, reading, finds_paragraphs=True)
+    with closing(source), progress_bars() as progress:
+        guard_outputs((output, REPORT), inputs=[*source.paths, *spec.files], overwrite=overwrite)
         found = explorer.explore(
             [word, *(also or ())],
             source,
-            model=settings.load_for(source, progress),
+            model=load_for(source, spec, replace(runtime, progress=progress)),
             like=like or (),
             top=top,
             layer=layer,
@@ -64,7 +69,7 @@ def explore(
             progress=progress,
         )
     if output:
-        found.save_report(output)
+        found.save_report(output, overwrite=overwrite)
     typer.echo(json.dumps(found.summary(), indent=2) if as_json else found)
     if output:
         say(f"Wrote the map, as HTML, to {output}.")

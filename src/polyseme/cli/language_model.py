@@ -2,16 +2,16 @@
 
 import json
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
 import typer
 
-from polyseme.cli import groups
+from polyseme.cli import groups, model_flags
 from polyseme.cli import options as shared
 from polyseme.cli.options import argument, option
 from polyseme.cli.terminal import progress_bars
-from polyseme.report.plain import printable
+from polyseme.wording import printable
 
 
 def perplexity(
@@ -21,15 +21,17 @@ def perplexity(
     language: shared.Language = None,
     *,
     reading: groups.TextReading,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """Measure how well a model predicts a text."""
-    from polyseme.data.source import Source
-    from polyseme.pipelines.language_model import measure_perplexity
+    from polyseme.analysis.scoring import measure_perplexity
+    from polyseme.data.texts.source import Source
+    from polyseme.embedder.passages import load_for
 
     language = shared.language_of(language, split_sentences=split_sentences)
     with closing(Source(path, reading)) as source, progress_bars() as progress:
-        elmo = settings.load_for(source, progress)
+        elmo = load_for(source, spec, replace(runtime, progress=progress))
         split_language = language if split_sentences else None
         found = measure_perplexity(source, elmo, split_language=split_language, progress=progress)
     if as_json:
@@ -52,13 +54,15 @@ def suggest(
     top: Annotated[int, option("N", "How many words for each place. By default 10.")] = 10,
     as_json: shared.AsJson = False,
     *,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """List the likeliest words for a blank in a sentence."""
-    from polyseme.pipelines.language_model import fill_blanks
+    from polyseme.analysis.scoring import fill_blanks
+    from polyseme.embedder import load_spec
 
     with progress_bars() as progress:
-        elmo = settings.load(progress)
+        elmo = load_spec(spec, replace(runtime, progress=progress))
     places = fill_blanks(sentence, elmo, top=top)
     if as_json:
         typer.echo(json.dumps([asdict(place) for place in places], indent=2))

@@ -1,19 +1,20 @@
 """`polyseme probe tags` and `senses`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from polyseme.cli import groups
+from polyseme.cli import model_flags
 from polyseme.cli import options as shared
 from polyseme.cli.options import argument, input_option, option, switch
 from polyseme.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
-    from polyseme.analysis.senses import SenseProbe
-    from polyseme.analysis.tags import TagProbe
+    from polyseme.analysis.probes.sense_results import SenseProbe
+    from polyseme.analysis.probes.tag_results import TagProbe
 
 
 def tags(
@@ -44,29 +45,32 @@ def tags(
     encoding: shared.Encoding = None,
     report: shared.Report = None,
     as_json: shared.AsJson = False,
+    overwrite: shared.Overwrite = False,
     *,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """Fit a linear classifier of tags to each layer, and score it."""
-    from polyseme.analysis.tags import probe_tags
-    from polyseme.files import check_outputs
+    from polyseme.analysis.probes.tags import probe_tags
+    from polyseme.embedder import load_spec
+    from polyseme.files import REPORT, guard_outputs
 
-    check_outputs([report], inputs=[train, test, *settings.files])
+    guard_outputs((report, REPORT), inputs=[train, test, *spec.files], overwrite=overwrite)
     with progress_bars() as progress:
         found = probe_tags(
             train,
             test,
-            model=settings.load(progress),
-            method=method,
+            model=load_spec(spec, replace(runtime, progress=progress)),
+            method=cast(Any, method),
             target=target,
             text=text,
             random_weights=random_weights,
             max_tokens=max_tokens,
-            format=format,
+            format=cast(Any, format),
             encoding=encoding,
             progress=progress,
         )
-    _show(found, report, as_json=as_json)
+    _show(found, report, as_json=as_json, overwrite=overwrite)
 
 
 def senses(
@@ -78,30 +82,37 @@ def senses(
     encoding: shared.Encoding = None,
     report: shared.Report = None,
     as_json: shared.AsJson = False,
+    overwrite: shared.Overwrite = False,
     *,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """Give each word the nearest sense in each layer, and score that."""
-    from polyseme.analysis.senses import probe_senses
+    from polyseme.analysis.probes.senses import probe_senses
     from polyseme.data.annotations.senses import find_keys
-    from polyseme.files import check_outputs
+    from polyseme.embedder import load_spec
+    from polyseme.files import REPORT, guard_outputs
 
     keys = map(find_keys, (train, test))
-    check_outputs([report], inputs=[train, test, *keys, sense_index, *settings.files])
+    guard_outputs(
+        (report, REPORT), inputs=[train, test, *keys, sense_index, *spec.files], overwrite=overwrite
+    )
     with progress_bars() as progress:
         found = probe_senses(
             train,
             test,
-            model=settings.load(progress),
+            model=load_spec(spec, replace(runtime, progress=progress)),
             sense_index=sense_index,
             encoding=encoding,
             progress=progress,
         )
-    _show(found, report, as_json=as_json)
+    _show(found, report, as_json=as_json, overwrite=overwrite)
 
 
-def _show(found: "TagProbe | SenseProbe", report: Path | None, *, as_json: bool) -> None:
+def _show(
+    found: "TagProbe | SenseProbe", report: Path | None, *, as_json: bool, overwrite: bool
+) -> None:
     typer.echo(json.dumps(found.summary(), indent=2) if as_json else found)
     if report:
-        found.save_report(report)
+        found.save_report(report, overwrite=overwrite)
         say(f"Wrote the report to {report}.")

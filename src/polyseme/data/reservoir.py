@@ -1,13 +1,15 @@
 """A uniform random sample of a stream of rows, in bounded memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Batch = TypeVar("Batch")
+Item = TypeVar("Item")
 
 
 @dataclass
@@ -59,3 +61,15 @@ class Reservoir(Generic[Batch]):
             before, self.held, self.total = self.held[::-1], [], 0.0
             while before:  # each batch is freed as soon as its rows have been taken
                 self._hold(*before.pop())
+
+
+def sample_items(
+    items: Iterable[Item], capacity: int, size: Callable[[Item], int] = lambda _: 1
+) -> tuple[list[Item], int]:
+    """Random items whose sizes add up to at most `capacity`, in order, and the size of all."""
+    reservoir = Reservoir[list[Item]](capacity, lambda batch, rows: [batch[at] for at in rows])
+    remaining, total = iter(items), 0
+    while batch := list(islice(remaining, 256)):
+        reservoir.add(batch, len(batch), sizes := list(map(size, batch)))
+        total += sum(sizes)
+    return list(chain.from_iterable(reservoir.batches())), total

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,13 +26,17 @@ class Use(NamedTuple):
     after: str
     line: int  # from 1
     position: int  # among the tokens of the line or cell, from 0
+    file: str = ""  # where the corpus has several
 
     @property
     def text(self) -> str:
         return self.before + self.word + self.after
 
+    def _location(self) -> str:
+        return f"{Path(self.file).name}:{self.line}" if self.file else str(self.line)
 
-class Group(NamedTuple):
+
+class SenseGroup(NamedTuple):
     keywords: list[str]  # words that tell its sentences from the other groups'
     uses: list[Use]  # the most typical first
 
@@ -49,12 +55,12 @@ class Neighbours(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings:
+class ExplorationResults:
     word: str
     corpus: str  # its file's name, if it has one
     n_uses: int  # in the whole corpus
     uses: list[Use]  # all of them or a sample, in the corpus's order
-    groups: list[Group]  # the largest first
+    groups: list[SenseGroup]  # the largest first
     nearest: list[Neighbours]
     layer: int  # which decided the groups
 
@@ -64,7 +70,7 @@ class Findings:
         return f"This is a random sample of {len(self.uses):,} of the {self.n_uses:,} uses."
 
 
-def as_page(found: Findings, maps: Sequence[NDArray[np.float64]]) -> str:
+def as_page(found: ExplorationResults, maps: Sequence[NDArray[np.float64]]) -> str:
     facts = {"Uses": f"{found.n_uses:,}"}
     facts |= {"Sampled": f"{len(found.uses):,}"} if found._sampling() else {}
     facts |= (
@@ -83,24 +89,26 @@ def as_page(found: Findings, maps: Sequence[NDArray[np.float64]]) -> str:
     )
 
 
-def as_text(found: Findings) -> str:
+def as_text(found: ExplorationResults) -> str:
     where = f" in {found.corpus}" if found.corpus else ""
+    width = max(8, *(len(use._location()) + 1 for use in found.uses))
+    shown = partial(_concordance_line, width=width)
     lines = [f"{counted(found.n_uses, 'use')} of “{found.word}”{where}. {found._sampling()}"]
     for number, group in enumerate(found.groups, start=1):
         if len(group.uses) == len(found.uses) <= 2 * _N_TYPICAL:
-            lines += ["", *map(_line, found.uses)]
+            lines += ["", *map(shown, found.uses)]
         else:
             about = f"{counted(len(group.uses), 'use')}: {', '.join(group.keywords)}".rstrip(": ")
-            lines += ["", f"Group {number}, {about}", *map(_line, group._typical())]
+            lines += ["", f"Group {number}, {about}", *map(shown, group._typical())]
     for query, uses, cosines in found.nearest:
         lines += ["", f"Nearest to: {query.before}[{query.word}]{query.after}"]
-        lines += [f"{cosine:6.2f}{_line(use)}" for use, cosine in zip(uses, cosines, strict=True)]
+        lines += [f"{cosine:6.2f}{shown(use)}" for use, cosine in zip(uses, cosines, strict=True)]
     return "\n".join(printable(line).rstrip() for line in lines)
 
 
-def _line(use: Use) -> str:
+def _concordance_line(use: Use, width: int) -> str:
     """With the word in the same column as in the lines around it."""
     before, after = (re.sub(r"\s+", " ", part) for part in (use.before, use.after))
     before = f"…{before[1 - _REACH :]}" if len(before) > _REACH else before
     after = f"{after[: _REACH - 1]}…" if len(after) > _REACH else after
-    return f"{use.line:>8}  {before:>{_REACH}}[{use.word}]{after}"
+    return f"{use._location():>{width}}  {before:>{_REACH}}[{use.word}]{after}"

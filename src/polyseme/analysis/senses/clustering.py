@@ -30,13 +30,13 @@ _MOST_CUTS = 60
 _N_BACKGROUND = 20_000
 
 
-class Span(NamedTuple):
+class TokenSpan(NamedTuple):
     tokens: Sequence[str]
     start: int
     stop: int
 
 
-class Embedded(NamedTuple):
+class UseVectors(NamedTuple):
     """Each is (n_layers + 1, ..., dim)."""
 
     words: Floats  # the uses themselves
@@ -45,8 +45,8 @@ class Embedded(NamedTuple):
 
 
 def embed_uses(
-    elmo: Embedder, spans: Sequence[Span], progress: OnProgress = ignore_progress
-) -> Embedded:
+    elmo: Embedder, spans: Sequence[TokenSpan], progress: OnProgress = ignore_progress
+) -> UseVectors:
     counts = Counter(token.casefold() for span in spans for token in span.tokens)
     n_tokens = counts.total()
     half = _COMMON * n_tokens
@@ -63,10 +63,10 @@ def embed_uses(
         contexts.append((weights / (weights.sum() or 1)).astype(np.float32) @ layers)
         background.append(layers[:, -done % stride :: stride].copy())
         progress(Progress("Embedding", done := done + len(tokens), n_tokens, "tokens"))
-    return Embedded(np.stack(words, 1), np.stack(contexts, 1), np.concatenate(background, 1))
+    return UseVectors(np.stack(words, 1), np.stack(contexts, 1), np.concatenate(background, 1))
 
 
-def describe(embedded: Embedded, layer: int) -> Reals:
+def use_features(embedded: UseVectors, layer: int) -> Reals:
     """(n_uses, any) unit vectors that say how each use differs from the word's others.
 
     A layer varies most with syntax, as it does for every word. So each use is shrunk along the
@@ -77,13 +77,13 @@ def describe(embedded: Embedded, layer: int) -> Reals:
     background -= background.mean(axis=0)
     variances, axes = np.linalg.eigh(background.T @ background)
     whitening = axes / np.sqrt(variances + variances.mean() + 1e-12)
-    parts = [_contrasts(words @ whitening)]
+    parts = [_centred_directions(words @ whitening)]
     if layer:
-        parts.append(_CONTEXT_WEIGHT * _contrasts(contexts))
+        parts.append(_CONTEXT_WEIGHT * _centred_directions(contexts))
     return unit(np.hstack(parts))
 
 
-def _contrasts(rows: Reals) -> Reals:
+def _centred_directions(rows: Reals) -> Reals:
     directions = unit(rows)
     return unit(directions - directions.mean(axis=0))
 
@@ -97,8 +97,8 @@ def unit(rows: NDArray[np.floating]) -> Reals:
 def find_groups(features: Reals, n_groups: int | None = None) -> Codes:
     """Each use's group, with the largest first. There may be fewer than `n_groups`.
 
-    The tree of average cosines is cut lower and lower. At each cut the small branches are given up,
-    and their uses go to the nearest group.
+    The tree of average cosines is cut lower and lower. At each cut the small branches are
+    discarded, and their uses go to the nearest group.
     """
     single = np.zeros(len(features), dtype=np.intp)
     if len(features) < 2 or n_groups == 1:
@@ -111,7 +111,7 @@ def find_groups(features: Reals, n_groups: int | None = None) -> Codes:
     least = max(min(_LEAST_SHARE, 0.5 / most) * len(features), 2)
     by_count: dict[int, Codes] = {}
     for n_branches in range(2, _MOST_CUTS + most):
-        codes = _settle(features, fcluster(tree, n_branches, "maxclust"), least)
+        codes = _refine(features, fcluster(tree, n_branches, "maxclust"), least)
         if 1 < (count := int(codes.max()) + 1) <= most:
             by_count.setdefault(count, codes)
         if count >= most:
@@ -127,7 +127,7 @@ def find_groups(features: Reals, n_groups: int | None = None) -> Codes:
     return by_count[max(by_count)] if by_count else single
 
 
-def _settle(features: Reals, codes: Codes, least: float) -> Codes:
+def _refine(features: Reals, codes: Codes, least: float) -> Codes:
     """A few rounds of spherical k-means, from the groups that are large enough."""
     for _ in range(3):
         large = [code for code, size in enumerate(np.bincount(codes)) if size >= least]

@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from polyseme.analysis.groups import Reals, unit
-from polyseme.analysis.places import Hit, Place, place_of
+from polyseme.analysis.senses.clustering import Reals, unit
+from polyseme.analysis.senses.contexts import Occurrence, UseInContext, in_context
 from polyseme.embedder import Embedder
 from polyseme.report.explorer import Neighbours, Use
 
@@ -16,7 +16,7 @@ _BATCH = 512
 class NearestUses:
     def __init__(
         self,
-        queries: Sequence[Place],
+        queries: Sequence[UseInContext],
         elmo: Embedder,
         *,
         layer: int,
@@ -27,11 +27,11 @@ class NearestUses:
         self._queries = queries
         self._best: list[list[tuple[float, Use]]] = [[] for _ in queries]
 
-    def watch(self, hits: Iterable[Hit]) -> Iterator[Hit]:
-        """Compare every use on its way through, so that sampling loses none."""
-        rest, wanted = iter(hits), self._embed(self._queries)
+    def compare(self, found: Iterable[Occurrence]) -> Iterator[Occurrence]:
+        """Yield the same uses. All are compared with the queries, before any are sampled."""
+        rest, wanted = iter(found), self._embed(self._queries)
         while batch := list(islice(rest, _BATCH)):
-            places = [place_of(hit, self._language) for hit in batch]
+            places = [in_context(one, self._language) for one in batch]
             for best, cosines in zip(self._best, wanted @ self._embed(places).T, strict=True):
                 best += zip(cosines.clip(-1, 1).tolist(), (use for use, _ in places), strict=True)
                 best[:] = sorted(best, key=lambda pair: -pair[0])[: self._top]
@@ -43,7 +43,7 @@ class NearestUses:
             for query, best in zip(self._queries, self._best, strict=True)
         ]
 
-    def _embed(self, places: Sequence[Place]) -> Reals:
+    def _embed(self, places: Sequence[UseInContext]) -> Reals:
         distinct = list(dict.fromkeys(tuple(span.tokens) for _, span in places))
         vectors = dict(zip(distinct, self._elmo.embed(distinct, layers=self._layer), strict=True))
         means = [vectors[tuple(tokens)][a:b].mean(axis=0) for _, (tokens, a, b) in places]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from polyseme.data.sentences import read_words
-from polyseme.data.source import Source
+from polyseme.data.texts.sentences import read_words
+from polyseme.data.texts.source import Source
 from polyseme.embedder import Embedder
 from polyseme.embedder.scoring import Perplexity
 from polyseme.errors import DataError, UsageError
@@ -16,7 +16,7 @@ _BLANK = re.compile(r"(_{2,})")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Place:
+class Suggestions:
     position: int  # among the sentence's tokens, from 0
     token: str
     words: list[str]
@@ -44,7 +44,7 @@ def measure_perplexity(
     return elmo.perplexity(sentences())
 
 
-def fill_blanks(sentence: str, elmo: Embedder, *, top: int = 10) -> list[Place]:
+def fill_blanks(sentence: str, elmo: Embedder, *, top: int = 10) -> list[Suggestions]:
     """A blank is two or more underscores. In a sentence with none, every token counts as one."""
     tokens: list[str] = []
     blanks = []
@@ -56,7 +56,7 @@ def fill_blanks(sentence: str, elmo: Embedder, *, top: int = 10) -> list[Place]:
         raise UsageError('The sentence is empty. Give one such as "She sat on the river ___ ."')
     (found,) = elmo.suggest([tokens], top=top, probabilities=True)
     return [
-        Place(
+        Suggestions(
             position=position,
             token=tokens[position],
             words=[word for word, _ in found[position]],

@@ -1,7 +1,7 @@
 """The linear classifiers that probe one layer."""
 
 import warnings
-from typing import ClassVar, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from polyseme.arrays import Floats
 from polyseme.classify import LinearDiscriminantAnalysis
+
+ProbeMethod = Literal["logistic", "lda"]
 
 _BLOCK_ROWS = 8192
 _FLOOR = 0.2  # added to the variance of each direction, so that faint ones aren't blown up
@@ -83,7 +85,7 @@ class LdaProbe:
         """The estimator does that when it is first asked."""
 
     def predict(self, vectors: Floats) -> list[str]:
-        return list(self._model.predict(vectors))
+        return list(self._model.classes_[self._model.solve().scores(vectors).argmax(axis=1)])
 
 
 METHODS: dict[str, type[Probe]] = {"logistic": LogisticProbe, "lda": LdaProbe}

@@ -1,24 +1,17 @@
 """Finding the uses of some words in a corpus, in one pass."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
 from difflib import get_close_matches
-from itertools import count
 from typing import NamedTuple
 
 from polyseme.data.outputs import Sentence
-from polyseme.data.passage import Passage
-from polyseme.data.source import ReadOptions, Source
+from polyseme.data.texts.passage import Passage
+from polyseme.data.texts.source import Source
 from polyseme.embedder import Embedder
 from polyseme.embedder.passages import divide
 from polyseme.errors import UsageError
-from polyseme.files import StrPath
-from polyseme.progress import OnProgress, Progress, ignore_progress
-from polyseme.text import reading
-
-Corpus = StrPath | Source | Iterable[reading.Sentence]
+from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
 
 _FEW_WORDS = 100  # that are quicker to look for one by one than a text is to tokenise
 _MOST_NAMED = 10
@@ -31,28 +24,17 @@ class Match(NamedTuple):
     stop: int
 
 
-class Found(NamedTuple):
+class MatchedSentence(NamedTuple):
     """A sentence that has some of the words."""
 
     sentence: Sentence
     text: str | None  # what its offsets point into
     n_before: int  # tokens of the same line or cell that come before it
     matches: list[Match]
+    file: str = ""  # where the corpus has several
 
 
-@contextmanager
-def open_corpus(corpus: Corpus) -> Iterator[Source | Iterable[Passage]]:
-    """A string is a file's name. Sentences that are given count as lines."""
-    if isinstance(corpus, Source):
-        yield corpus
-    elif isinstance(corpus, str | os.PathLike):
-        with closing(Source(corpus, ReadOptions())) as source:
-            yield source
-    else:
-        yield map(Passage, reading.checked(corpus), count(1))
-
-
-class Search:
+class WordSearch:
     """Matches whole tokens, and a phrase as the tokens that the model's tokeniser makes of it.
 
     Args:
@@ -74,54 +56,56 @@ class Search:
             ):
                 phrase = list(map(self._fold, form))
                 self._phrases[phrase[0]].append((word, phrase))
-        self._name = "the corpus"
-        self._unmet = dict.fromkeys(words)
-        self._spellings: Counter[str] = Counter()  # gathered only while a word is unmet
+        self._name = "the sentences that were given"
+        self._missing = dict.fromkeys(words)
+        self._spellings: Counter[str] = Counter()  # gathered only while a word is still missing
 
     def over(
         self, passages: Source | Iterable[Passage], progress: OnProgress = ignore_progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[MatchedSentence]:
         source = passages if isinstance(passages, Source) else None
         is_protein = source is not None and source.format == "fasta"
         self._name = source.name if source else self._name
         for number, passage in enumerate(passages):
             if not number % 256:
-                share = source and source.fraction_read()
-                total = round(number / share) if share else None
+                total = estimated_total(number, source.fraction_read() if source else None)
                 progress(Progress("Searching", number, total, "rows"))
             if self._may_match(passage.content):
-                yield from self.within(passage, is_protein=is_protein)
+                file = source.current_name if source and len(source.paths) > 1 else ""
+                yield from self.within(passage, file, is_protein=is_protein)
 
-    def within(self, passage: Passage, *, is_protein: bool = False) -> Iterator[Found]:
+    def within(
+        self, passage: Passage, file: str = "", *, is_protein: bool = False
+    ) -> Iterator[MatchedSentence]:
         text, n_before = passage.content if isinstance(passage.content, str) else None, 0
         for sentence in divide(passage, self._elmo, self._split_language, is_protein):
             if matches := self._match(sentence.tokens):
-                yield Found(sentence, text, n_before, matches)
+                yield MatchedSentence(sentence, text, n_before, matches, file)
             n_before += len(sentence.tokens)
 
     def describe_missing(self) -> str:
         """The words that weren't found, with their near spellings; empty if all were."""
-        if not self._unmet:
+        if not self._missing:
             return ""
         folded = {found.casefold(): found for found, _ in self._spellings.most_common()[::-1]}
         messages = []
-        for word in list(self._unmet)[:_MOST_NAMED]:
+        for word in list(self._missing)[:_MOST_NAMED]:
             near = ", ".join(repr(folded[key]) for key in _near_spellings(word.casefold(), folded))
             messages.append(f"{word!r} doesn't occur in {self._name}.")
             messages += [f"Near spellings: {near}."] * bool(near)
-        if len(self._unmet) > _MOST_NAMED:
-            messages.append(f"And so on, for {len(self._unmet):,} words.")
+        if len(self._missing) > _MOST_NAMED:
+            messages.append(f"And so on, for {len(self._missing):,} words.")
         return " ".join(messages)
 
     def _may_match(self, content: str | list[str]) -> bool:
         """Outside ASCII, a tokeniser may respell what it reads."""
-        if self._unmet or len(self._phrases) > _FEW_WORDS or not isinstance(content, str):
+        if self._missing or len(self._phrases) > _FEW_WORDS or not isinstance(content, str):
             return True
         folded = self._fold(content)
         return not content.isascii() or any(first in folded for first in self._phrases)
 
     def _match(self, tokens: list[str]) -> list[Match]:
-        if self._unmet and len(self._spellings) < _MOST_SPELLINGS:
+        if self._missing and len(self._spellings) < _MOST_SPELLINGS:
             self._spellings.update(tokens)
         folded = list(map(self._fold, tokens))
         if self._phrases.keys().isdisjoint(folded):
@@ -133,18 +117,18 @@ class Search:
             if folded[start : start + len(phrase)] == phrase
         ]
         for match in matches:
-            self._unmet.pop(match.word, None)
+            self._missing.pop(match.word, None)
         return list(dict.fromkeys(matches))
 
 
 def _near_spellings(word: str, words: Collection[str]) -> list[str]:
-    """`words` has the commonest last. One slip of the hand comes before a general likeness."""
+    """`words` has the commonest last. Words one typing error away come first."""
 
     def shortened(text: str) -> set[str]:
         return {text, *(text[:at] + text[at + 1 :] for at in range(len(text)))} - {""}
 
     own = shortened(word)
-    slips = [near for near in words if abs(len(near) - len(word)) < 2 and own & shortened(near)]
-    slips.reverse()
-    slips.sort(key=lambda near: sorted(near) != sorted(word))
-    return list(dict.fromkeys([*slips, *get_close_matches(word, words, 5, 0.75)]))[:5]
+    typos = [near for near in words if abs(len(near) - len(word)) < 2 and own & shortened(near)]
+    typos.reverse()
+    typos.sort(key=lambda near: sorted(near) != sorted(word))
+    return list(dict.fromkeys([*typos, *get_close_matches(word, words, 5, 0.75)]))[:5]

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from polyseme.analysis.groups import Codes, Span
+from polyseme.analysis.senses.clustering import Codes, TokenSpan
 
 _N_KEYWORDS = 5
 _NEAR = 2  # tokens on each side, which count twice
 
 
-def find_keywords(spans: Sequence[Span], codes: Codes) -> list[list[str]]:
+def find_keywords(spans: Sequence[TokenSpan], codes: Codes) -> list[list[str]]:
     """For each group, words that are in many of its sentences and in few of the others."""
-    groups: list[dict[tuple[str, ...], Span]] = [{} for _ in range(codes.max() + 1)]
+    groups: list[dict[tuple[str, ...], TokenSpan]] = [{} for _ in range(codes.max() + 1)]
     for span, code in zip(spans, codes.tolist(), strict=True):
         groups[code].setdefault(tuple(span.tokens), span)  # a sentence counts once
     counts = [_count(group.values(), reach=None) for group in groups]
@@ -31,7 +31,7 @@ def find_keywords(spans: Sequence[Span], codes: Codes) -> list[list[str]]:
     return keywords
 
 
-def _count(spans: Iterable[Span], *, reach: int | None) -> Counter[str]:
+def _count(spans: Iterable[TokenSpan], *, reach: int | None) -> Counter[str]:
     """In how many of the sentences each content word is, within reach of the use."""
     counts: Counter[str] = Counter()
     for tokens, start, stop in spans:

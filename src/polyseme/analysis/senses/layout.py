@@ -5,7 +5,7 @@ from scipy.linalg import orthogonal_procrustes
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from polyseme.analysis.groups import Reals
+from polyseme.analysis.senses.clustering import Reals
 
 _FEWEST_FOR_TSNE = 12
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
@@ -18,7 +18,7 @@ def lay_out(features: Reals, like: Reals | None = None) -> Reals:
         features.round(6) + 0.0, axis=0, return_index=True, return_inverse=True
     )
     codes = codes.ravel()
-    points = _flatten(features[firsts])[codes]
+    points = _to_plane(features[firsts])[codes]
     if like is not None:
         points = points @ orthogonal_procrustes(points - points.mean(axis=0), like)[0]
     ranks = np.empty(len(codes))
@@ -26,13 +26,13 @@ def lay_out(features: Reals, like: Reals | None = None) -> Reals:
         ranks[codes == code] = np.arange(np.count_nonzero(codes == code))
     spacing = _SPACING * np.clip(np.sqrt(2000 / len(codes)) / 2, 1, 2.5)
     turns = np.sqrt(ranks) * spacing * np.exp(1j * _GOLDEN_ANGLE * ranks)
-    points = (_fitted(points) * (0.6 if len(firsts) < _FEWEST_FOR_TSNE else 1)) + np.stack(
-        [turns.real, turns.imag], axis=1
-    )
+    points = (
+        _scaled_to_square(points) * (0.6 if len(firsts) < _FEWEST_FOR_TSNE else 1)
+    ) + np.stack([turns.real, turns.imag], axis=1)
     return np.asarray(points / max(np.abs(points).max(), 1))
 
 
-def _flatten(rows: Reals) -> Reals:
+def _to_plane(rows: Reals) -> Reals:
     if len(rows) < 3:
         return np.outer(np.arange(len(rows)), [1.0, 0.0])
     reduced = PCA(min(50, *rows.shape), random_state=0).fit_transform(rows)
@@ -42,7 +42,7 @@ def _flatten(rows: Reals) -> Reals:
     return np.asarray(tsne.fit_transform(reduced), dtype=np.float64)
 
 
-def _fitted(points: Reals) -> Reals:
+def _scaled_to_square(points: Reals) -> Reals:
     """Centred, and stretched a little to fill the square."""
     points = points - (points.min(axis=0) + points.max(axis=0)) / 2
     extents = np.abs(points).max(axis=0)

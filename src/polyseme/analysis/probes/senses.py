@@ -2,13 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from polyseme.analysis.pictures import Labelled, in_context, project_layers
+from polyseme.analysis.probes.projections import TokenSample, with_neighbours
+from polyseme.analysis.probes.sense_results import ALL, PAPER, Scores, SenseProbe
 from polyseme.arrays import Floats
 from polyseme.data.annotations.senses import (
     Instance,
@@ -20,78 +18,13 @@ from polyseme.data.annotations.senses import (
 from polyseme.embedder import as_embedder
 from polyseme.embedder.embedder import Embedder
 from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
-from polyseme.report.probe import write_probe_report
-from polyseme.report.table import TableResult
-from polyseme.wording import counted, percent
 
-Scores = dict[str, float]  # F1 by test set
-
-ALL, PAPER = "all", "paper's four"
 _PAPER_SETS = {"senseval2", "senseval3", "semeval2013", "semeval2015"}
 _N_SENSES_DRAWN, _N_DRAWN = 3, 1500
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class SenseProbe(TableResult):
-    """What `probe_senses` found. Each score is a dictionary of F1 by test set, with "all"."""
-
-    scores: list[Scores]  # from layer 0 up
-    first_sense: Scores  # WordNet's; empty without its index
-    most_frequent_sense: Scores  # in training
-    test: str
-    n_test: int
-    n_unseen: int  # instances whose lemma isn't in training
-    _lemma: str  # the one that the report draws
-    _samples: tuple[Labelled, Labelled]
-
-    @property
-    def layers(self) -> list[float]:
-        """F1 on all the test instances."""
-        return [scores[ALL] for scores in self.scores]
-
-    def summary(self) -> dict[str, Any]:
-        """The figures, for JSON."""
-
-        def figures(name: str) -> dict[str, Any]:
-            return {
-                "layers": [scores[name] for scores in self.scores],
-                "first_sense": self.first_sense.get(name),
-                "most_frequent_sense": self.most_frequent_sense[name],
-            }
-
-        sets = {name: figures(name) for name in self.scores[0] if name != ALL}
-        return {**figures(ALL), "sets": sets, "n_test": self.n_test, "n_unseen": self.n_unseen}
-
-    def save_report(self, path: StrPath) -> None:
-        """Write one HTML file, with the scores and one lemma's uses projected by LDA."""
-        names = [ALL, *(name for name in self.scores[0] if name not in (ALL, PAPER))]
-        write_probe_report(
-            path,
-            title=f"Probing word senses in {Path(self.test).name}",
-            caption=self._caption(),
-            measure="F1",
-            series={name: [scores[name] for scores in self.scores] for name in names},
-            baselines={name: scores[ALL] for name, scores in self._baselines().items()},
-            table=self._table(),
-            pictures={f"Training uses of “{self._lemma}” by sense": project_layers(*self._samples)},
-        )
-
-    def _baselines(self) -> dict[str, Scores]:
-        first = {"First sense": self.first_sense} if self.first_sense else {}
-        return {**first, "Most frequent sense": self.most_frequent_sense}
-
-    def _caption(self) -> str:
-        fate = "get WordNet's first sense, if any" if self.first_sense else "get no answer"
-        unseen = f" The {self.n_unseen:,} with an unseen lemma {fate}." if self.n_unseen else ""
-        return f"F1 in % on {counted(self.n_test, 'instance')}, by the nearest sense.{unseen}"
-
-    def _table(self) -> list[list[str]]:
-        rows = {f"Layer {at}": scores for at, scores in enumerate(self.scores)} | self._baselines()
-        body = [[name, *map(percent, scores.values())] for name, scores in rows.items()]
-        return [["", *self.scores[0]], *body]
 
 
 def probe_senses(
@@ -106,9 +39,15 @@ def probe_senses(
     """Give each instance of `test` the sense of its lemma that is nearest, by cosine.
 
     Args:
-        train, test: files named `X.data.xml`, each with `X.gold.key.txt` beside it.
+        train: the file to learn from, named `X.data.xml`, with `X.gold.key.txt` beside it.
+        test: the file to score on, in the same form.
         model: what `polyseme.load` takes or returns.
         sense_index: WordNet's `index.sense`, for the baseline and for lemmas that `train` lacks.
+        encoding: the files' encoding. By default it is detected.
+        progress: called as the work goes on.
+
+    Returns:
+        Each layer's F1, beside that of the baselines. It prints as a table.
     """
     tests = read_senses(test, encoding=encoding)
     first = {} if sense_index is None else read_first_senses(sense_index)
@@ -128,12 +67,12 @@ def probe_senses(
     if n_unseen and not first:
         warn(
             f"{n_unseen:,} instances have a lemma that isn't in training, and get no answer. "
-            "With --sense-index they get WordNet's first sense, as in the paper."
+            f"With {argument('sense_index')} they get WordNet's first sense, as in the paper."
         )
 
     elmo = as_embedder(model)
     wanted = {instance.lemma for instance in instances if len(counts.get(instance.lemma, ())) > 1}
-    drawn = max(sorted(wanted or counts), key=lambda lemma: _variety(lemma, counts[lemma]))
+    drawn = max(sorted(wanted or counts), key=lambda lemma: _sense_counts(lemma, counts[lemma]))
     means, samples = _learn(elmo, training, wanted, drawn, counts[drawn], progress)
     nearest = {
         id(instance): _nearest(means[instance.lemma], layers)
@@ -159,8 +98,8 @@ def probe_senses(
     )
 
 
-def _variety(lemma: Lemma, senses: Counter[str]) -> list[int]:
-    """Largest for a noun that has several senses with many uses each. Verbs' senses blur."""
+def _sense_counts(lemma: Lemma, senses: Counter[str]) -> list[int]:
+    """A sort key, highest for a noun with several common senses. Those of verbs overlap more."""
     counts = [count for _, count in senses.most_common()] + [0] * _N_SENSES_DRAWN
     return [lemma[1] == "NOUN" and counts[1] > 1, *reversed(counts[:_N_SENSES_DRAWN])]
 
@@ -190,17 +129,17 @@ def _learn(
     drawn: Lemma,
     drawn_senses: Counter[str],
     progress: OnProgress,
-) -> tuple[dict[Lemma, dict[str, Floats]], tuple[Labelled, Labelled]]:
-    """Each sense's sum, which points the way its mean does, and two halves of one lemma's uses."""
+) -> tuple[dict[Lemma, dict[str, Floats]], tuple[TokenSample, TokenSample]]:
+    """The sum of each sense's vectors, and the `drawn` lemma's uses in two halves."""
     sums: defaultdict[Lemma, dict[str, Floats]] = defaultdict(dict)
-    halves = Labelled(_N_DRAWN), Labelled(_N_DRAWN)
+    halves = TokenSample(_N_DRAWN), TokenSample(_N_DRAWN)
     turns = dict.fromkeys(dict(drawn_senses.most_common(_N_SENSES_DRAWN)), 0)
     for words, instance, layers in _embed(elmo, training, lemmas, progress, "Embedding"):
         own = sums[instance.lemma]
         for sense in instance.senses:
             own[sense] = own[sense] + layers if sense in own else layers
         if instance.lemma == drawn and (sense := instance.senses[-1]) in turns:
-            text = in_context(words, instance.start, instance.stop)
+            text = with_neighbours(words, instance.start, instance.stop)
             halves[turns[sense] % 2].add(layers[:, None], [sense], [text])
             turns[sense] += 1
     return sums, halves

@@ -4,23 +4,23 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from polyseme.analysis.groups import Span
-from polyseme.analysis.search import Found, Match
+from polyseme.analysis.senses.clustering import TokenSpan
+from polyseme.analysis.senses.search import Match, MatchedSentence
 from polyseme.report.explorer import Use
 from polyseme.text import Token, split_sentences
 
-Hit = tuple[Found, Match]
+Occurrence = tuple[MatchedSentence, Match]
 
 _REACH = 100  # tokens that are read on each side, where a sentence runs on
 
 
-class Place(NamedTuple):
+class UseInContext(NamedTuple):
     use: Use
-    span: Span
+    span: TokenSpan
 
 
-def hits(passages: Iterable[Found]) -> Iterator[Hit]:
-    """Of forms that overlap, the first and longest."""
+def occurrences(passages: Iterable[MatchedSentence]) -> Iterator[Occurrence]:
+    """Where matches overlap, only the first and longest counts."""
     for found in passages:
         end = 0
         for match in sorted(found.matches, key=lambda match: (match.start, -match.stop)):
@@ -29,9 +29,9 @@ def hits(passages: Iterable[Found]) -> Iterator[Hit]:
                 yield found, match
 
 
-def place_of(hit: Hit, split_language: str | None) -> Place:
+def in_context(occurrence: Occurrence, split_language: str | None) -> UseInContext:
     """Splitting is slow, and more so in a long text, so only what is within reach is split."""
-    ((tokens, offsets, line, *_), text, _, _), (_, start, stop) = hit
+    ((tokens, offsets, line, *_), text, _, _, file), (_, start, stop) = occurrence
     reach = max(start - _REACH, 0), min(stop + _REACH, len(tokens))
     first, last = reach
     if text is None or offsets is None:
@@ -47,8 +47,9 @@ def place_of(hit: Hit, split_language: str | None) -> Place:
         "… " * (first == reach[0] > 0) + before,
         after + " …" * (last == reach[1] < len(tokens)),
     )
-    return Place(
-        Use(before, word, after, line, start), Span(tokens[first:last], start - first, stop - first)
+    return UseInContext(
+        Use(before, word, after, line, start, file),
+        TokenSpan(tokens[first:last], start - first, stop - first),
     )
 
 
