@@ -15,6 +15,7 @@ from support.parsers import TARGETS
 from polyseme import PolysemeError
 from polyseme.errors.warnings import collected_warnings
 from polyseme.text import TOKENIZERS, split_sentences
+from polyseme.text.escapes import SIGNS
 
 SECONDS = float(os.environ.get("POLYSEME_FUZZ_SECONDS", 0))
 EFFORTS = [pytest.param(5, id="quick"), pytest.param(60, id="slow", marks=pytest.mark.slow)]
@@ -71,8 +72,9 @@ def test_offsets_are_in_order_and_cover_the_text(n_examples):
                 assert word
                 assert at <= start < end <= len(text)
                 assert not any(c.isprintable() and not c.isspace() for c in text[at:start])
-                if name != "words" or text[start:end].isascii():  # which respells some signs
-                    assert word == text[start:end]
+                written = text[start:end]
+                if name != "words" or (written.isascii() and "`" not in written):  # are respelt
+                    assert word in (written, SIGNS.get(written))
                 at = end
             assert not any(c.isprintable() and not c.isspace() for c in text[at:])
             assert [token for own in split_sentences(text, tokens) for token in own] == tokens

@@ -6,13 +6,17 @@ from itertools import chain, pairwise
 from unittest import mock
 
 import pytest
+import regex
 from hypothesis import given
 from hypothesis import strategies as st
 from support import shared
 
+from polyseme import PolysemeWarning
 from polyseme.text import TOKENIZERS, Speller, Token, Tokenizer, split_sentences
+from polyseme.text import sentences as splitter
 
 words = TOKENIZERS["words"]
+BOUNDARIES = splitter.get_sentence_boundaries
 
 
 @pytest.mark.parametrize(
@@ -31,6 +35,8 @@ words = TOKENIZERS["words"]
         ("See https://a.org/b?c=1, or me@a.org.", "See https://a.org/b?c=1 , or me@a.org ."),
         ("cafe\u0301 co\u00adop हिन्दी है।", "café coop हिन्दी है ।"),
         ("pizza🍕👩‍👩‍👧❤️!", "pizza 🍕 👩‍👩‍👧 ❤️ !"),
+        ("I´m sure I don´t, don`t: it‘s `ls`", "I 'm sure I do n't , do n't : it 's ` ls `"),
+        ("-LRB- so -RRB- /. x-LRB-y", "( so ) . x-LRB-y"),
         ("\ufeffa\u00a0b\u200bc\x1b", "a b c"),
     ],
 )
@@ -88,6 +94,50 @@ def test_the_other_tokenisers():
         Token("爱", 1, 2),
         Token("北京", 3, 5),
     ]
+
+
+def test_escapes_keep_their_offsets():
+    for name in "words", "whitespace":
+        assert Tokenizer(name)("a -LRB-") == [("a", 0, 1), ("(", 2, 7)]
+        assert Tokenizer(name).words("a -LRB-") == ["a", "("]
+
+
+@pytest.mark.parametrize("name", ["words", "whitespace"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "私は毎朝コーヒーを飲みながら新聞を読みます。",
+        "今天天气很好。",
+        "ฉันดื่มกาแฟทุกเช้าและอ่านหนังสือพิมพ์ด้วย",
+    ],
+)
+def test_unspaced_text_is_split_into_characters(name, text):
+    with pytest.warns(PolysemeWarning, match="no spaces between its words"):
+        found = Tokenizer(name).words(f"{text} iPhone")
+    assert found == [*regex.findall(r"\X", text), "iPhone"]
+
+
+@pytest.mark.parametrize("name", ["words", "whitespace"])
+@pytest.mark.parametrize(
+    "text",
+    ["中华人民共和国 成立 了 。", "コミュニケーションスキル が 大切", "ฉัน อ่าน หนังสือพิมพ์", "北京"],
+)
+def test_segmented_text_keeps_its_words(name, text):
+    assert Tokenizer(name).words(text) == text.split()
+
+
+def test_a_long_text_is_split_a_piece_at_a_time():
+    sentences = [
+        f'Dr. Lee said "Go now" to guest {number} (who left. At once) today.'
+        for number in range(2000)
+    ]
+    text = " ".join([*sentences, "And" + " on" * 9000 + "."])
+    with mock.patch.object(splitter, "get_sentence_boundaries", wraps=BOUNDARIES) as split:
+        found = split_sentences(text, words(text))
+    assert [text[own[0].start : own[-1].end] for own in found[:-1]] == sentences
+    lengths = [len(call.args[1]) for call in split.call_args_list]
+    assert max(lengths) <= 8000
+    assert sum(lengths) < 2 * len(text)
 
 
 def test_sentences_keep_their_offsets():

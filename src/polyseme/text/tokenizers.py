@@ -5,22 +5,27 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_choice
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.extras import import_extra
 from polyseme.errors.warnings import warn
+from polyseme.text.escapes import SIGNS
 from polyseme.text.token import Token
+from polyseme.text.unspaced import is_unspaced, split_characters
 from polyseme.text.words import split_words, tokenize_words
 
 TokenizerChoice = str | Callable[[str], Iterable[str | Token]]
 
-# Thirty residues in a row, or twelve Chinese characters, are no word in any language.
-_PROTEIN = re.compile(r"\s*[A-Z]{30}[A-Z\s*]*")
-_UNSEGMENTED_CHINESE = re.compile(r"[\u4e00-\u9fff]{12}|^\s*(?:[\u4e00-\u9fff]{5,}[，。！？])")  # noqa: RUF001
+_SPLIT_AT_SPACES = ("words", "whitespace")
+_PROTEIN = re.compile(r"\s*[A-Z]{30}[A-Z\s*]*")  # thirty capitals in a row are no word
 
 
-def _matches(pattern: str) -> Callable[[str], list[Token]]:
-    find = re.compile(pattern).finditer
-    return lambda text: [Token(match[0], *match.span()) for match in find(text)]
+def _tokenize_characters(text: str) -> list[Token]:
+    return [Token(match[0], *match.span()) for match in re.finditer(r"\S", text)]
+
+
+def _tokenize_whitespace(text: str) -> list[Token]:
+    found = re.finditer(r"\S+", text)
+    return [Token(SIGNS.get(match[0], match[0]), *match.span()) for match in found]
 
 
 def _tokenize_chinese(text: str) -> list[Token]:
@@ -31,8 +36,8 @@ def _tokenize_chinese(text: str) -> list[Token]:
 
 TOKENIZERS: dict[str, Callable[[str], list[Token]]] = {
     "words": tokenize_words,
-    "whitespace": _matches(r"\S+"),
-    "chars": _matches(r"\S"),
+    "whitespace": _tokenize_whitespace,
+    "chars": _tokenize_characters,
     "zh": _tokenize_chinese,
 }
 
@@ -42,41 +47,56 @@ class Tokenizer:
 
     def __init__(self, choice: TokenizerChoice) -> None:
         if not callable(choice):
-            check_choice("tokenizer", choice, TOKENIZERS)
+            check_choice(argument("tokenizer"), choice, TOKENIZERS)
         self.choice = choice
-        self._watches_fit = choice == "words"
+        self._has_warned = False
 
     def __call__(self, text: str) -> list[Token]:
         if callable(self.choice):
             return _locate(self.choice(text), text)
-        self._check_fit(text)
-        return TOKENIZERS[self.choice](text)
+        tokens = TOKENIZERS[self.choice](text)
+        if not self._needs_segmenting(text):
+            return tokens
+        # Where the user has put the spaces, only a token that is too long for a word is split.
+        return [
+            piece
+            for token in tokens
+            for piece in (
+                split_characters(token, text)
+                if self.choice == "words" or is_unspaced(token.text)
+                else [token]
+            )
+        ]
 
     def words(self, text: str) -> list[str]:
         """The tokens without their offsets, which for some tokenisers is far quicker."""
-        if self.choice == "words":
-            self._check_fit(text)
-            return split_words(text)
-        if self.choice == "whitespace":
-            return text.split()
         if self.choice == "chars":
             return list("".join(text.split()))
-        return [token.text for token in self(text)]
+        if self.choice not in _SPLIT_AT_SPACES or self._needs_segmenting(text):
+            return [token.text for token in self(text)]
+        if self.choice == "words":
+            return split_words(text)
+        return [SIGNS.get(word, word) for word in text.split()]
 
-    def _check_fit(self, text: str) -> None:
-        if not self._watches_fit:
-            return
-        if _PROTEIN.fullmatch(text):
-            kind, fix = "a protein", "chars"
-        elif not text.isascii() and _UNSEGMENTED_CHINESE.search(text):
-            kind, fix = "Chinese without spaces", "zh"
-        else:
-            return
-        self._watches_fit = False
-        warn(
-            f"{text.strip()[:20]!r}... looks like {kind}, which the words tokeniser doesn't split. "
-            f'Use --tokenizer {fix} (in Python, tokenizer="{fix}") and a model for such text.'
-        )
+    def _needs_segmenting(self, text: str) -> bool:
+        """Whether a sentence would be one token, of which a biLM reads only the start."""
+        if self.choice == "words" and _PROTEIN.fullmatch(text):
+            fix = argument("tokenizer", "chars")
+            self._warn(text, f"looks like a protein. Use {fix}, and a model for proteins.")
+        elif self.choice in _SPLIT_AT_SPACES and is_unspaced(text):
+            self._warn(
+                text,
+                "has no spaces between its words, so such text is split into characters. It needs "
+                f"a model and a tokeniser for its language: {argument('tokenizer', 'zh')} for "
+                "Chinese, or else put spaces between the words first.",
+            )
+            return True
+        return False
+
+    def _warn(self, text: str, message: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"{text.strip()[:20]!r}... {message}")
 
 
 def _fold(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import regex
 
+from polyseme.text.escapes import SIGNS
 from polyseme.text.token import Token
 
 # Scripts that put no spaces between words.
@@ -22,11 +23,15 @@ _BEFORE_NUMBERS = "No Nos no nos Vol vol Fig Figs fig Op Art Mar Apr Jun Jul Sep
 _RUN = r"[\p{L}\p{N}_] [\p{L}\p{N}\p{M}_\u00ad\u200c\u200d]*+"
 _EDGE = r"(?! [\p{L}\p{N}\p{M}_] )"
 # What keeps two runs in one token: well-known, AT&T, km/h, O'Neill, 1,000.5, 10:30, example.com.
-_LINK = r"(?: [-\u2010\u2011'\u2019\u02bc&/] | (?<=\d) [,:] (?=\d) | \. (?=[\p{Ll}\d]) )"
+_LINK = rf"""(?:
+    [-\u2010\u2011'\u2019\u02bc\u00b4&/] | (?<=\d) [,:] (?=\d) | \. (?=[\p{{Ll}}\d])
+    | (?<=\p{{L}}) [`\u2018] (?= (?i: t | s | re | ve | ll | d | m ) {_EDGE} )
+)"""
 
 _TOKEN = regex.compile(
     rf"""
-      (?: https?:// | www\. ) [^\s\p{{Cc}}<>"\u201c\u201d]* [\w/=]
+      (?<! \S ) \L<escapes> (?! \S )
+    | (?: https?:// | www\. ) [^\s\p{{Cc}}<>"\u201c\u201d]* [\w/=]
     | \w [\w.+-]{{0,63}}+ @ {_RUN} (?: [.-] {_RUN} )++
     | (?: \p{{L}} \. ){{2,12}}+ (?: - {_RUN} )* {_EDGE}               # U.S., e.g., U.S.-led
     | \L<abbreviations> \. (?! \.\. | [\p{{Ll}}\d] )
@@ -34,12 +39,13 @@ _TOKEN = regex.compile(
     | (?: (?! I ) | (?<= \p{{Lu}} \. \s ) ) \p{{Lu}} \. (?= \s+ \S | \p{{Lu}} )     # an initial
     | (?: US | [ACS] | HK | NZ ) \$ | C \+\+ | [CF] \#
     | (?<! [\p{{L}}\p{{N}}.] ) \. \d++                              # .45
-    | ['\u2019] (?i: s | re | ve | ll | d | m | em | til | \d0s ) (?! - ) {_EDGE}
+    | ['\u2019\u00b4] (?i: s | re | ve | ll | d | m | em | til | \d0s ) (?! - ) {_EDGE}
     | {_RUN} (?: {_LINK} {_RUN} )*+
     | \.{{3,}} | -{{2,}}
     | (?! [\s\p{{Cc}}\p{{Cf}}] ) \X                                   # a sign, or a whole emoji
     """,
     regex.VERBOSE,
+    escapes=list(SIGNS),
     abbreviations=_ABBREVIATIONS.split(),
     before_numbers=_BEFORE_NUMBERS.split(),
 )
@@ -52,10 +58,11 @@ _NOT_PLAIN = re.compile(
 )
 _CANNOT = ("cannot", "Cannot")
 _CLITIC = re.compile(r"(?i)(?:n't|'(?:s|re|ve|ll|d|m))$")
-_APOSTROPHES = str.maketrans("\u2019\u02bc", "''")
+# Keyboards make it easy to type an accent for an apostrophe.
+_APOSTROPHES = str.maketrans(dict.fromkeys("\u2019\u02bc\u00b4\u2018`", "'"))
 PLAIN_SIGNS = {
-    **_APOSTROPHES,
-    **str.maketrans("\u2018\u201c\u201d\u2010\u2011", '\'""--'),
+    **str.maketrans("\u2018\u2019\u02bc\u00b4", "''''"),
+    **str.maketrans("\u201c\u201d\u2010\u2011", '""--'),
     0x2026: "...",
     0x00AD: None,  # a soft hyphen
 }
@@ -94,9 +101,9 @@ def _stretches(text: str) -> Iterator[tuple[int, int, list[Token]]]:
 
 
 def _split_and_normalise(word: str, start: int) -> list[Token]:
-    if word.isascii() and "'" not in word and word not in _CANNOT:
-        return [Token(word, start, start + len(word))]
-    straight = word.translate(_APOSTROPHES)
+    if word.isascii() and "'" not in word and "`" not in word and word not in _CANNOT:
+        return [Token(SIGNS.get(word, word), start, start + len(word))]
+    straight = word if word[0] == "`" else word.translate(_APOSTROPHES)
     cuts = [len(word)]
     if word in _CANNOT:
         cuts.append(len("can"))
@@ -104,6 +111,8 @@ def _split_and_normalise(word: str, start: int) -> list[Token]:
         cuts.append(clitic.start())
     ends = cuts[::-1]
     return [
-        Token(unicodedata.normalize("NFC", word[a:b].translate(PLAIN_SIGNS)), start + a, start + b)
+        Token(
+            unicodedata.normalize("NFC", straight[a:b].translate(PLAIN_SIGNS)), start + a, start + b
+        )
         for a, b in zip([0, *ends], ends, strict=False)
     ]
