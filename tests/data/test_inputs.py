@@ -33,7 +33,7 @@ TABLE_TOKENS = [["Good", ",", "cheap"], ["Say", '"', "no", '"']]
 @pytest.mark.parametrize(
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252", "gb18030"]
 )
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\r\r\n"])
 def test_encodings_and_line_ends_give_the_clean_result(embed, encoding, newline):
     text = CHINESE if encoding == "gb18030" else ENGLISH
     clean = embed("clean.txt", text)
@@ -90,9 +90,14 @@ def test_text_beyond_the_sample(embed, monkeypatch):
     outcome.assert_error("in.txt:2001", "--encoding")
 
 
-def test_one_bad_byte_does_not_garble_a_utf8_file(embed):
+def test_a_byte_that_does_not_decode_is_an_error(embed):
     content = "café ok\n".encode() * 5 + b"bad \xe9 byte\n"
-    embed("in.txt", content).assert_error("in.txt:6", "isn't utf-8")
+    embed("in.txt", content, "--encoding", "utf-8").assert_error("in.txt:6", "isn't utf-8")
+    assert "Reading in.txt as cp1252" in embed("in.txt", content).stderr
+
+
+def test_colour_codes_are_text(embed):
+    assert embed("in.txt", "\x1b[31m error\x1b[0m\n").tokens[0][2] == "error"
 
 
 def test_files_that_are_not_text(embed, command, tiny):

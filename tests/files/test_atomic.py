@@ -31,8 +31,8 @@ def files():
 @posix_only
 @pytest.mark.parametrize("name", ["out", "o" * 250])
 def test_a_dead_runs_draft_is_removed_and_a_live_ones_is_not(name):
-    dead = Path(f".{name[:50]}.0.part")
-    (dead / "0123abcd").mkdir(parents=True)
+    dead = Path(f".{name[:50]}.part/.polyseme-0123abcd.part")
+    (dead / "content").mkdir(parents=True)
     (dead / "lock").touch()
     with atomic_output(name) as draft:
         draft.write_text("slow")
@@ -63,12 +63,12 @@ def test_writing_needs_no_locks(monkeypatch):
 @posix_only
 def test_a_temporary_folder_is_private_and_follows_no_link(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    Path("mine/0123abcd").mkdir(parents=True)
+    Path("mine/content").mkdir(parents=True)
     Path("mine/lock").touch()
-    Path(".polyseme.0.part").symlink_to("mine")
+    Path(".polyseme-0.part").symlink_to("mine")
     with scratch_folder() as folder:
         assert folder.parent.stat().st_mode & 0o777 == 0o700
-    assert sorted(os.listdir("mine")) == ["0123abcd", "lock"]
+    assert sorted(os.listdir("mine")) == ["content", "lock"]
 
 
 @pytest.mark.parametrize(

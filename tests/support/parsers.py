@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import textwrap
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import openpyxl
 
 from polyseme.checkpoint import CnnConfig, open_checkpoint, tf_bundle
 from polyseme.checkpoint.allennlp import state_from_checkpoint
@@ -22,12 +24,13 @@ from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.annotations.senses import read_first_senses, read_senses
 from polyseme.data.annotations.tagged import TaggedFile, TagOptions
 from polyseme.data.annotations.trees import read_trees
+from polyseme.data.options import ReadOptions
 from polyseme.data.outputs import choose_writer
 from polyseme.data.outputs.embedded import Embedded, Sentence
 from polyseme.data.outputs.reading import read_vectors
-from polyseme.data.tables import Hints, TableOptions, open_table
+from polyseme.data.tables import Hints, open_table
 from polyseme.data.tables.chunks import read_chunks
-from polyseme.data.texts.source import ReadOptions, Source
+from polyseme.data.texts.source import Source
 from polyseme.data.texts.word_list import read_word_list
 from polyseme.data.texts.word_vectors import read_word_vectors
 from polyseme.data.vectors import VectorFile
@@ -94,8 +97,8 @@ def _tags(path):
     return list(TaggedFile(path, TagOptions()))
 
 
-def _chunks(path):
-    with open_table(path, TableOptions(), Hints(usual=["kind"]), may_be_text=True) as table:
+def _chunks(path, **options):
+    with open_table(path, ReadOptions(**options), Hints(usual=["kind"]), may_be_text=True) as table:
         chunks = read_chunks(table, decimal=None)
         return [c.categories(at, c.values(at)) for c in chunks for at in range(table.width)]
 
@@ -236,7 +239,30 @@ def table_typed():
     table.to_excel("a.xlsx", index=False)
     table.to_parquet("a.parquet")
     table.to_json("a.jsonl", orient="records", lines=True)
-    return [_chunks, *_tasks(read_labelled, n_texts=1)]
+    return [_chunks, _passages, *_tasks(read_labelled, n_texts=1)]
+
+
+@target("*")
+def table_workbook():
+    book = openpyxl.Workbook()
+    for row in ["kind", "size"], ["", "cm"], ["a", 1], [None, "=1+1"], ["b", "#REF!"]:
+        book.active.append(row)
+    book.active.merge_cells("A3:A4")
+    book.save("a.xlsx")
+    return [_chunks]
+
+
+@target("*")
+def table_headers():
+    rows = "".join(f"{n},{n % 2},{'ab'[n % 2]}\n" for n in range(8))
+    _write(a_csv=f"Plants\nid,size,kind\n,cm,Response\n{rows}", b="__label__a x\n__label__b y z\n")
+    return [_chunks, *(partial(_chunks, skip_rows=n) for n in (0, 2, 50))]
+
+
+@target("*")
+def wrapped_prose():
+    _write(a_txt=textwrap.fill("It was a long day. " * 9, 50) + "\n\n  And then it rained.\n")
+    return [lambda path: list(Source(path, ReadOptions(), finds_paragraphs=True))]
 
 
 @target("*")

@@ -25,7 +25,8 @@ from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.annotations.senses import read_senses
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.jsonl import parse
-from polyseme.data.texts.source import ReadOptions, Source
+from polyseme.data.options import ReadOptions
+from polyseme.data.texts.source import Source
 from polyseme.files import StoredFile, limits
 
 DEPTH = limits.DEEPEST_NESTING
@@ -56,12 +57,31 @@ def test_nesting(read):
             read(depth)
 
 
-def test_the_manual_states_each_limit():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
-    for name, value in vars(limits).items():
-        if name.isupper() and isinstance(value, int):
-            forms = f"{value:,} ", f"{value / 2**20:g} MiB", f"{value / 2**30:g} GiB"
-            assert any(f" {form}" in page for form in forms), name
+# How the row of each limit starts, in the manual's table, and how the limit is written in it.
+STATED = {
+    "LONGEST_TEXT": ("A line of text", "{MiB} MiB"),
+    "DEEPEST_NESTING": ("Nesting", "{} levels"),
+    "UNPACKED_ALLOWANCE": ("What a compressed", "{MiB} MiB"),
+    "MOST_EXPANSION": ("What a compressed", "{} times"),
+    "LARGEST_ARCHIVE": ("A model's archive", "{GiB} GiB"),
+    "MOST_MEMBERS": ("A model's archive", "{:,} files"),
+    "LARGEST_TENSOR": ("A tensor", "{:,} values"),
+    "MOST_LAYERS": ("A model's options", "{:,} layers"),
+    "MOST_CHARACTERS": ("A model's options", "{:,} characters"),
+    "LARGEST_SHEET": ("A sheet", "{:,} cells"),
+}
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, value in vars(limits).items() if name.isupper() and type(value) is int]
+)
+def test_the_manual_states_each_limit_in_its_row(name):
+    (page,) = (Path(__file__).parents[2] / "docs").rglob("limits.md")
+    start, form = STATED[name]
+    lines = page.read_text("utf-8").splitlines()
+    (row,) = [line for line in lines if line.startswith(f"| {start}")]
+    value = getattr(limits, name)
+    assert f" {form.format(value, MiB=value >> 20, GiB=value >> 30)}" in row.split("|")[2]
 
 
 def write_expanding(path, unit, start=b""):
@@ -122,14 +142,15 @@ CAPPED = """
 import resource, sys
 from polyseme import PolysemeError
 from polyseme.checkpoint import open_checkpoint
-from polyseme.data.tables import Hints, TableOptions, open_table
+from polyseme.data.options import ReadOptions
+from polyseme.data.tables import Hints, open_table
 from polyseme.files import TextFile
 
 readers = {
     "text": lambda name: [line for line in TextFile(name, encoding="utf-8")],
     "whole": lambda name: TextFile(name, encoding="utf-8").read(),
     "model": lambda name: open_checkpoint(name).__enter__(),
-    "table": lambda name: open_table(name, TableOptions(), Hints()).__enter__(),
+    "table": lambda name: open_table(name, ReadOptions(), Hints()).__enter__(),
 }
 resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
@@ -171,14 +192,14 @@ def test_a_stored_tensor_past_the_limit():
 
 def test_the_delimiter_is_found_beside_the_longest_proteins():
     Path("in.csv").write_text("".join(f'{n};"a, {n}";{"MKV" * 12_000}\n' for n in range(3)))
-    assert [len(p.content) for p in Source("in.csv", ReadOptions(column="2", header=False))] == [
+    assert [len(p.content) for p in Source("in.csv", ReadOptions(text=("2",), header=False))] == [
         36_000
     ] * 3
 
 
 def test_an_error_quotes_only_the_ends_of_a_huge_value():
     Path("in.fa").write_text(f">{'a' * 10_000}\nMKV\n")
-    with pytest.raises(DataError, match=r"^in.fa:1: .{,1000} --id-field counts"):
+    with pytest.raises(DataError, match=r"^in.fa:1: .{,1000} `id_field` counts"):
         Source("in.fa", ReadOptions(id_field=1))
 
 

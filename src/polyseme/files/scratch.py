@@ -1,94 +1,62 @@
 """Temporary folders that don't pile up when their process is killed.
 
-    .NAME.0.part/     the first number that is free, so that finding it needs no listing
-        lock          held for as long as the process lives
-        3fa9c1d2/     the folder that the caller gets
-
-The next process to want that number removes the folder if nobody holds its lock. Where there are
-no locks, as on Windows, it can't tell, and takes the next number.
+A folder's process holds a lock in it. The next process to make a folder in the same place removes
+those whose locks are free.
 """
 
-import os
-import secrets
+import glob
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
 from pathlib import Path
-from typing import IO
 
 _LONGEST_STEM = 50
-_LOCK = "lock"
+_PREFIX, _SUFFIX = ".polyseme-", ".part"
 
 
 @contextmanager
 def scratch_folder(beside: Path | None = None) -> Iterator[Path]:
     """An empty folder, hidden beside a path or else in the system's temporary folder."""
-    mode = 0o777 if beside else 0o700
-    beside = beside or Path(tempfile.gettempdir(), "polyseme")
+    from filelock import FileLock  # not at the top, where it would slow every start
+
+    parent = Path(tempfile.gettempdir())
     with ExitStack() as stack:
-        for number in count():
-            place = beside.with_name(f".{beside.name[:_LONGEST_STEM]}.{number}.part")
-            with suppress(OSError):
-                _remove_if_abandoned(place)
-            if lock := _claim(place, mode):
-                stack.callback(_remove, place, lock)
-                break
-        # With a name of its own, even a lock that other machines can't see never mixes two drafts.
-        (folder := place / secrets.token_hex(4)).mkdir()
-        yield folder
+        if beside:  # each path has its own parent, so that a folder of many outputs isn't listed
+            parent = beside.with_name(f".{beside.name[:_LONGEST_STEM]}{_SUFFIX}")
+            stack.callback(_remove_if_empty, parent)
+        for name in glob.glob(f"{_PREFIX}*{_SUFFIX}", root_dir=parent):
+            if not (other := parent / name).is_symlink():
+                with suppress(OSError, NotImplementedError), FileLock(other / "lock", timeout=0):
+                    shutil.rmtree(other)
+        while not (content := _claim(parent, stack)):
+            pass
+        yield content
 
 
-def _claim(place: Path, mode: int) -> IO[bytes] | None:
-    """None if another process has the place, or has got in between these steps."""
+def _claim(parent: Path, stack: ExitStack) -> Path | None:
+    """None if another process removed the folder, or its parent, before it was locked."""
+    from filelock import FileLock, Timeout
+
+    with suppress(FileExistsError):
+        parent.mkdir()
     try:
-        place.mkdir(mode)
-    except FileExistsError:
-        return None
-    try:
-        lock = (place / _LOCK).open("xb")
-    except (FileExistsError, FileNotFoundError):
-        return None
-    with suppress(OSError):  # there are no locks here
-        if not _acquire(lock):
-            lock.close()
+        folder = Path(tempfile.mkdtemp(_SUFFIX, _PREFIX, parent))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        try:
+            stack.enter_context(FileLock(folder / "lock", timeout=0, thread_local=False))
+        except (Timeout, FileNotFoundError, FileExistsError):
             return None
-    return lock
-
-
-def _remove_if_abandoned(place: Path) -> None:
-    if place.is_symlink():
-        return
-    try:
-        with (place / _LOCK).open("rb+") as lock:
-            if _acquire(lock):
-                _remove(place, lock)
+        except (OSError, NotImplementedError):
+            pass  # this file system has no locks
+        (content := folder / "content").mkdir()
     except FileNotFoundError:
-        place.rmdir()
+        if parent.is_symlink():
+            raise
+        return None
+    return content
 
 
-def _acquire(lock: IO[bytes]) -> bool:
-    """Not with `filelock`, whose import would slow the start of every command."""
-    if sys.platform == "win32":
-        raise OSError("no flock")
-    import fcntl
-
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return os.path.samestat(os.fstat(lock.fileno()), os.stat(lock.name))
-    except (BlockingIOError, FileNotFoundError):
-        return False
-
-
-def _remove(place: Path, lock: IO[bytes]) -> None:
-    """The lock goes last, so that a kill in the middle leaves what the next process can remove."""
+def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
-        with lock:
-            for folder in place.glob("[0-9a-f]" * 8):
-                shutil.rmtree(folder)
-            if sys.platform == "win32":
-                lock.close()  # an open file can't be removed there
-            (place / _LOCK).unlink()
-        place.rmdir()
+        folder.rmdir()

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,25 +13,21 @@ from typing import IO, Any
 import chardet
 
 from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.files.atomic import StrPath
-from polyseme.files.blocks import DAMAGE, BlockStream, read_blocks
+from polyseme.files.blocks import BlockStream, read_blocks
 from polyseme.files.limits import LONGEST_TEXT, past_limit
 
-_COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
+_COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 _SAMPLE_BYTES = 4 << 20
-_ASCII = bytes(range(128))
-# Given every encoding, chardet mistakes one Latin code page for another, and with only a handful
-# of bytes outside ASCII to go on, one script for another.
-_USUAL_ENCODINGS = (
+# Given every encoding, chardet mistakes one Latin code page for another.
+_ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "gb18030"),
+    *("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
-_OTHER_SCRIPTS = (
-    *("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
-    *("cp932", "euc_jis_2004", "cp949", "big5hkscs"),
-)
-_HANDFUL = 200
+_LINE_END = re.compile(r"\r\r\n|\r\n?")  # Python's csv module writes the first on Windows
 
 
 def format_suffix(path: StrPath) -> str:
@@ -53,11 +50,15 @@ class TextFile:
 
     def __iter__(self) -> Generator[str]:
         with self._opened(is_whole=False) as text:
+            follows_return = False
             for line in text:
                 if "\0" in line:
                     raise self._binary()
-                self._n_lines += 1
-                yield line.removeprefix("\ufeff")  # joined files have a BOM further down
+                if not (follows_return and line == "\r\n"):
+                    self._n_lines += 1
+                    plain = line.rstrip("\r\n") + "\n" if "\r" in line else line
+                    yield plain.removeprefix("\ufeff")  # joined files have a BOM further down
+                follows_return = line[-1] == "\r"
 
     @property
     def is_rereadable(self) -> bool:
@@ -69,7 +70,7 @@ class TextFile:
     def read(self, *, allows_nul: bool = False) -> str:
         """All the lines as one string."""
         with self._opened(is_whole=True) as text:
-            content = text.read().removeprefix("\ufeff")
+            content = _LINE_END.sub("\\n", text.read().removeprefix("\ufeff"))
         if "\0" in content and not allows_nul:
             raise self._binary()
         return content
@@ -90,14 +91,16 @@ class TextFile:
                 text = self._decode(self._within_limit(self._blocks(stack), is_whole))
                 yield text
         except UnicodeError as error:
+            if b"\0" in getattr(error, "object", b"") and text.encoding == "utf-8":
+                raise self._binary() from error
             # Text is decoded a block at a time, so count the block's lines up to the fault.
             if isinstance(error, UnicodeDecodeError):
                 self._n_lines += error.object[: error.start].count(b"\n")
             raise DataError(
                 f"{self.name}:{self._n_lines + 1}: this line isn't {text.encoding} text. "
-                "Name the file's encoding with --encoding, or save it as UTF-8."
+                f"Name the file's encoding with {argument('encoding')}, or save it as UTF-8."
             ) from error
-        except DAMAGE as error:
+        except OSError as error:
             reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise DataError(f"Can't read {self.name}: {reason}.") from error
 
@@ -133,38 +136,21 @@ class TextFile:
         self._stream = BlockStream(chain([sample], blocks))
         encoding = self._encoding or self._detect(sample[:_SAMPLE_BYTES])
         try:
-            return io.TextIOWrapper(io.BufferedReader(self._stream), encoding=encoding)
+            return io.TextIOWrapper(io.BufferedReader(self._stream), encoding, newline="")
         except LookupError:
             raise UsageError(f"There is no text encoding called {encoding!r}.") from None
 
     def _detect(self, sample: bytes) -> str:
-        has_handful = len(sample.translate(None, _ASCII)) < _HANDFUL
-        encoding = chardet.detect(
-            sample,
-            max_bytes=_SAMPLE_BYTES,
-            include_encodings=_USUAL_ENCODINGS + (() if has_handful else _OTHER_SCRIPTS),
-            prefer_superset=True,
-            compat_names=False,
+        found = chardet.detect(
+            sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
         )["encoding"]
-        if encoding is None:
-            raise self._binary()
-        if encoding.startswith("utf-8") or (not encoding.startswith("utf") and _is_utf8(sample)):
+        if found in (None, "ascii", "utf-8", "utf-8-sig"):  # None for control codes, as of colours
             return "utf-8"
-        warn(f"Reading {self.name} as {encoding}. If that is wrong, use --encoding.")
-        return encoding
+        warn(f"Reading {self.name} as {found}. If that is wrong, use {argument('encoding')}.")
+        return str(found)
 
     def _binary(self) -> DataError:
         return DataError(
-            f"{self.name} looks like a binary file, not text. Give text, plain or compressed "
-            "with gzip, xz or bzip2. If it is text, name its encoding with --encoding."
+            f"{self.name} looks like a binary file, not text. Give text, plain or compressed with "
+            f"gzip, xz, bzip2 or zstd. If it is text, give its {argument('encoding')}."
         )
-
-
-def _is_utf8(sample: bytes) -> bool:
-    """True of ASCII, and of UTF-8 with a few bad bytes.
-
-    chardet names a code page for both. That would garble all the good text that follows, where
-    UTF-8 gives an error at the bad line.
-    """
-    n_bad = len(sample) - len(sample.decode("utf-8", "ignore").encode())
-    return 10 * n_bad <= len(sample.translate(None, _ASCII))
