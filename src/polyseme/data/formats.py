@@ -81,14 +81,15 @@ def detect_format(
     is_told = options.text or options.delimiter
     if (len(lines) > 1 or is_told) and all("\t" in line.lstrip("\t") for line in lines):
         return "tsv" if is_told or any("\t" in line.strip() for line in lines) else "text"
-    return "csv" if is_told or (lines and _is_header(lines[0], names)) else "text"
+    return "csv" if is_told or (lines and _has_header(lines, names)) else "text"
 
 
-def _is_header(line: str, names: Collection[str]) -> bool:
+def _has_header(lines: Sequence[str], names: Collection[str]) -> bool:
     """Prose too may have such a name between its commas."""
-    cells = _DELIMITER.split(line.replace('"', ""))
+    cells = _DELIMITER.split(lines[0].replace('"', ""))
     has_phrase = any(len(cell.split()) > 1 and not has_name([cell], names) for cell in cells)
-    return has_name(cells, names) and not (", " in line and has_phrase)
+    is_ragged = any(line.count(",") < lines[0].count(",") for line in lines[1:2])
+    return has_name(cells, names) and not (", " in lines[0] and (has_phrase or is_ragged))
 
 
 def check_options(

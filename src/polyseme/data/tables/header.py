@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from statistics import median, multimode
 from typing import NamedTuple
 
@@ -58,9 +58,9 @@ def find_head(sample: list[Row], name: str, options: ReadOptions, hints: Hints) 
     top = None
     if options.header is not False:
         top = _find_named(rows[: LONGEST_PREAMBLE + n_skipped], hints, width)
-    # The rows to skip are above the header unless the first row is as full as a header is.
-    if top is None and 2 * rows[0].n_filled <= max(width, 2):
-        rows = unskipped if width > 1 else rows
+    if top is None and width > 1:  # of the rows to skip, the first to fill the width is the header
+        is_short = (len(row.cells) != width or 2 * row.n_filled <= width for row in rows)
+        rows = rows[min(sum(takewhile(bool, is_short)), len(rows) - len(unskipped)) :]
     n_titles = _count_titles(rows, width)
     if top is None and options.header is not False:
         top = _guess(rows[n_titles:], name, width, hints, is_certain=bool(options.header))
@@ -68,7 +68,7 @@ def find_head(sample: list[Row], name: str, options: ReadOptions, hints: Hints) 
         (row for row in rows[n_titles:] if len(row.cells) > 1 or width < 3), rows[n_titles]
     )
     at = places[first.line]
-    if first != rows[0] and at > n_skipped:
+    if any(not row.is_empty for row in sample[n_skipped:at]):
         what = "header, which is" if top else "table, which starts"
         warn(f"{name}: skipping what is above the {what} on line {first.line}.")
     if top is None:

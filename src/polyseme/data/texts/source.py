@@ -91,6 +91,8 @@ class Source:
             is_table = formats.named_format(files[0], self._options) == "parquet"
             parts += [path] if is_table else files
             self.paths += files
+            if len(given) > 1 and os.fspath(path) != "-" and not os.path.exists(path):
+                raise DataError(f"Can't read {path}: No such file or directory.")
         for path in parts:
             if formats.named_format(path, self._options) in formats.BINARY_FORMATS:
                 yield from self._read_table(path)
