@@ -17,6 +17,7 @@ from support.foreign import write_softmax
 import polyseme
 from polyseme import ModelError
 from polyseme.checkpoint.catalogue import CATALOGUE, Entry, Mirror, SoftmaxMirror
+from polyseme.embedder import ModelSpec, RuntimeOptions, load_saved, spec_to_store
 
 COMMIT = "a" * 40
 
@@ -200,4 +201,82 @@ def test_a_model_on_the_hub(server, tmp_path, kind):
         run_process("info", "--model", "hf:lab/elmo/gone", env=environment).assert_error("no model")
     elif kind == "bilm-tf":
         outcome = run_process("info", "--model", "hf:lab/other", env=environment)
-        outcome.assert_error("Can't download hf:lab/other", "local copy")
+        outcome.assert_error("Can't download hf:lab/other", "404", "local copy")
+
+
+@pytest.mark.parametrize("reply", [b"", b'{"error": "slow down"}', b'{"lstm": {"dim'])
+@pytest.mark.parametrize("way", ["catalogue", "beside", "named"])
+def test_a_bad_reply_for_the_options_is_not_cached(server, publish, way, reply):
+    publish("/good/weights.hdf5")
+    model = "demo" if way == "catalogue" else f"{server.url}/good/weights.hdf5"
+    options = f"{server.url}/good/options.json" if way == "named" else None
+    server.files["/good/options.json"] = reply
+    with pytest.raises(ModelError, match=r"127\.0\.0\.1.*should hold a model's options"):
+        polyseme.load(model, options=options)
+    server.files["/good/options.json"] = server.options
+    assert polyseme.load(model, options=options).dim == 32
+
+
+def test_a_truncated_model_in_our_format_is_not_cached(server, tmp_path):
+    content = (REFERENCE / "bilm-v2.safetensors").read_bytes()
+    server.files["/m.safetensors"] = content[:-10]
+    with pytest.raises(ModelError, match="truncated"):
+        polyseme.load(f"{server.url}/m.safetensors")
+    assert list((tmp_path / "cache").iterdir()) == []
+
+
+def test_an_empty_reply_that_the_first_release_cached_is_fetched_again(publish, tmp_path):
+    publish("/good/weights.hdf5")
+    polyseme.load("demo")
+    (tmp_path / "cache/demo/options.json").write_bytes(b"")
+    assert polyseme.load("demo").dim == 32
+
+
+def test_a_saved_address_has_no_secrets_and_is_never_fetched(server, tmp_path, capfd):
+    url = server.url.replace("//", "//name:secret@") + "/good/weights.hdf5?token=hidden"
+    elmo, runtime = polyseme.load(url), RuntimeOptions()
+    saved = spec_to_store(elmo.spec, runtime)
+    assert saved.model == f"{server.url}/good/weights.hdf5"
+    assert "secret" not in repr(saved) + capfd.readouterr().err
+    server.requests.clear()
+    assert load_saved(saved, ModelSpec(), runtime).spec.fingerprint == saved.fingerprint
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(ModelError, match="doesn't download from an address that a saved file"):
+        load_saved(saved, ModelSpec(), runtime)
+    assert server.requests == []
+    assert load_saved(saved, ModelSpec(model=url), runtime).dim == 32
+
+
+def test_a_saved_address_of_options_is_never_fetched(server, tiny, tmp_path):
+    spec = ModelSpec(model=tiny, options=f"{server.url}/good/options.json").pinned()
+    server.requests.clear()
+    assert load_saved(spec, ModelSpec(), RuntimeOptions()).dim == 32
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(ModelError, match=r"options\.json with `options`"):
+        load_saved(spec, ModelSpec(), RuntimeOptions())
+    assert server.requests == []
+
+
+def test_every_published_address_is_https():
+    mirrors = [one for entry in CATALOGUE.values() for one in (*entry.mirrors, *entry.softmax)]
+    urls = [url for mirror in mirrors for url in vars(mirror).values() if url]
+    assert {urlsplit(url).scheme for url in urls} == {"https"}
+
+
+def test_the_list_shows_checksums_and_lemmas(command):
+    rows = {row["name"]: row for row in json.loads(command("models", "--json").stdout)}
+    lemmas = {name for name, row in rows.items() if row["expects"] == "lemmas"}
+    assert lemmas == {"nlpl-196", "nlpl-199", "nlpl-210", "nlpl-212"}
+    assert [rows[name]["checksum"] for name in ("original", "small")] == [True, False]
+
+
+def test_a_renamed_entry_is_explained_and_still_serves_saved_models(tiny, tmp_path, monkeypatch):
+    unused = (Mirror("http://127.0.0.1:1/"),)
+    monkeypatch.setitem(
+        CATALOGUE, "wikipedia-de", replace(CATALOGUE["wikipedia-de"], mirrors=unused)
+    )
+    shutil.copytree(tiny, tmp_path / "cache/crosslingual-de")
+    with pytest.raises(ModelError, match="now called wikipedia-de"):
+        polyseme.load("crosslingual-de")
+    saved = replace(ModelSpec(model=tiny).pinned(), model="crosslingual-de")
+    assert load_saved(saved, ModelSpec(), RuntimeOptions()).dim == 32

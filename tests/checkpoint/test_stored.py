@@ -1,5 +1,6 @@
-"""What version 2 of polyseme's own format holds, and other formats don't."""
+"""Version 2 of our own format, and converting to and from it."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,3 +34,29 @@ def test_converting_keeps_a_sentence_map_or_says_that_it_is_lost():
         lost = polyseme.convert(sample, "lost", to="hdf5")
     assert fingerprint_of(lost) != fingerprint_of(sample)
     assert np.array_equal(*(polyseme.load(model).embed(["a b"]) for model in (lost, sample)))
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [
+        ("classifier.safetensors", "is not a biLM"),
+        ("published/weights.hdf5", "is not a biLM"),
+        ("run", "belongs to a training run"),
+    ],
+)
+def test_converting_replaces_other_files_only_when_told_to(command, tiny, seeded, name, phrase):
+    shutil.copy(REFERENCE / "classifier-v1.safetensors", "classifier.safetensors")
+    shutil.copytree(seeded("tanh"), "published")
+    polyseme.convert(seeded("tanh"), "run")
+    shutil.copy(REFERENCE / "training-v1.safetensors", "run/training.safetensors")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    command("convert", tiny, name).assert_error(phrase, "--overwrite")
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+    assert command("convert", tiny, name, "--overwrite").status == 0
+    assert fingerprint_of(name) == fingerprint_of(tiny)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.zip"])
+def test_another_formats_suffix_is_not_taken_for_a_folder(command, tiny, name):
+    command("convert", tiny, name).assert_error("End the name in")
+    assert not Path(name).exists()

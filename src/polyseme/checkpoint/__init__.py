@@ -1,10 +1,11 @@
-"""Every model format, converted at the door into one config and one weight container."""
+"""Every model format, read into one config and one weight container."""
 
 from polyseme.arrays import Floats
 from polyseme.checkpoint.catalogue import CATALOGUE
 from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
 from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, Linear
-from polyseme.checkpoint.formats import convert, open_checkpoint
+from polyseme.checkpoint.conversion import convert
+from polyseme.checkpoint.opening import open_checkpoint
 from polyseme.checkpoint.state import State
 
 __all__ = [

@@ -15,6 +15,7 @@ from polyseme.checkpoint.options import read_options
 from polyseme.checkpoint.side_files import find_named_file, read_json
 from polyseme.checkpoint.torch_file import RenamedState, TorchState, open_state
 from polyseme.errors import ModelError
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 
 
@@ -95,7 +96,7 @@ def _find_options(weights: Path) -> Path | None:
     if not any(PureWindowsPath(name).name in ALLENAI_OPTIONS for name in named):
         warn(
             f"Can't find the ELMo's options ({', '.join(named) or 'no config.json names them'}). "
-            "Assuming ReLU and clips of 3. If that is wrong, name them with --options."
+            f"Assuming ReLU and clips of 3. If that is wrong, name them with {argument('options')}."
         )
     return None
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from polyseme.checkpoint.config import Config
@@ -21,6 +22,7 @@ from polyseme.checkpoint.datasets import TOKENIZER_ATTRIBUTE, Datasets
 from polyseme.checkpoint.options import FORGET_BIAS, as_options, read_options
 from polyseme.checkpoint.side_files import read_lines
 from polyseme.errors import ModelError, UsageError
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.files import atomic_outputs
 from polyseme.files.hdf5 import Hdf5Output
@@ -84,7 +86,7 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
     if checkpoint.alphabet or (config.word_dim and not is_plain_table):
         raise ModelError(
             "bilm-tf's format has no room for this model: it reads either UTF-8 bytes or a plain "
-            "word table. Convert it with --to polyseme."
+            f"word table. Convert it with {argument('to', 'polyseme')}."
         )
     if checkpoint.vocabulary:
         warn(f"bilm-tf's weights file has no place for a softmax, so {weights} has none.")
@@ -116,6 +118,12 @@ def write_hdf5(checkpoint: Checkpoint, weights: Path, options: Path, vocabulary:
                     file[_EXACT_BIASES + name] = exact
                     values = shift_forget_bias(exact, -FORGET_BIAS)
                 file[_dataset_name(name)] = values.reshape(_stored_shape(values.shape))
+
+
+def is_converted(path: Path) -> bool:
+    """Whether `write_hdf5` wrote this file."""
+    with path.open("rb") as stream, h5py.File(stream) as file:
+        return TOKENIZER_ATTRIBUTE in file.attrs
 
 
 def _has_exact_bias(source: Datasets, name: str, dataset: str) -> bool:

@@ -1,7 +1,9 @@
-"""The bundled model, and published ones, whose publishers' addresses are all untested."""
+"""The bundled models, and published ones, whose publishers' addresses are all untested."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from polyseme.checkpoint.layout import TF_HUB
 
@@ -31,7 +33,8 @@ class Entry:
     options_checksum: str | None = None
     tokenizer: str | None = None
     softmax: tuple[SoftmaxMirror, ...] = ()
-    weights_of: str | None = None  # the entry with which this one shares its download
+    weights_of: str | None = None  # the name under which its weights are cached, if not its own
+    expects: Literal["words", "lemmas", "probably lemmas", "residues"] = "words"
 
     @property
     def bundled(self) -> Path | None:
@@ -95,18 +98,27 @@ def _contributed(name: str, language: str, text: str, folder: str, *files: str) 
     return Entry(name, language, mirrors, text)
 
 
-def _cross_lingual(code: str, language: str) -> Entry:
+def _wikipedia(code: str, language: str) -> Entry:
     mirror = _pair(f"{_ALLENAI}/multilingual_elmo", f"{code}_weights.hdf5", "options262.json")
-    return Entry(f"crosslingual-{code}", language, (mirror,), "cross-lingual set")
+    return Entry(
+        f"wikipedia-{code}",
+        language,
+        (mirror,),
+        "Schuster et al. 2019; not aligned across languages",
+        weights_of=f"crosslingual-{code}",
+    )
 
 
 def _nlpl(number: int, language: str, description: str = "") -> Entry:
-    mirror = Mirror(f"http://vectors.nlpl.eu/repository/20/{number}.zip")
-    return Entry(f"nlpl-{number}", language, (mirror,), description, licence="CC BY")
+    mirror = Mirror(f"https://vectors.nlpl.eu/repository/20/{number}.zip")
+    entry = Entry(f"nlpl-{number}", language, (mirror,), description, licence="CC BY")
+    if number in (201, 202, 203):  # made for SemEval-2020 Task 1, whose corpora are lemmatised
+        return replace(entry, expects="probably lemmas")
+    return replace(entry, expects="lemmas") if number in (196, 199, 210, 212) else entry
 
 
 def _many_langs(number: int, language: str) -> Entry:
-    mirror = Mirror(f"http://vectors.nlpl.eu/repository/11/{number}.zip")
+    mirror = Mirror(f"https://vectors.nlpl.eu/repository/11/{number}.zip")
     tokenizer = "zh" if language.startswith("Chinese") else None
     return Entry(
         f"nlpl-{number}",
@@ -122,7 +134,7 @@ SEQVEC = Entry(
     "seqvec",
     "proteins",
     (
-        _pair("http://data.bioembeddings.com/public/embeddings/embedding_models/seqvec"),
+        _pair("https://data.bioembeddings.com/public/embeddings/embedding_models/seqvec"),
         Mirror("https://lbs.cent.uw.edu.pl/static/files/seqvec.zip"),
         Mirror(
             "https://web.archive.org/web/20220324054637/https://rostlab.org/~deepppi/seqvec.zip"
@@ -135,9 +147,10 @@ SEQVEC = Entry(
     weights_checksum="md5:0249d59249a50b43b79f641ff2ba7e88",
     options_checksum="md5:cede355187778de3ac302a83c761f5f9",
     tokenizer="chars",
+    expects="residues",
 )
 
-_CROSS_LINGUAL = {
+_WIKIPEDIAS = {
     "en": "English",
     "de": "German",
     "es": "Spanish",
@@ -204,20 +217,19 @@ _ENTRIES = (
     ),
     Entry("basque", "Basque", (_pair("https://schweter.eu/cloud/eu-elmo"),)),
     Entry("tamil", "Tamil", (_pair("https://schweter.eu/cloud/ta-elmo"),)),
-    *(_cross_lingual(code, language) for code, language in _CROSS_LINGUAL.items()),
+    *(_wikipedia(code, language) for code, language in _WIKIPEDIAS.items()),
     SEQVEC,
     *(_nlpl(number, "Russian") for number in (195, 196, 199, 212)),
     _nlpl(201, "German"),
     _nlpl(202, "Swedish"),
     _nlpl(203, "Latin"),
     _nlpl(209, "English"),
-    _nlpl(210, "Norwegian", "lemmas"),
-    _nlpl(211, "Norwegian", "tokens"),
-    _nlpl(217, "Norwegian"),
-    _nlpl(218, "Norwegian"),
+    *(_nlpl(number, "Norwegian", "Wikipedia") for number in (210, 211)),
+    *(_nlpl(number, "Norwegian", "Wikipedia and news") for number in (217, 218)),
     *(_many_langs(*entry) for entry in enumerate(_MANY_LANGS.split(", "), start=136)),
 )
 CATALOGUE = {entry.name: entry for entry in _ENTRIES}
+RENAMED = {f"crosslingual-{code}": f"wikipedia-{code}" for code in _WIKIPEDIAS}
 
 # AllenAI's English models all have ReLU and clips of 3.
 ALLENAI_OPTIONS = {
@@ -231,3 +243,15 @@ FOREIGN_ADDRESSES = {
     "kaggle.com/models/google/elmo": TF_HUB,
     "deeppavlov_data/elmo_": TF_HUB,
 }
+
+
+def saved_entry(name: str) -> Entry | None:
+    """The entry that a saved file means by this name, whatever lies in the working folder."""
+    return CATALOGUE.get(RENAMED.get(name.lower(), name.lower()))
+
+
+def checksum_matches(path: Path, checksum: str) -> bool:
+    algorithm, _, expected = checksum.partition(":")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return digest.hexdigest() == expected

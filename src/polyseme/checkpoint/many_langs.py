@@ -15,6 +15,7 @@ from polyseme.checkpoint.container import Checkpoint, LazyTensors, Shapes, find_
 from polyseme.checkpoint.side_files import find_named_file, read_json, read_lines
 from polyseme.checkpoint.torch_file import RenamedState, TorchState, open_state
 from polyseme.errors import ModelError
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 
 WEIGHT_FILES = ("encoder.pkl", "token_embedder.pkl")
@@ -154,7 +155,8 @@ def _find_config(folder: Path) -> Path | None:
     if PureWindowsPath(named).name not in _USUAL_CONFIGS:
         warn(
             f"Can't find the model's config ({named or 'config.json names none'}). Assuming "
-            "ReLU, clips of 3 and 50 characters a token. If that is wrong, name it with --options."
+            "ReLU, clips of 3 and 50 characters a token. If that is wrong, name it with "
+            f"{argument('options')}."
         )
     return None
 

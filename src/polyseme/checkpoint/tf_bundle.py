@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cramjam
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +19,7 @@ from polyseme.errors import ModelError
 from polyseme.files.limits import check_tensors
 
 _FOOTER_BYTES = 48
+_MOST_SNAPPY_EXPANSION = 22  # three bytes stand for at most 64
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _DTYPES = {1: "f4", 2: "f8", 19: "f2"}  # by their numbers in TensorFlow's DataType
 
@@ -74,7 +76,14 @@ def _reading(path: Path) -> Iterator[None]:
         raise ModelError(
             f"Can't read {path}, which is part of a TensorFlow checkpoint: {error.strerror}."
         ) from error
-    except (EOFError, LookupError, TypeError, ValueError, OverflowError) as error:
+    except (
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        cramjam.DecompressionError,
+    ) as error:
         raise ModelError(
             f"{path}, part of a TensorFlow checkpoint, is truncated or damaged ({error}). "
             "Copy or download it again."
@@ -161,29 +170,13 @@ def _block(content: bytes, place: _Reader) -> Iterator[tuple[bytes, bytes]]:
     body, compression = stored.take(n_bytes), stored.take(1)
     if _checksum(body + compression) != stored.fixed(4):
         raise ValueError("it fails its checksum")
-    if compression != b"\0":
-        body = _unsnappy(body)
+    if compression != b"\0":  # some releases of TensorFlow compress the index with Snappy
+        if cramjam.snappy.decompress_raw_len(body) > _MOST_SNAPPY_EXPANSION * len(body):
+            raise ValueError("a block declares an impossible size")
+        body = bytes(cramjam.snappy.decompress_raw(body))
     n_restarts = int.from_bytes(body[-4:], "little")  # a list for binary search ends the block
     reader, key = _Reader(body[: -4 * (n_restarts + 1)]), b""
     while reader:
         n_shared, n_new, n_value = reader.varint(), reader.varint(), reader.varint()
         key = key[:n_shared] + reader.take(n_new)
         yield key, reader.take(n_value)
-
-
-def _unsnappy(compressed: bytes) -> bytes:
-    """Some releases of TensorFlow compress the index with Snappy: literals, and copies."""
-    reader, out = _Reader(compressed), bytearray()
-    reader.varint()
-    while reader:
-        size, kind = divmod(reader.fixed(1), 4)
-        if kind == 0:
-            out += reader.take(1 + (size if size < 60 else reader.fixed(size - 59)))
-            continue
-        if kind == 1:
-            length, distance = 4 + size % 8, size // 8 * 256 + reader.fixed(1)
-        else:
-            length, distance = 1 + size, reader.fixed(2 if kind == 2 else 4)
-        for _ in range(length):  # a copy may overlap what it adds
-            out.append(out[-distance])
-    return bytes(out)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -10,6 +10,7 @@ from polyseme import __version__
 from polyseme.cli import options as shared
 from polyseme.cli.options import MODEL_HELP, argument, option
 from polyseme.cli.terminal import progress_bars, say
+from polyseme.defaults import DEFAULT_MODEL
 from polyseme.report.table import format_table
 from polyseme.wording import counted
 
@@ -27,7 +28,9 @@ def models(as_json: shared.AsJson = False) -> None:
             "language": entry.language,
             "megabytes": entry.megabytes,
             "licence": entry.licence,
-            "notes": entry.description,
+            "expects": entry.expects,
+            "checksum": entry.weights_checksum is not None and not entry.softmax,
+            "notes": entry.description + ", and the default" * (entry.name == DEFAULT_MODEL),
         }
         for entry in CATALOGUE.values()
     ]
@@ -35,9 +38,18 @@ def models(as_json: shared.AsJson = False) -> None:
         typer.echo(json.dumps(rows, indent=2))
         return
     table = [[key.upper() for key in rows[0]]]
-    table += [["?" if cell is None else str(cell) for cell in row.values()] for row in rows]
+    table += [list(map(_cell, row.values())) for row in rows]
     typer.echo(format_table(table, n_left=len(table[0])))
-    say("The addresses behind all but mini are their publishers', and are untested.")
+    say(
+        "The addresses of the models that aren't bundled are their publishers', and are untested.\n"
+        "Give lemmatised text to a model that expects lemmas, such as CoNLL-U with --column lemma."
+    )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "?" if value is None else str(value)
 
 
 def info(
@@ -64,13 +76,13 @@ def info(
     ):
         for name in checkpoint.tensors:
             checkpoint.tensors[name]  # reading a tensor checks it
-        facts |= {"model": model or "mini", **_describe(checkpoint)}
+        facts |= {"model": model or DEFAULT_MODEL, **_describe(checkpoint)}
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
         return
     for key, value in facts.items():
         shown = ", ".join(value) if isinstance(value, list) else value
-        shown = f"{shown:,}" if isinstance(shown, int) else shown
+        shown = f"{shown:,}" if type(shown) is int else _cell(shown)
         typer.echo(f"{key.replace('_', ' '):28}{shown}")
 
 
@@ -88,6 +100,7 @@ def _describe(checkpoint: "Checkpoint") -> dict[str, object]:
         "lstm_cells": config.lstm.cell_dim,
         "dim": config.dim,
         "softmax_words": len(checkpoint.vocabulary),
+        "sentence_map": checkpoint.has_sentence_map,
         "tokenizer": checkpoint.tokenizer,
     }
 
@@ -101,12 +114,19 @@ def convert(
     ] = None,
     options: shared.Options = None,
     tokenizer: shared.Tokenizer = None,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Write a model in polyseme's format or in bilm-tf's."""
     from polyseme import checkpoint
 
     with progress_bars() as progress:
         written = checkpoint.convert(
-            source, destination, to=to, options=options, tokenizer=tokenizer, progress=progress
+            source,
+            destination,
+            to=cast(Any, to),
+            options=options,
+            tokenizer=cast(Any, tokenizer),
+            overwrite=overwrite,
+            progress=progress,
         )
     say(f"Wrote {written}.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyseme.checkpoint import CATALOGUE, Checkpoint, open_checkpoint
-from polyseme.checkpoint.catalogue import FIRST_DEFAULT
+from polyseme.checkpoint import Checkpoint, open_checkpoint
+from polyseme.checkpoint.catalogue import FIRST_DEFAULT, saved_entry
 from polyseme.checkpoint.fingerprint import fingerprint
 from polyseme.checkpoint.initial import untrained
 from polyseme.embedder.runtime import RuntimeOptions
@@ -27,7 +27,7 @@ class Origin:
     def upgrade(self) -> tuple[ModelSpec, RuntimeOptions, int | None]:
         """What a pickle holds today, if the model still has the pickled checksum."""
         model = self.model or FIRST_DEFAULT
-        with open_checkpoint(CATALOGUE.get(model, model), options=self.options) as found:
+        with open_checkpoint(saved_entry(model) or model, options=self.options) as found:
             spec = ModelSpec(model=model, options=self.options, fingerprint=fingerprint(found))
             weights = found if self.seed is None else untrained(found, self.seed)
             if _checksum(weights) != self.checksum:

@@ -10,8 +10,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from polyseme.checkpoint import CATALOGUE, Checkpoint, open_checkpoint
-from polyseme.checkpoint.catalogue import FIRST_DEFAULT
+from polyseme.checkpoint import Checkpoint, open_checkpoint
+from polyseme.checkpoint.catalogue import FIRST_DEFAULT, saved_entry
 from polyseme.checkpoint.download import cached_copies
 from polyseme.checkpoint.fingerprint import fingerprint, softmax_fingerprint
 from polyseme.checkpoint.layout import local_path, model_files
@@ -83,8 +83,7 @@ class ModelSpec:
         Args:
             default_layers: the layers to use if none were chosen and no sentence map applies.
         """
-        # A pinned name means the catalogue's model, whatever lies in the working folder.
-        entry = CATALOGUE.get(str(self.model)) if self.fingerprint else None
+        entry = saved_entry(str(self.model)) if self.fingerprint else None
         with open_checkpoint(entry or self.model, options=self.options, progress=progress) as found:
             digest = fingerprint(found)
             if self.fingerprint not in ("", digest) or (
