@@ -76,7 +76,7 @@ def test_published_names_pair_up(tiny_copy, seeded, is_tiny):
 
 def test_options_elsewhere(tiny_copy, tmp_path, is_tiny):
     moved = (tiny_copy / "options.json").rename(tmp_path / "shape.json")
-    with pytest.raises(ModelError, match="--options"):
+    with pytest.raises(ModelError, match="`options`"):
         polyseme.load(tiny_copy)
     assert is_tiny(tiny_copy, options=moved)
 
@@ -354,7 +354,7 @@ def test_a_bias_that_was_changed_after_converting_counts(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "version", "message"),
     [
-        ("biLM", 2, "format version 2"),
+        ("biLM", 3, "format version 3"),
         ("classifier", 1, "holds a classifier"),
         ("biLM", 1, "invalid header"),
     ],

@@ -141,7 +141,7 @@ def test_the_config_is_found_by_its_name_and_says_what_shapes_cannot(folder, pat
 
 def test_an_unusual_config_that_is_missing_gets_a_warning(folder, tmp_path):
     moved = (folder / "configs" / "tiny.json").rename(tmp_path / "mine.json")
-    with pytest.warns(PolysemeWarning, match=r"configs/tiny.json.*Assuming ReLU.*--options"):
+    with pytest.warns(PolysemeWarning, match=r"configs/tiny.json.*Assuming ReLU.*`options`"):
         assert is_unchanged(folder)
     assert polyseme.load(folder, options=moved).dim == 32
 

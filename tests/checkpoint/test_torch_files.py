@@ -212,7 +212,7 @@ def test_other_options_are_looked_for_or_given(seeded):
     folder = seeded("tanh")
     assert fingerprint_of(archive(folder, str(folder / "options.json"))) == fingerprint_of(folder)
     model = archive(folder, "/gone/mine.json")
-    with pytest.warns(PolysemeWarning, match="/gone/mine.json.*Assuming ReLU.*--options"):
+    with pytest.warns(PolysemeWarning, match="/gone/mine.json.*Assuming ReLU.*`options`"):
         polyseme.load(model)
     found = polyseme.load(model, options=folder / "options.json").embed(SENTENCES)
     assert_close(found, read_golden(REFERENCE / "golden" / "tanh.npz"), 5e-5)
