@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from polyseme.defaults import DEFAULT_MODEL
 from polyseme.errors import UsageError
 from polyseme.errors.warnings import warn
 
@@ -72,7 +73,7 @@ MODEL_HELP = (
     "A weights file, folder, archive, URL, hf:owner/name, or a name from `polyseme models`."
 )
 Model = Annotated[
-    str | None, model_option("MODEL", f"{MODEL_HELP} By default mini.", "--model", "-m")
+    str | None, model_option("MODEL", f"{MODEL_HELP} By default {DEFAULT_MODEL}.", "--model", "-m")
 ]
 Options = Annotated[
     str | None, model_option("FILE", "The model's options, if not beside its weights.")

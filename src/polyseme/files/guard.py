@@ -34,14 +34,16 @@ class OutputKind:
 
     Args:
         name: for messages, such as "a report".
-        suffixes: those that the file may have. None allows any that names no other format.
+        suffixes: those that the file may have.
         recognises: whether an existing file is an earlier output of this kind. A user's own file
             in the same format is not. An error in reading the file counts as no.
+        allows_other_suffixes: also allow any suffix that isn't a well-known format's.
     """
 
     name: str
-    suffixes: Collection[str] | None
+    suffixes: Collection[str]
     recognises: Callable[[Path], bool]
+    allows_other_suffixes: bool = False
 
 
 def stored_output(kind: str) -> OutputKind:
@@ -51,7 +53,7 @@ def stored_output(kind: str) -> OutputKind:
         with StoredFile(path, kind=kind, newest_version=1 << 30):
             return True
 
-    return OutputKind(f"a {kind}", None, recognises)
+    return OutputKind(f"a {kind}", (".safetensors",), recognises, allows_other_suffixes=True)
 
 
 def json_lines_output(
@@ -124,14 +126,10 @@ def _is_same_file(path: StrPath, other: StrPath) -> bool:
 
 def _check_suffix(path: StrPath, kind: OutputKind) -> None:
     suffix = Path(path).suffix.lower()
-    if kind.suffixes is None:
-        is_refused, advised = suffix in _WELL_KNOWN_SUFFIXES.split(), [".safetensors"]
-    else:
-        is_refused, advised = suffix not in kind.suffixes, list(filter(None, kind.suffixes))
-    if is_refused:
-        raise UsageError(
-            f"Can't write {kind.name} as {path}. End the name in {' or '.join(advised)}."
-        )
+    is_free = kind.allows_other_suffixes and suffix not in _WELL_KNOWN_SUFFIXES.split()
+    if not (is_free or suffix in kind.suffixes):
+        advised = " or ".join(filter(None, kind.suffixes))
+        raise UsageError(f"Can't write {kind.name} as {path}. End the name in {advised}.")
 
 
 def _try_folder(folder: Path) -> None:
