@@ -80,7 +80,17 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     _fixed_parameter: ClassVar[str | None] = None  # one that the statistics depend on
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from these rows alone. A weight of 3 counts as three rows, and 0 as none."""
+        """Learn from these rows, and forget any earlier ones.
+
+        Args:
+            X: (n_rows, n_columns): an array, a DataFrame or a pyarrow Table. Estimators of numbers
+                also take a sparse matrix.
+            y: each row's class.
+            sample_weight: each row's weight. A weight of 3 counts as three rows, and 0 as none.
+
+        Returns:
+            This estimator.
+        """
         fitted = clone(self).partial_fit(X, y, sample_weight=sample_weight)
         if not fitted.__sklearn_is_fitted__():
             raise UsageError("Every sample weight is zero, which leaves no rows to learn from.")
@@ -92,7 +102,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. The result is that of one `fit` on all the rows so far.
 
-        A new class is added when it is met. Those in `classes` are listed even before then.
+        Args:
+            X: the rows, as for `fit`.
+            y: each row's class. A new class is added when it is met.
+            classes: classes to list in `classes_` even before they are met.
+            sample_weight: each row's weight. A weight of 3 counts as three rows, and 0 as none.
+
+        Returns:
+            This estimator.
         """
         try:
             with as_our_errors(self):
@@ -106,7 +123,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         return self
 
     def merge(self, other: Self) -> Self:
-        """A new estimator that has learnt the rows of both. Neither of them changes."""
+        """Combine two estimators that have learnt different rows. Neither of them changes.
+
+        Args:
+            other: an estimator of the same class, parameters and columns.
+
+        Returns:
+            A new estimator that has learnt the rows of both.
+        """
         self._check_alike(other)
         merged: Self = clone(self)
         for part in self, other:
@@ -118,12 +142,29 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         return merged
 
     def predict(self, X: Any) -> Array:
-        """The best class for each row; of equals, the first."""
+        """Classify some rows.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            Each row's best class. Of classes that tie, the first in `classes_`.
+        """
         best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def set_params(self, **params: Any) -> Self:
-        """The rows that were learnt stay, and the model is solved for again when it is needed."""
+        """Change parameters. They apply at once to the rows that were already learnt.
+
+        `binarize`, `distributions` and `rule` decide what is kept of the rows, so changing one of
+        those needs a new `fit`.
+
+        Args:
+            params: arguments of the constructor.
+
+        Returns:
+            This estimator.
+        """
         if self._fixed_parameter in params and self.__sklearn_is_fitted__():
             vars(self).setdefault("_fitted_with", getattr(self, self._fixed_parameter))
         super().set_params(**params)
