@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +10,7 @@ from numpy.testing import assert_allclose
 from support import REFERENCE
 from support.estimators import ESTIMATORS, outputs
 
-from polyseme import classify
-from polyseme.classify.stored import read_state
+from polyseme import OutputError, classify
 
 SAMPLES = REFERENCE / "estimators-v2"
 
@@ -37,10 +37,11 @@ def test_sparse_counts_of_version_2():
     assert model.predict(X).tolist() == [3, 49]
 
 
-def test_solved_models_of_version_2():
-    """Both are of the rows 0, 2 in one class and 4, 6 in the other, so the log-odds are 4x - 12."""
-    lda, fisher = read_state(SAMPLES / "solved.safetensors", kind="fitted estimator")
-    rows = np.array([[0.0], [5.0]])
-    assert_allclose(np.diff(lda.scores(rows)), [[-12], [8]])
-    assert_allclose(np.diff(fisher.scores(rows)), [[-6], [4]])  # it adds the two covariances
-    assert lda.outlying_columns(1000 * rows) == [0]
+def test_save_replaces_only_an_earlier_estimator():
+    model = classify.GaussianNB().fit([[0], [1]], [0, 1])
+    Path("mine").write_text("notes")
+    with pytest.raises(OutputError, match="overwrite=True"):
+        model.save("mine")
+    assert Path("mine").read_text() == "notes"
+    model.save("mine", overwrite=True)
+    model.save("mine")

@@ -36,10 +36,11 @@ def public_callables(package):
     """Its functions and constructors, and the methods of its classes and of what they return."""
     waiting, seen = [getattr(package, name) for name in package.__all__], set()
     for value in waiting:
-        is_private = getattr(value, "__name__", None) in PRIVATE_CONSTRUCTORS
         if inspect.isclass(value) and not issubclass(value, BaseException):
-            if not is_private or ".compat" in value.__module__:
-                yield value
+            is_private = (
+                value.__name__ in PRIVATE_CONSTRUCTORS and ".compat" not in value.__module__
+            )
+            yield from () if is_private else [value]
     while waiting:
         if not is_ours(value := waiting.pop()) or id(value) in seen:
             continue

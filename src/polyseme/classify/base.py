@@ -22,7 +22,7 @@ from polyseme.classify.moments import OUTLYING
 from polyseme.classify.stored import read_state, write_state
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.warnings import warn
-from polyseme.files import StrPath
+from polyseme.files import StrPath, guard_outputs, stored_output
 
 _KIND = "fitted estimator"
 
@@ -42,7 +42,7 @@ class Statistics(Protocol):
 
 
 class Clue(NamedTuple):
-    """Something that speaks for a class."""
+    """A column's value that is typical of a class."""
 
     column: int
     sign: Any  # "high", "low", "present", "absent", or a category
@@ -72,7 +72,7 @@ M = TypeVar("M", bound=Model)
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: ignore[misc]
-    """Rows are summed up as they come, and the model is solved for when it is first needed."""
+    """Rows are reduced to statistics as they come. The model is computed when first needed."""
 
     classes_: Array
     class_count_: Reals  # the total weight of each class
@@ -166,20 +166,33 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
             This estimator.
         """
         if self._fixed_parameter in params and self.__sklearn_is_fitted__():
-            vars(self).setdefault("_fitted_with", getattr(self, self._fixed_parameter))
+            self.__dict__.setdefault("_fitted_with", getattr(self, self._fixed_parameter))
         super().set_params(**params)
         self.__dict__.pop("_model", None)
         return self
 
-    def save(self, path: StrPath) -> None:
-        """Write a safetensors file. What is loaded from it can go on learning."""
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write a safetensors file. What is loaded from it can go on learning.
+
+        Args:
+            path: the file to write.
+            overwrite: replace the file even if it holds something other than an estimator.
+        """
         self._require_fitted()
         self._check_unchanged()
+        guard_outputs((path, stored_output(_KIND)), overwrite=overwrite)
         write_state(path, self, kind=_KIND)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
-        """Read what `save` wrote."""
+        """Read a saved estimator of this class.
+
+        Args:
+            path: a file that `save` wrote.
+
+        Returns:
+            The fitted estimator.
+        """
         found = read_state(path, kind=_KIND)
         if not isinstance(found, cls):
             raise ModelError(f"{path} holds a {type(found).__name__}, not a {cls.__name__}.")
@@ -189,18 +202,37 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     # may gain columns. The manual doesn't show them.
 
     def add_rows(self, X: Any, y: Array, classes: Array) -> None:
-        """Like `partial_fit`, without checking X: a matrix or `Columns`, even with no columns."""
+        """Like `partial_fit`, for rows that are already checked.
+
+        Args:
+            X: a matrix or `Columns`, which may have no columns.
+            y: each row's class.
+            classes: all the classes of the table.
+        """
         self.n_features_in_ = X.shape[1]
         with as_our_errors(self):
             self._learn(X, y, classes)
 
     def check_size(self, classes: Array, n_columns: int, n_rows: int) -> None:
-        """Raise now what learning a table of this size would raise, for bad settings too."""
+        """Raise now what learning a table would raise for its size, or for a bad parameter.
+
+        Args:
+            classes: all the classes of the table.
+            n_columns: its width.
+            n_rows: its length.
+        """
         self._check_parameters()
         self._check_size(len(classes), n_columns, n_rows)
 
     def with_columns(self, columns: Indices) -> Self:
-        """A copy over these columns of a matrix. -1 is a new column, zero in all rows so far."""
+        """Choose or add columns of a matrix.
+
+        Args:
+            columns: each one's earlier place, or -1 for one that was zero in all rows so far.
+
+        Returns:
+            A new estimator.
+        """
         changed: Self = clone(self)
         if self.__sklearn_is_fitted__():
             changed.n_features_in_ = len(columns)
@@ -209,7 +241,11 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         return changed
 
     def solve(self) -> M:
-        """The `Model` of the rows so far, which is kept until more are added."""
+        """Compute the model of the rows so far. It is kept until more are added.
+
+        Returns:
+            The `Model`, whose methods don't check their input.
+        """
         return self._model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -323,11 +359,25 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
 
 class ProbabilisticClassifier(Classifier[S, M]):
     def predict_log_proba(self, X: Any) -> Reals:
-        """(n_rows, n_classes), exact even where the probability itself would round to zero."""
+        """Log-probabilities, which are exact even where the probability would round to zero.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows, n_classes), in the order of `classes_`.
+        """
         return normalised(self._scores(X))
 
     def predict_proba(self, X: Any) -> Reals:
-        """(n_rows, n_classes), in the order of `classes_`."""
+        """The probability of each class for each row.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows, n_classes), in the order of `classes_`.
+        """
         return probabilities(self._scores(X))
 
 

@@ -12,7 +12,7 @@ from polyseme.classify.arrays import Reals, log, ratio
 from polyseme.classify.base import Clue, ProbabilisticClassifier, S
 from polyseme.classify.inputs import check_priors
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_number
+from polyseme.errors.arguments import argument, check_number
 
 
 class Product(NamedTuple):
@@ -101,7 +101,14 @@ def joint_scores(models: Sequence[BayesModel[Any]], inputs: Sequence[Any]) -> Re
 
 class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):
     def predict_joint_log_proba(self, X: Any) -> Reals:
-        """(n_rows, n_classes): log P(class) + log P(row | class), before they are normalised."""
+        """log P(class) + log P(row | class), before it is normalised.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows, n_classes), in the order of `classes_`.
+        """
         model = self._model
         logs, n_zeros = self._apply(model.likelihood.product, X)
         if n_zeros is not None:
@@ -142,8 +149,8 @@ class SmoothedNB(NaiveBayes[S, L]):
         self.class_prior = class_prior
 
     def _check_parameters(self) -> None:
-        check_number("alpha", self.alpha, least=0)
-        check_number("prior_alpha", self.prior_alpha, least=0)
+        check_number(argument("alpha"), self.alpha, least=0)
+        check_number(argument("prior_alpha"), self.prior_alpha, least=0)
         if self.prior_alpha and (self.class_prior is not None or not self.fit_prior):
             raise UsageError("prior_alpha smooths a fitted prior, and this one is fixed.")
 

@@ -80,7 +80,7 @@ class Tally:
 
     def counts_of(self, values: Sequence[Hashable]) -> Reals:
         places = {value: at for at, value in enumerate(self.values)}
-        return pick(self.counts, _look_up(places, values), axis=1)
+        return np.asarray(pick(self.counts, _look_up(places, values), axis=1))
 
 
 def _look_up(places: Mapping[Hashable, int], values: Iterable[Hashable]) -> Indices:

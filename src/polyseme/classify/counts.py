@@ -21,7 +21,7 @@ from polyseme.classify.count_likelihoods import (
 from polyseme.classify.inputs import Labels
 from polyseme.classify.parallel import by_class
 from polyseme.classify.stored import stored_as
-from polyseme.errors.arguments import check_number
+from polyseme.errors.arguments import argument, check_number
 
 _BLOCK_VALUES = 1 << 19
 
@@ -141,7 +141,7 @@ class ComplementNB(_CountModel):
         self.norm = norm
 
     def _check_parameters(self) -> None:
-        check_number("alpha", self.alpha, least=0)
+        check_number(argument("alpha"), self.alpha, least=0)
 
     def _likelihood(self) -> ComplementLikelihood:
         return ComplementLikelihood(self._statistics.sums, self.class_count_, self.alpha, self.norm)

@@ -20,7 +20,6 @@ from polyseme.wording import first_few
 _CUT_OFF = 1e-15  # the pseudo-inverse drops singular values up to this share of the largest
 
 
-@stored_as("FisherRule")
 @dataclass(frozen=True)
 class FisherRule(LinearModel):
     direction: Reals
@@ -40,12 +39,26 @@ class FisherDiscriminant(
     """
 
     def transform(self, X: Any) -> Reals:
-        """(n_rows, 1): each row's product with `direction_`."""
+        """Project rows on `direction_`.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows, 1).
+        """
         direction = self.direction_
         return self._apply(lambda rows: project(rows, 0 * direction, direction[:, None]), X)
 
     def decision_function(self, X: Any) -> Reals:
-        """Positive for the second class, as scikit-learn has it: minus the textbook's score."""
+        """Score rows with scikit-learn's sign, which is the opposite of the textbook's.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows,), positive for the second class.
+        """
         scores = self._scores(X)
         return scores[:, -1] - scores[:, 0]
 

@@ -1,7 +1,7 @@
 """Linear discriminant analysis, for any number of classes."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import linalg
@@ -15,13 +15,12 @@ from polyseme.classify.scatter import AnyScatter, check_scatter_size, scatter_of
 from polyseme.classify.stored import stored_as
 from polyseme.classify.whitening import whiten
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_choice, check_number
+from polyseme.errors.arguments import argument, check_choice, check_number
 
 # Where the pooled variance is 1, anything below these is rounding.
 _LEAST_LENGTH, _LEAST_VARIANCE = 1e-9, 1e-6
 
 
-@stored_as("Discriminants")
 @dataclass(frozen=True)
 class Discriminants(LinearModel):
     priors: Reals
@@ -77,8 +76,8 @@ class LinearDiscriminantAnalysis(
         *,
         n_components: int | None = None,
         priors: Any = None,
-        shrinkage: float | str | None = None,
-        rule: str = "linear",
+        shrinkage: float | Literal["auto"] | None = None,
+        rule: Literal["linear", "gaussian"] = "linear",
     ) -> None:
         self.n_components = n_components
         self.priors = priors
@@ -86,12 +85,26 @@ class LinearDiscriminantAnalysis(
         self.rule = rule
 
     def transform(self, X: Any) -> Reals:
-        """(n_rows, n_components), in which each class has a variance of about 1."""
+        """Project rows on the directions that best separate the classes.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows, n_components), in which each class has a variance of about 1.
+        """
         model = self._model
         return self._apply(lambda rows: project(rows, model.centre, model.directions), X)
 
     def decision_function(self, X: Any) -> Reals:
-        """Each class's score; for two classes, the log-odds of the second."""
+        """Score rows: their log-probabilities, apart from a constant for each row.
+
+        Args:
+            X: rows with the columns that were learnt.
+
+        Returns:
+            (n_rows, n_classes). For two classes, (n_rows,): the log-odds of the second.
+        """
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
@@ -154,7 +167,9 @@ class LinearDiscriminantAnalysis(
         amount = self.shrinkage
         is_share = isinstance(amount, int | float | np.number) and 0 <= float(amount) <= 1
         if isinstance(amount, bool) or not (is_share or amount in (None, "auto")):
-            raise UsageError(f'shrinkage must be from 0 to 1, "auto" or None; got {amount!r}.')
+            raise UsageError(
+                f"{argument('shrinkage')} must be from 0 to 1, or 'auto'; got {amount!r}."
+            )
 
     def _check_size(self, n_classes: int, n_columns: int, n_rows: int = 0) -> None:
         check_scatter_size(n_rows, n_columns, n_classes if self.rule == "gaussian" else 1)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,8 @@ from polyseme.classify.stored import stored_as
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import check_choice
 
+Distribution = Literal["gaussian", "categorical"]
+
 MOST_CATEGORIES = 10  # of a numeric column
 _GAUSSIAN, _CATEGORICAL = _DISTRIBUTIONS = "gaussian", "categorical"
 
@@ -28,7 +30,7 @@ def _is_number(value: Hashable) -> bool:
     return isinstance(value, Real | Decimal)
 
 
-def _stray(column: int, value: Hashable) -> CellError:
+def _not_a_number(column: int, value: Hashable) -> CellError:
     return CellError(
         column,
         f"has {value!r} among its numbers. Replace it (None is a missing cell), or make the column "
@@ -41,7 +43,7 @@ def _as_numbers(cells: Any, column: int, *, skip_others: bool = False) -> Reals:
         return cells.astype(np.float64)
     codes, values = encode(cells)
     if not skip_others and (others := [value for value in values if not _is_number(value)]):
-        raise _stray(column, others[0])
+        raise _not_a_number(column, others[0])
     numbers = [value if _is_number(value) else np.nan for value in values]
     return np.array([*numbers, np.nan], dtype=np.float64)[codes]
 
@@ -64,13 +66,13 @@ class Evidence:
                 _refuse_text(ours or theirs, column)
                 tallies.append(None)
         is_open = [a and b for a, b in zip(self.is_open, other.is_open, strict=True)]
-        return type(self)(self.moments + other.moments, tallies, is_open).settled()
+        return type(self)(self.moments + other.moments, tallies, is_open).with_gaussians_decided()
 
     def for_classes(self, classes: Indices) -> Self:
         tallies = [tally and tally.for_classes(classes) for tally in self.tallies]
         return type(self)(self.moments.for_classes(classes), tallies, self.is_open)
 
-    def settled(self) -> Self:
+    def with_gaussians_decided(self) -> Self:
         tallies = list(self.tallies)
         for column, tally in enumerate(tallies):
             if (
@@ -86,7 +88,7 @@ class Evidence:
 def _refuse_text(tally: Tally | None, column: int) -> None:
     for value in tally.values if tally else ():
         if not _is_number(value):
-            raise _stray(column, value)
+            raise _not_a_number(column, value)
 
 
 class MixedLikelihood(Likelihood):
@@ -94,7 +96,6 @@ class MixedLikelihood(Likelihood):
         tallies = {at: tally for at, tally in enumerate(evidence.tallies) if tally}
         self.measured = np.flatnonzero([tally is None for tally in evidence.tallies])
         self._categorical = CategoricalLikelihood(tallies, alpha, len(evidence.moments.totals))
-        self.values = self._categorical.values  # the categories of each column that has them
         self._gaussian = GaussianLikelihood(evidence.moments.for_columns(self.measured), smoothing)
 
     def product(self, X: Columns) -> Product:
@@ -141,7 +142,7 @@ class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
     def __init__(
         self,
         *,
-        distributions: Sequence[str | None] | Mapping[Any, str] | None = None,
+        distributions: Sequence[Distribution | None] | Mapping[Any, Distribution] | None = None,
         alpha: float = 1.0,
         prior_alpha: float = 0.0,
         var_smoothing: Smoothing = "auto",
@@ -176,10 +177,10 @@ class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
                 given = _CATEGORICAL
             if given != _CATEGORICAL:
                 numbers[:, column] = _as_numbers(cells, column, skip_others=given is None)
-            is_measured = given == _GAUSSIAN or (given is None and _plainly_measured(cells))
+            is_measured = given == _GAUSSIAN or (given is None and _has_many_numbers(cells))
             tallies.append(None if is_measured else Tally.of(*encode(cells), labels))
             is_open.append(given is None)
-        return Evidence(Moments.of(numbers, labels), tallies, is_open).settled()
+        return Evidence(Moments.of(numbers, labels), tallies, is_open).with_gaussians_decided()
 
     def _likelihood(self) -> MixedLikelihood:
         return MixedLikelihood(self._statistics, self.alpha, self.var_smoothing)
@@ -203,7 +204,7 @@ class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
         return found
 
 
-def _plainly_measured(cells: Any) -> bool:
+def _has_many_numbers(cells: Any) -> bool:
     """A short cut, which spares most numeric columns a tally of every value."""
     is_numeric = isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf"
     return is_numeric and len(pd.Series(cells[:1000]).dropna().unique()) > MOST_CATEGORIES

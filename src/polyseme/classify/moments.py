@@ -19,7 +19,6 @@ OUTLYING = 1000  # standard deviations
 _N_CHECKED = 128  # rows, so that checking costs next to nothing
 
 
-@stored_as("Range")
 @dataclass(frozen=True)
 class Range:
     """The values that each column is expected to stay within."""

@@ -95,7 +95,7 @@ class FactoredScatter:
         moments = self.moments + other.moments
         parts = list(zip(self.factors, other.factors, _gaps(self, other), strict=True))
         n_rows, width = sum(len(rows) for part in parts for rows in part), moments.means.shape[1]
-        n_rows += np.count_nonzero(moments.totals)  # a factor has one fewer for each class
+        n_rows += int(np.count_nonzero(moments.totals))  # a factor has one fewer for each class
         check_scatter_size(n_rows, width, len(parts))
         if n_rows < width:
             return FactoredScatter(moments, list(map(np.vstack, parts)), self.by_class)

@@ -64,7 +64,8 @@ def whiten(scatter: AnyScatter, shrinkage: float | str | None) -> Whitening:
 def _prefers_row_space(scatter: FactoredScatter) -> bool:
     """With over half as many rows as columns, finding a basis costs more than it saves."""
     n_classes, width = scatter.moments.means.shape
-    return 2 * (sum(map(len, scatter.factors)) + n_classes) < width or width > most_columns(1)
+    n_rows = sum(map(len, scatter.factors)) + n_classes
+    return bool(2 * n_rows < width or width > most_columns(1))
 
 
 def _in_row_space(factor: Reals, means: Reals, has_spread: Array) -> tuple[Reals, Reals, Reals]:

@@ -29,6 +29,7 @@ class Embedder:
 
     Args:
         model_dir: anything that `polyseme.load` takes.
+        batch_size: the number of sentences in a batch.
     """
 
     use_cuda = False
@@ -47,11 +48,14 @@ class Embedder:
         self._states.reset_states()
 
     def sents2elmo(self, sents: Iterable[Iterable[str]], output_layer: int = -1) -> list[Floats]:
-        """An array for each sentence. A sentence that is a string is read letter by letter.
+        """Embed some sentences.
 
         Args:
-            output_layer: a layer's index, or -1 for the mean of all, gives (n_tokens, dim).
-                -2 gives (n_layers + 1, n_tokens, dim).
+            sents: sentences, each a list of tokens. A string is read letter by letter.
+            output_layer: a layer's index, -1 for the mean of the layers, or -2 for all of them.
+
+        Returns:
+            (n_tokens, dim) for each sentence, or with all layers (n_layers + 1, n_tokens, dim).
         """
         config = self._engine.config
         top = config.lstm.n_layers

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from polyseme.text import BEGIN, END
 from polyseme.text.reading import checked
 
 __all__ = ["ElmoModel"]
+
+_Layers = Literal["average", "top", "all"]
 
 _MOST_LOGITS = 1 << 24
 
@@ -45,11 +47,16 @@ class ElmoModel:
     def load(
         self, directory: StrPath, max_batch_size: int = 32, limit: int = 100, full: bool = False
     ) -> str:
-        """Load anything that `polyseme.load` takes.
+        """Load a model.
 
         Args:
+            directory: anything that `polyseme.load` takes.
+            max_batch_size: the number of sentences in a batch.
             limit: not used, since the engine caches the words that it meets.
             full: load the softmax too, for `get_elmo_substitutes`.
+
+        Returns:
+            A message that says it is loaded.
         """
         check_number("max_batch_size", max_batch_size, least=1, whole=True)
         try:
@@ -75,15 +82,19 @@ class ElmoModel:
         self,
         texts: Iterable[Tokens],
         warmup: bool = True,
-        layers: str = "average",
+        layers: _Layers = "average",
         session: object = None,
     ) -> NDArray[np.float64]:
-        """(n_texts, longest, dim), zero at padding. With "all", the layers are the second axis.
+        """Embed each token.
 
         Args:
+            texts: sentences, each a list of tokens.
             warmup: run the first batch once beforehand, for the state that it leaves.
-            layers: "average", "top" or "all".
+            layers: the mean of the layers, the top one, or all of them.
             session: a call starts from zeros, unless this is the same object as the last call's.
+
+        Returns:
+            (n_texts, longest, dim), zero at padding. With all layers, those are the second axis.
         """
         sentences, choice = as_token_lists(texts), self._choose(layers)
         shape = len(sentences), choice.n_outputs, max(map(len, sentences), default=0)
@@ -96,12 +107,20 @@ class ElmoModel:
         self,
         texts: Iterable[Tokens],
         warmup: bool = True,
-        layers: str = "average",
+        layers: _Layers = "average",
         session: object = None,
     ) -> NDArray[np.float64]:
-        """(n_texts, dim), or (n_texts, n_layers, dim): the mean of each text's own tokens.
+        """Embed each text as the mean of its tokens.
 
-        A text's values, over all its layers, are scaled to unit length. An empty one gets zeros.
+        Args:
+            texts: sentences, each a list of tokens.
+            warmup: run the first batch once beforehand, for the state that it leaves.
+            layers: the mean of the layers, the top one, or all of them.
+            session: a call starts from zeros, unless this is the same object as the last call's.
+
+        Returns:
+            (n_texts, dim), or (n_texts, n_layers, dim). A text's values, over all its layers, are
+            scaled to unit length. An empty text gets zeros.
         """
         sentences, choice = as_token_lists(texts), self._choose(layers)
         means = np.zeros((len(sentences), choice.n_outputs, self._loaded().config.dim))
@@ -113,11 +132,16 @@ class ElmoModel:
     def get_elmo_substitutes(
         self, data: Iterable[str], topn: int = 3, nodelimiters: bool = True
     ) -> list[list[dict[str, Any]]]:
-        """For each word of each sentence, what each direction expects in its place, best first.
+        """Find the words that each direction of the biLM expects in each word's place.
 
         Args:
             data: sentences, with spaces between their tokens. Each starts from zeros.
+            topn: the number of candidates.
             nodelimiters: never offer `<S>` or `</S>`.
+
+        Returns:
+            For each word of each sentence: `word`, `forward` and `backward`. Each direction has
+            `candidates`, `candidate_words` and `logp`, best first.
         """
         engine = self._loaded()
         if self._softmax is None:
@@ -144,7 +168,7 @@ class ElmoModel:
             raise UsageError("This ElmoModel has no model yet. Call load(directory) first.")
         return self._engine
 
-    def _choose(self, layers: str) -> LayerChoice:
+    def _choose(self, layers: _Layers) -> LayerChoice:
         check_choice("layers", layers, ("average", "top", "all"))
         return LayerChoice(layers, self._loaded().config.lstm.n_layers)
 

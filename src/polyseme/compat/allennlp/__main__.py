@@ -93,7 +93,11 @@ class _ProgressLines:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     with reporting():  # the library is imported in here, so that Ctrl-C is handled meanwhile
-        _run(_parser().parse_args(arguments))
+        try:
+            _run(_parser().parse_args(arguments))
+        except MemoryError as error:
+            error.add_note("A smaller --batch-size needs less.")
+            raise
     return 0
 
 

@@ -46,7 +46,13 @@ def weights_of(checkpoint: Checkpoint, name: StrPath | None) -> _Weights:
 
 
 class _ElmoCharacterEncoder(nn.Module):
-    """Token vectors, which have no context."""
+    """Token vectors, which have no context.
+
+    Args:
+        options_file: the weights' options, or None if they have their own.
+        weight_file: anything that `polyseme.load` takes.
+        requires_grad: whether the encoder learns.
+    """
 
     def __init__(
         self,
@@ -61,10 +67,22 @@ class _ElmoCharacterEncoder(nn.Module):
         add_parameters(self, state, "_token_embedder.", requires_grad=requires_grad)
 
     def get_output_dim(self) -> int:
+        """The size of each output vector.
+
+        Returns:
+            The number of values.
+        """
         return self.output_dim
 
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
-        """From (batch, time, 50) ids: `token_embedding` and `mask`, with time + 2 positions."""
+        """Encode each token, and the sentence markers.
+
+        Args:
+            inputs: (batch, time, 50) character ids, from `batch_to_ids`.
+
+        Returns:
+            `token_embedding` and `mask`, with time + 2 positions.
+        """
         _check_ids(inputs)
         begin, end = torch.from_numpy(spell([BEGIN, END])).to(inputs.device)
         ids, mask = add_boundaries(inputs.long(), inputs.any(dim=2).bool(), begin, end)
@@ -110,7 +128,14 @@ class ElmoLstm(RowStates, nn.Module):
 
 
 class _ElmoBiLm(nn.Module):
-    """Every layer's vectors, the sentence markers' included."""
+    """Every layer's vectors, the sentence markers' included.
+
+    Args:
+        options_file: the weights' options, or None if they have their own.
+        weight_file: anything that `polyseme.load` takes.
+        requires_grad: whether the biLM learns.
+        vocab_to_cache: words whose token vectors are computed once, for `word_inputs` to index.
+    """
 
     _markers: Tensor  # (2, projection_dim), the cached vectors of <S> and </S>
 
@@ -132,15 +157,23 @@ class _ElmoBiLm(nn.Module):
         self.num_layers = weights.config.lstm.n_layers + 1
 
     def get_output_dim(self) -> int:
+        """The size of each output vector.
+
+        Returns:
+            The number of values.
+        """
         return 2 * self._token_embedder.get_output_dim()
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
-        """`activations`, a (batch, time + 2, dim) tensor for each layer, and `mask`.
+        """Run the biLM, going on from the state that the last call left.
 
         Args:
-            inputs: (batch, time, 50) character ids.
+            inputs: (batch, time, 50) character ids, from `batch_to_ids`.
             word_inputs: (batch, time) indices into the cached words, with 0 for padding. If any is
                 outside the cache, the whole batch is read from `inputs`.
+
+        Returns:
+            `activations`, a (batch, time + 2, dim) tensor for each layer, and `mask`.
         """
         cache = self._word_embedding
         if (
@@ -156,7 +189,11 @@ class _ElmoBiLm(nn.Module):
         return {"activations": [bottom, *self._elmo_lstm(vectors, mask)], "mask": mask}
 
     def create_cached_cnn_embeddings(self, tokens: Iterable[str]) -> None:
-        """Compute these words' token vectors once, for `word_inputs` to index."""
+        """Compute some words' token vectors once, for `word_inputs` to index.
+
+        Args:
+            tokens: the words. The first stands for padding.
+        """
         (words,) = as_token_lists([tokens])
         if not words:
             return

@@ -17,7 +17,15 @@ def add_boundaries(
 
 
 def remove_sentence_boundaries(tensor: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """From (batch, time + 2, dim) to (batch, time, dim), zero at padding, and the new mask."""
+    """Remove each sentence's first and last position.
+
+    Args:
+        tensor: (batch, time + 2, dim).
+        mask: (batch, time + 2), true at tokens and markers.
+
+    Returns:
+        The (batch, time, dim) tensor, zero at padding, and its mask.
+    """
     columns = torch.arange(tensor.shape[1] - 2, device=tensor.device)
     is_token = columns < mask.sum(dim=1, keepdim=True) - 2
     return tensor[:, 1:-1].where(is_token[..., None], 0), is_token

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class ELMoCharacterMapper:
-    """`tokens_to_add` spells each of its words as the one character that it names."""
+    """Spells words as character ids.
+
+    Args:
+        tokens_to_add: special words, each with the one character id that spells it.
+    """
 
     max_word_length = 50
     beginning_of_sentence_character = 256
@@ -35,6 +39,14 @@ class ELMoCharacterMapper:
             check_number(name, character, least=0, below=limit, whole=True)
 
     def convert_word_to_char_ids(self, word: str) -> list[int]:
+        """Spell one word.
+
+        Args:
+            word: the token, which is cut to 48 bytes.
+
+        Returns:
+            50 character ids.
+        """
         is_added = word in self.tokens_to_add
         ids: list[int] = spell([BEGIN if is_added else word])[0].tolist()
         if is_added:
@@ -61,7 +73,14 @@ def spell(words: Sequence[str]) -> NDArray[np.int64]:
 
 
 def batch_to_ids(batch: Iterable[Tokens]) -> "Tensor":
-    """(batch, time, 50) character ids, without the sentence markers and zero at padding."""
+    """Spell a batch of sentences, for `Elmo` to read.
+
+    Args:
+        batch: sentences, each a list of tokens.
+
+    Returns:
+        (batch, time, 50) character ids, without the sentence markers and zero at padding.
+    """
     torch = import_extra("torch", extra="torch", purpose="batch_to_ids")
     sentences = as_token_lists(batch)
     mask = length_mask(sentences)

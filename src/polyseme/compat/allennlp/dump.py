@@ -30,7 +30,7 @@ def _is_dump(path: Path) -> bool:
         return str(file.attrs.get("generator")) == _GENERATOR or "sentence_to_index" in file
 
 
-DUMP = OutputKind("a file of vectors", (".hdf5", ".h5", ".hdf", ""), _is_dump)
+DUMP = OutputKind("a file of vectors", (".hdf5", ".h5"), _is_dump, allows_other_suffixes=True)
 
 
 def write_dump(

@@ -21,8 +21,16 @@ _EPSILON = 1e-13
 
 
 class ScalarMix(nn.Module):
-    """Unlike `polyseme.nn.ScalarMix`, this takes tensors of any shape, leaves padding as it comes
-    out, and normalises each layer over the whole batch."""
+    """A learnt weighted sum of some tensors.
+
+    Unlike `polyseme.nn.ScalarMix`, it takes tensors of any shape and doesn't zero the padding.
+
+    Args:
+        mixture_size: the number of tensors.
+        do_layer_norm: normalise each layer over the whole batch before mixing.
+        initial_scalar_parameters: the tensors' weights before the softmax. By default all are 0.
+        trainable: whether the weights learn.
+    """
 
     def __init__(
         self,
@@ -47,7 +55,15 @@ class ScalarMix(nn.Module):
         self.gamma = nn.Parameter(torch.ones(1), trainable)
 
     def forward(self, tensors: Sequence[Tensor] | Tensor, mask: Tensor | None = None) -> Tensor:
-        """`mask` has the tensors' shape less its last axis. Only layer norm reads it."""
+        """Mix the tensors.
+
+        Args:
+            tensors: `mixture_size` tensors of one shape.
+            mask: their shape without its last axis, true at tokens. Only layer norm reads it.
+
+        Returns:
+            A tensor of the same shape as each of them.
+        """
         if len(tensors) != self.mixture_size:
             raise ConfigurationError(
                 f"This mix is of {self.mixture_size} tensors, and was given {len(tensors)}."
@@ -70,9 +86,15 @@ class Elmo(nn.Module):
     """A biLM that carries its state from call to call, and some mixes of its layers.
 
     Args:
+        options_file: the weights' options, or None if they have their own.
+        weight_file: anything that `polyseme.load` takes.
+        num_output_representations: the number of mixes.
         requires_grad: whether the biLM learns.
+        do_layer_norm: normalise each layer over the whole batch before mixing.
+        dropout: the share of the output that is zeroed in training.
         vocab_to_cache: words whose token vectors are computed once, for `word_inputs` to index.
-        scalar_mix_parameters: values before the softmax. Giving them freezes the mixes.
+        keep_sentence_boundaries: keep the markers' vectors in the output.
+        scalar_mix_parameters: the layers' weights before the softmax. Giving them freezes the mix.
         module: a biLM to use in place of the two files, which must then be None.
     """
 
@@ -111,14 +133,22 @@ class Elmo(nn.Module):
         return [self.get_submodule(f"scalar_mix_{index}") for index in range(self._n_mixes)]
 
     def get_output_dim(self) -> int:
+        """The size of each output vector.
+
+        Returns:
+            The number of values.
+        """
         return int(self._elmo_lstm.get_output_dim())
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
-        """`elmo_representations`, a (..., time, dim) tensor for each mix, and `mask`, (..., time).
+        """Run the biLM, and mix its layers.
 
         Args:
             inputs: (..., time, 50), from `batch_to_ids`.
             word_inputs: (..., time) indices into `vocab_to_cache`, with 0 for padding.
+
+        Returns:
+            `elmo_representations`, a (..., time, dim) tensor for each mix, and `mask`, (..., time).
         """
         if word_inputs is not None and not self._has_cached_vocab:
             warn("word_inputs is ignored, because this Elmo has no vocab_to_cache.")
@@ -144,7 +174,18 @@ class Elmo(nn.Module):
 
 
 class ElmoTokenEmbedder(nn.Module):
-    """An `Elmo` with one mix, which it returns as a tensor, projected if `projection_dim` says."""
+    """An `Elmo` with one mix, which it returns as a tensor.
+
+    Args:
+        options_file: the weights' options, or None if they have their own.
+        weight_file: anything that `polyseme.load` takes.
+        do_layer_norm: normalise each layer over the whole batch before mixing.
+        dropout: the share of the output that is zeroed in training.
+        requires_grad: whether the biLM learns.
+        projection_dim: if given, a learnt linear layer maps the mix to this size.
+        vocab_to_cache: words whose token vectors are computed once, for `word_inputs` to index.
+        scalar_mix_parameters: the layers' weights before the softmax. Giving them freezes the mix.
+    """
 
     def __init__(
         self,
@@ -167,8 +208,22 @@ class ElmoTokenEmbedder(nn.Module):
         self.output_dim = projection_dim or dim
 
     def get_output_dim(self) -> int:
+        """The size of each output vector.
+
+        Returns:
+            The number of values.
+        """
         return self.output_dim
 
     def forward(self, elmo_tokens: Tensor, word_inputs: Tensor | None = None) -> Tensor:
+        """Run the biLM, and mix its layers.
+
+        Args:
+            elmo_tokens: (..., time, 50), from `batch_to_ids`.
+            word_inputs: (..., time) indices into `vocab_to_cache`, with 0 for padding.
+
+        Returns:
+            (..., time, output_dim).
+        """
         mixed: Tensor = self._elmo(elmo_tokens, word_inputs)["elmo_representations"][0]
         return mixed if self._projection is None else self._projection(mixed)

@@ -42,7 +42,11 @@ DEFAULT_BATCH_SIZE = 64
 
 
 def empty_embedding() -> NDArray[np.float64]:
-    """What an empty sentence gets, whatever the model's size."""
+    """What an empty sentence gets.
+
+    Returns:
+        An array of (3, 0, 1024), whatever the model's size.
+    """
     return np.zeros((3, 0, 1024))
 
 
@@ -123,10 +127,14 @@ class EngineBiLm:
 
 
 class ElmoEmbedder:
-    """Every layer's vectors as NumPy arrays. Row `r` of a batch goes on from where row `r` last
-    ended, until `elmo_bilm._elmo_lstm.reset_states()`.
+    """Every layer's vectors as NumPy arrays.
+
+    Row `r` of a batch goes on from the state in which row `r` last ended, until
+    `elmo_bilm._elmo_lstm.reset_states()`.
 
     Args:
+        options_file: the weights' options, or None if they have their own.
+        weight_file: anything that `polyseme.load` takes.
         cuda_device: a GPU's number, or -1 for the CPU.
     """
 
@@ -143,7 +151,14 @@ class ElmoEmbedder:
         self.elmo_bilm = EngineBiLm(options_file, weight_file, device)
 
     def batch_to_embeddings(self, batch: Iterable[Tokens]) -> tuple["Tensor", "Tensor"]:
-        """(batch, n_layers + 1, time, dim), zero at padding, and a (batch, time) int64 mask."""
+        """Embed one batch as padded tensors.
+
+        Args:
+            batch: sentences, each a list of tokens.
+
+        Returns:
+            (batch, n_layers + 1, time, dim), zero at padding, and a (batch, time) int64 mask.
+        """
         torch = import_extra("torch", extra="torch", purpose="batch_to_embeddings")
         sentences, bilm = as_token_lists(batch), self.elmo_bilm
         mask = length_mask(sentences).astype(np.int64)
@@ -154,10 +169,25 @@ class ElmoEmbedder:
         return torch.from_numpy(padded).to(bilm.device), torch.from_numpy(mask).to(bilm.device)
 
     def embed_sentence(self, sentence: Tokens) -> NDArray[Any]:
-        """(n_layers + 1, n_tokens, dim)."""
+        """Embed one sentence.
+
+        Args:
+            sentence: its tokens. A string is read letter by letter.
+
+        Returns:
+            (n_layers + 1, n_tokens, dim).
+        """
         return self.embed_batch([sentence])[0]
 
     def embed_batch(self, batch: Iterable[Tokens]) -> list[NDArray[Any]]:
+        """Embed one batch.
+
+        Args:
+            batch: sentences, each a list of tokens.
+
+        Returns:
+            (n_layers + 1, n_tokens, dim) for each sentence.
+        """
         sentences = as_token_lists(batch)
         if sentences == [[]]:  # among others, an empty sentence changes its row's state
             return [empty_embedding()]
@@ -167,7 +197,15 @@ class ElmoEmbedder:
     def embed_sentences(
         self, sentences: Iterable[Tokens], batch_size: int = DEFAULT_BATCH_SIZE
     ) -> Iterator[NDArray[Any]]:
-        """Lazily, in input order."""
+        """Embed any number of sentences, a batch at a time as they are needed.
+
+        Args:
+            sentences: sentences, each a list of tokens.
+            batch_size: the number of sentences in a batch.
+
+        Returns:
+            (n_layers + 1, n_tokens, dim) for each sentence, in order.
+        """
         batches = in_batches(sentences, batch_size)
         return (layers for batch in batches for layers in self.embed_batch(batch))
 
