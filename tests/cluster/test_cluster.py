@@ -21,8 +21,9 @@ from support.sharding import contents, labelled_text, numbered_text, shards_in
 
 import polyseme
 from polyseme.cluster import Sharding
-from polyseme.data.table import chunks
-from polyseme.pipelines import cutting, embed_corpus
+from polyseme.data.tables import chunks
+from polyseme.pipelines import embed_corpus
+from polyseme.pipelines.corpus import input_shards
 
 pytestmark = [pytest.mark.slow, posix_only]
 
@@ -31,8 +32,8 @@ HERE = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0
 # in the worker's folder, so that a test can act in the middle of a run however fast that is.
 PRELOAD = """
 import os, time
-from polyseme.embedder.record import BilmRecord
-from polyseme.pipelines import sharded
+from polyseme.embedder import loading
+from polyseme.pipelines.corpus import sharded
 from polyseme.pipelines.tabular import folds
 
 def note(name):
@@ -45,7 +46,7 @@ def hold():
     while os.path.exists("hold"):
         time.sleep(0.02)
 
-def load(*arguments, load=BilmRecord.load):
+def load(*arguments, load=loading.load_spec):
     note("loads")
     return load(*arguments)
 
@@ -59,7 +60,7 @@ def encoder(*arguments, encoder=folds.encoder):
     return encoder(*arguments)
 
 if sharded.write_shard.__name__ != "write":  # Dask imports this file several times
-    BilmRecord.load, sharded.write_shard, folds.encoder = load, write, encoder
+    loading.load_spec, sharded.write_shard, folds.encoder = load, write, encoder
 """
 
 
@@ -161,9 +162,9 @@ def test_workers_give_a_local_runs_vectors_and_load_the_model_once(cluster, big,
 
 
 def test_the_client_reads_only_a_little_ahead(cluster):
-    with Sharding(scheduler=cluster.address).team() as team:
+    with Sharding(scheduler=cluster.address).executor() as executor:
         numbers = iter(range(1000))
-        results = team.run((number, os.getpid) for number in numbers)
+        results = executor.run((number, os.getpid) for number in numbers)
         assert [next(results)[0] for _ in range(10)] == list(range(10))
         assert next(numbers) <= 10 + 3 * 2
 
@@ -172,11 +173,11 @@ def test_the_client_reads_only_a_little_ahead(cluster):
 def test_the_client_lets_go_of_finished_shards(cluster, is_local):
     n_shards, shard_bytes = 100, 1 << 20
     sharding = Sharding(workers=1) if is_local else Sharding(scheduler=cluster.address)
-    with sharding.team() as team:
+    with sharding.executor() as executor:
         tracemalloc.start()
         try:
             tasks = ((None, partial(len, os.urandom(shard_bytes))) for _ in range(n_shards))
-            assert [size for _, size in team.run(tasks)] == [shard_bytes] * n_shards
+            assert [size for _, size in executor.run(tasks)] == [shard_bytes] * n_shards
             gc.collect()
             held, _ = tracemalloc.get_traced_memory()
         finally:
@@ -205,7 +206,7 @@ def test_a_killed_client_resumes_while_its_tasks_live_on(cluster, big, command):
 
 
 def test_workers_warn_once_in_each_run(cluster, embed, monkeypatch):
-    monkeypatch.setattr(cutting, "_SMALLEST", 5)
+    monkeypatch.setattr(input_shards, "_SMALLEST", 5)
     proteins = "".join(f"{first}{'CDEFGHIKLM' * 4}\n" for first in "ACDEFGHIKL")
     for _ in range(2):
         outcome = embed("in.txt", proteins, "-o", "out.h5", "--scheduler", cluster.address)
@@ -270,7 +271,7 @@ def test_an_unreachable_scheduler(listens, reason):
 
 
 def test_a_scheduler_with_no_workers_and_one_that_dies(embed, big, monkeypatch, tmp_path_factory):
-    monkeypatch.setattr("polyseme.cluster.dask_team._SECONDS_FOR_A_FIRST_WORKER", 0.2)
+    monkeypatch.setattr("polyseme.cluster.dask_executor._SECONDS_FOR_A_FIRST_WORKER", 0.2)
     with ExitStack() as stack:
         cluster = Cluster(tmp_path_factory.mktemp("doomed"), stack)
         flags = "-o", "out.h5", "--scheduler", cluster.address

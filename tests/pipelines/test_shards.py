@@ -16,9 +16,10 @@ from support.sharding import contents, labelled_text, numbered_text, shards_in
 import polyseme
 from polyseme.data.outputs.folder import ShardFolder
 from polyseme.data.outputs.manifest import read_header
-from polyseme.data.table import chunks
-from polyseme.embedder.record import BilmRecord
-from polyseme.pipelines import cutting, embed_corpus, sharded
+from polyseme.data.tables import chunks
+from polyseme.embedder import loading
+from polyseme.pipelines import embed_corpus
+from polyseme.pipelines.corpus import input_shards, sharded
 from polyseme.pipelines.tabular import folds, sample
 
 TEXT = numbered_text(40)
@@ -29,7 +30,7 @@ SUFFIXES = [".h5", ".jsonl", ".npz", ".npy", ".parquet"]
 
 @pytest.fixture(autouse=True)
 def _small_shards(monkeypatch):
-    monkeypatch.setattr(cutting, "_SMALLEST", 40)
+    monkeypatch.setattr(input_shards, "_SMALLEST", 40)
 
 
 @pytest.fixture
@@ -119,13 +120,13 @@ def test_every_output_is_read_in_the_inputs_order(embed, elmo, suffix, ids):
 @pytest.mark.parametrize("output", ["out.h5", "out"])
 def test_resuming_makes_only_what_is_missing(embed, stopped, calls, output):
     made = stopped("-o", output, "--resume")
-    with pytest.raises(polyseme.DataError, match=r"unfinished.*--resume"):
+    with pytest.raises(polyseme.DataError, match=r"unfinished.*resume=True"):
         polyseme.read_vectors(output)
     folder = Path("out.h5.partial" if output == "out.h5" else output)
     n_shards = read_header(folder / "manifest.jsonl").n_shards
     first, second = shards_in(folder)
     os.truncate(folder / second, 100)
-    loads = calls(BilmRecord, "load")
+    loads = calls(loading, "load_spec")
     assert "from an earlier run" in embed("in.txt", TEXT, "-o", output, "--resume").stderr
     assert (len(made), len(loads)) == (n_shards - 1, 1)
     assert first not in [path.name for path, _ in made]
@@ -156,9 +157,22 @@ def test_resuming_refuses_another_input_or_other_settings(embed, stopped, seeded
 
 
 def test_the_model_and_the_input_may_move(embed, stopped, tiny_copy):
-    stopped("-o", "out.h5", "--resume")
+    made = stopped("-o", "out.h5", "--resume")
+    n_shards = read_header(Path("out.h5.partial/manifest.jsonl")).n_shards
     flags = "--model", tiny_copy, "--threads", 1, "-o", "out.h5", "--resume"
     assert "from an earlier run" in embed("in.gz", gzip.compress(TEXT.encode()), *flags).stderr
+    assert len(made) == n_shards - 2
+    embed("in.txt", TEXT, "-o", "plain.h5")
+    assert contents("out.h5") == contents("plain.h5")
+
+
+def test_resuming_writes_a_deleted_list_of_ids_again(embed):
+    flags = "--pool", "mean", "-o", "r.npy", "--resume"
+    embed("in.csv", TABLE, *flags)
+    expected = Path("r.json").read_bytes()
+    Path("r.json").unlink()
+    assert embed("in.csv", TABLE, *flags).status == 0
+    assert Path("r.json").read_bytes() == expected
 
 
 def test_a_file_that_was_replaced_is_not_taken_for_finished(embed):
@@ -183,13 +197,13 @@ def test_an_earlier_output_stays_until_the_new_one_is_whole(embed, stopped, outp
 
 
 def test_a_task_may_run_twice_but_not_after_its_run(embed, monkeypatch):
-    make, tasks = sharded._Recipe.make, []
+    make, tasks = sharded._ShardTask.run, []
 
     def twice(*arguments):
         tasks.append(arguments)
         make(*arguments), make(*arguments)
 
-    monkeypatch.setattr(sharded._Recipe, "make", twice)
+    monkeypatch.setattr(sharded._ShardTask, "run", twice)
     monkeypatch.setattr("polyseme.data.outputs.folder._SECONDS_TO_APPEAR", 0)
     embed("in.txt", TEXT, "-o", "out.h5", "--resume")
     assert [row.line for row in polyseme.read_vectors("out.h5")] == list(range(1, 41))
@@ -213,7 +227,7 @@ def test_an_input_that_changes_during_the_run_gives_no_output(tiny):
 def test_two_runs_cannot_share_a_folder(embed, stopped):
     stopped("-o", "out.shards")
     folder = ShardFolder(Path("out.shards"))
-    with folder.running(folder.earlier()) as lease:
+    with folder.running(folder.check()) as lease:
         embed("in.txt", TEXT, "-o", "out.shards", "--resume").assert_error("Another run")
         assert lease.exists()
 
@@ -256,7 +270,7 @@ def test_resuming_from_stdin_imports_no_large_library(tiny):
     command = [sys.executable, "-X", "importtime", "-m", "polyseme", *flags]
     log = subprocess.run(command, input="a b\n", capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "polyseme.pipelines.sharded" in imported
+    assert "polyseme.pipelines.corpus.sharded" in imported
     assert not imported & {"dask", "distributed", "sklearn", "scipy", "pandas", "plotly", "torch"}
     assert [row.tokens for row in polyseme.read_vectors("out.h5")] == [["a", "b"]]
 
@@ -282,11 +296,11 @@ def test_version_1_is_read_and_a_newer_one_is_refused(elmo, embed):
 
     manifest = folder / "manifest.jsonl"
     header, *rest = manifest.read_text().splitlines()
-    newer = json.dumps(json.loads(header) | {"format_version": 2, "new": 1})
+    newer = json.dumps(json.loads(header) | {"format_version": 3, "new": 1})
     manifest.write_text("\n".join([newer, *rest]))
-    with pytest.raises(polyseme.DataError, match=r"manifest.jsonl has format version 2"):
+    with pytest.raises(polyseme.DataError, match=r"manifest.jsonl has format version 3"):
         polyseme.read_vectors(folder)
-    embed("in.txt", "a", "-o", folder).assert_error("format version 2")
+    embed("in.txt", "a", "-o", folder).assert_error("format version 3")
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import time
 import traceback
 
 from polyseme import cli
-from polyseme.data.table import chunks
-from polyseme.pipelines import cutting
+from polyseme.data.tables import chunks
+from polyseme.pipelines.corpus import input_shards
 
 CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "fcntl.flock"}
 
@@ -54,7 +54,7 @@ def run_in_fork(arguments, before_change=None, after_seconds=0):
 
 
 if __name__ == "__main__":
-    cutting._SMALLEST, chunks._MOST_ROWS = 120, 30  # so that a small input has several shards
+    input_shards._SMALLEST, chunks._MOST_ROWS = 120, 30  # so that a small input has several shards
     os.fsync = lambda descriptor: None  # only a power cut would show it, and it is slow
     answers = os.fdopen(os.dup(1), "w")
     for line in sys.stdin:

@@ -21,7 +21,6 @@ from polyseme.checkpoint.datasets import is_intact, open_datasets, reads_words
 from polyseme.checkpoint.formats import open_local
 from polyseme.checkpoint.hub import fetch_from_hub
 from polyseme.checkpoint.layout import companion_name, file_kind, find_companion, find_weights
-from polyseme.checkpoint.names import is_url as is_url
 from polyseme.checkpoint.options import read_options
 from polyseme.checkpoint.side_files import read_json
 from polyseme.checkpoint.transfer import NotFoundError, download_file

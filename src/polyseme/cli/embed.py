@@ -1,16 +1,16 @@
 """`polyseme embed`."""
 
 import sys
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from polyseme.cli import groups
+from polyseme.cli import groups, model_flags
 from polyseme.cli import options as shared
 from polyseme.cli.options import argument, input_option, option, output_option
 from polyseme.cli.terminal import progress_bars, say
@@ -18,10 +18,8 @@ from polyseme.errors import UsageError
 from polyseme.wording import counted, printable
 
 if TYPE_CHECKING:
-    from polyseme.data.outputs import Embedded
-    from polyseme.data.source import ReadOptions
-    from polyseme.pipelines.embed import Request, Written
-    from polyseme.pipelines.settings import ModelSettings
+    from polyseme.cluster import Sharding
+    from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary
 
 _PREVIEW_SENTENCES = 5
 _PREVIEW_TOKENS = 12
@@ -42,8 +40,8 @@ def embed(
         str | None,
         option(
             "LAYERS",
-            "all, top, average, sum, concat, an index or a list such as 0,2. "
-            "By default all, or average with --pool.",
+            "all, top, average, sum, concat, sentence, an index or a list such as 0,2. By default "
+            "all; with --pool, the model's sentence vector if it has one, or else average.",
         ),
     ] = None,
     pool: Annotated[str | None, option("mean|max", "One vector for each sentence.")] = None,
@@ -64,116 +62,120 @@ def embed(
         int | None,
         input_option("N", "Take a FASTA id from this field between |s, counting from 0."),
     ] = None,
+    overwrite: shared.Overwrite = False,
     *,
     reading: groups.TextReading,
-    settings: groups.Model,
-    sharding: groups.Shards,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
+    sharding: model_flags.Shards,
 ) -> None:
     """Write the vectors of every sentence in a file."""
-    from polyseme.pipelines.corpus import write_corpus
-    from polyseme.pipelines.embed import Request, default_layers
+    from polyseme.pipelines.corpus.job import EmbedJob
 
-    reading = replace(reading, id_column=id_column, id_field=id_field)
     language = shared.language_of(language, split_sentences=split_sentences)
-    if targets is not None:
-        if pool:
-            raise UsageError("--targets gives a vector for each use, so leave out --pool.")
-        if sharding.is_wanted:
-            raise UsageError("--targets can't be used with --workers, --scheduler or --resume.")
-        _embed_targets(
-            *(path, targets, output, settings, reading),
-            layers=shared.parse_layers("all" if layers is None else layers),
-            match_case=match_case,
-            split_sentences=split_sentences,
-            language=language,
-        )
-        return
-    if match_case:
+    is_stdout = output is None or str(output) == "-"
+    if targets is not None and pool:
+        raise UsageError("--targets gives a vector for each use, so leave out --pool.")
+    if targets is not None and sharding.is_wanted:
+        raise UsageError("--targets can't be used with --workers, --scheduler or --resume.")
+    if targets is None and match_case:
         raise UsageError("--match-case goes with --targets.")
-    request = Request(
-        path=path,
-        reading=reading,
-        settings=settings,
-        layers=default_layers(shared.parse_layers(layers), pool),
-        pool=pool,
-        split_language=language if split_sentences else None,
-    )
-    if output is not None and str(output) != "-":
-        with progress_bars() as progress:
-            written = write_corpus(request, output, sharding, progress, say)
-        say(_summary(written, output))
-        n_sentences = written.n_sentences
-    elif sharding.is_wanted:
+    if is_stdout and sharding.is_wanted:
         raise UsageError(
             "--workers, --scheduler and --resume keep their shards beside the output, so it "
             "can't be stdout. Add -o out.h5."
         )
+    job = EmbedJob(
+        path=path,
+        reading=replace(reading, id_column=id_column, id_field=id_field),
+        spec=replace(spec, layers=cast(Any, shared.parse_layers(layers)), pool=cast(Any, pool)),
+        runtime=runtime,
+        split_language=language if split_sentences else None,
+    )
+    if targets is None and output is None and sys.stdout.isatty():
+        _preview(job)
+    elif targets is not None:
+        _embed_targets(job, targets, output, match_case, overwrite)
     else:
-        n_sentences = _print(request, is_preview=output is None and sys.stdout.isatty())
-    if not n_sentences:
-        say(f"warning: {'stdin' if path == '-' else path} has no sentences.")
+        _embed_sentences(job, None if is_stdout else output, sharding, overwrite)
 
 
-def _summary(written: "Written", output: Path) -> str:
-    sentences, tokens = counted(written.n_sentences, "sentence"), counted(written.n_tokens, "token")
-    n_new = written.n_tokens - written.n_tokens_kept
-    if written.n_tokens_kept and not n_new:
+@contextmanager
+def _with_progress(job: "EmbedJob") -> Iterator["EmbedJob"]:
+    with progress_bars() as progress:
+        yield replace(job, runtime=replace(job.runtime, progress=progress))
+
+
+def _embed_sentences(
+    job: "EmbedJob", output: Path | None, sharding: "Sharding", overwrite: bool
+) -> None:
+    from polyseme.data.outputs.jsonl import write_lines
+    from polyseme.pipelines.corpus.run import write_corpus
+    from polyseme.pipelines.corpus.whole import open_stream
+
+    if output is None:
+        with _with_progress(job) as job, open_stream(job) as stream:
+            write_lines(sys.stdout.buffer, stream, stream.record)
+        summary = stream.summary()
+    else:
+        with _with_progress(job) as job:
+            summary = write_corpus(job, output, sharding, overwrite=overwrite, tell=say)
+        say(_describe(summary, output))
+    if not summary.n_sentences:
+        say(f"warning: {'stdin' if job.path == '-' else job.path} has no sentences.")
+
+
+def _describe(summary: "EmbedSummary", output: Path) -> str:
+    sentences, tokens = counted(summary.n_sentences, "sentence"), counted(summary.n_tokens, "token")
+    n_new = summary.n_tokens - summary.n_tokens_kept
+    if summary.n_tokens_kept and not n_new:
         return f"{output} is complete, with {sentences} ({tokens}). None was left to embed."
-    kept = f", {written.n_tokens_kept:,} from an earlier run" if written.n_tokens_kept else ""
-    rate = f", {n_new / written.seconds:,.0f} a second" if n_new >= _FEWEST_TIMED else ""
+    kept = f", {summary.n_tokens_kept:,} from an earlier run" if summary.n_tokens_kept else ""
+    rate = f", {n_new / summary.seconds:,.0f} a second" if n_new >= _FEWEST_TIMED else ""
     return f"Wrote {sentences} ({tokens}{kept}{rate}) to {output}."
 
 
-def _print(request: "Request", *, is_preview: bool) -> int:
-    """Returns the number of sentences."""
-    from polyseme.data.outputs import jsonl
-    from polyseme.data.source import Source
-    from polyseme.pipelines.embed import CorpusRun
-
-    with closing(Source(request.path, request.reading)) as source, progress_bars() as progress:
-        elmo = request.settings.load_for(source, progress)
-        limit = _PREVIEW_SENTENCES if is_preview else None
-        run = CorpusRun(source, elmo, request, limit=limit, progress=progress)
-        if is_preview:
-            preview = _preview(run)
-        else:
-            jsonl.write_lines(sys.stdout.buffer, run)
-    if is_preview:
-        typer.echo(preview)
-        say("This is a preview of the first sentences. To keep them all, add -o out.h5.")
-    return run.n_sentences
-
-
 def _embed_targets(
-    path: str,
-    targets: Path,
-    output: Path | None,
-    settings: "ModelSettings",
-    reading: "ReadOptions",
-    **search: Any,
+    job: "EmbedJob", targets: Path, output: Path | None, match_case: bool, overwrite: bool
 ) -> None:
     from polyseme.analysis.uses import collect_uses
-    from polyseme.data.source import Source
-    from polyseme.data.word_list import read_word_list
-    from polyseme.files import check_outputs
+    from polyseme.data.outputs import choose_writer
+    from polyseme.data.texts.source import Source
+    from polyseme.data.texts.word_list import read_word_list
+    from polyseme.embedder.passages import load_for
+    from polyseme.pipelines.corpus.job import Recorder
+    from polyseme.pipelines.corpus.run import input_files
 
     if output is None or output.suffix.lower() != ".npz":
         raise UsageError("--targets writes an .npz file. Add -o uses.npz.")
-    check_outputs([output], inputs=[path, targets, *settings.files])
+    choose_writer(output, pooled=False, inputs=[targets, *input_files(job)], overwrite=overwrite)
     words = read_word_list(targets)
-    with closing(Source(path, reading)) as source, progress_bars() as progress:
-        elmo = settings.load_for(source, progress)
-        uses = collect_uses(words, source, model=elmo, progress=progress, **search)
-    uses.save(output)
+    with _with_progress(job) as job, closing(Source(job.path, job.reading)) as source:
+        elmo = load_for(source, job.spec, job.runtime)
+        record = Recorder(source, job.reading).record(elmo.spec)  # of no rows, since these are uses
+        uses = collect_uses(
+            words,
+            source,
+            model=elmo,
+            layers=record.settings["layers"],
+            match_case=match_case,
+            split_sentences=job.split_language is not None,
+            language=job.split_language or "en",
+            progress=job.runtime.progress,
+        )
+    uses.save(output, comment=record.to_json().encode())
     n_uses = sum(uses.counts.values())
     say(f"Wrote {counted(n_uses, 'use')} of {counted(len(uses), 'word')} to {output}.")
 
 
-def _preview(sentences: Iterable["Embedded"]) -> str:
-    lines = []
+def _preview(job: "EmbedJob") -> None:
+    from polyseme.pipelines.corpus.whole import open_stream
+
+    with _with_progress(job) as job, open_stream(job) as stream:
+        sentences = list(islice(stream.first(_PREVIEW_SENTENCES), _PREVIEW_SENTENCES))
     for number, (sentence, vectors) in enumerate(sentences):
         more = " ..." if len(sentence.tokens) > _PREVIEW_TOKENS else ""
         text = f"{sentence.id or number}: {' '.join(sentence.tokens[:_PREVIEW_TOKENS])}{more}"
         values = "".join(f" {value:7.3f}" for value in islice(vectors.flat, 6))
-        lines += [printable(text), f"    {vectors.shape}{values}{' ...' if values else ''}"]
-    return "\n".join(lines)
+        typer.echo(f"{printable(text)}\n    {vectors.shape}{values}{' ...' if values else ''}")
+    say("This is a preview of the first sentences. To keep them all, add -o out.h5.")

@@ -61,9 +61,6 @@ class LayerChoice:
             self._indices = [check_index(layers, n_layers)]
         if not self._indices:
             raise UsageError("layers is empty. Give at least one index.")
-        # The same for every way to ask for the same values, whatever their shape.
-        is_combined = self._name in ("average", "sum", "sentence")
-        self.normal_form = self._name if is_combined else self._indices
         self._takes_all = self._indices == list(range(n_layers + 1))
         self.changes_nothing = self._takes_all and self._keeps_axis
         self.n_outputs = 1 if self._name in ("average", "sum") else len(self._indices)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from polyseme.data.outputs import Sentence
-from polyseme.data.passage import Passage
-from polyseme.data.source import Source
+from polyseme.data.texts.passage import Passage
+from polyseme.data.texts.source import Source
 from polyseme.defaults import DEFAULT_MODEL
 from polyseme.embedder.embedder import Embedder
 from polyseme.embedder.loading import load_spec

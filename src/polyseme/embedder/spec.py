@@ -16,7 +16,7 @@ from polyseme.checkpoint.download import cached_copies
 from polyseme.checkpoint.fingerprint import fingerprint, softmax_fingerprint
 from polyseme.checkpoint.layout import local_path, model_files
 from polyseme.checkpoint.names import absolute_name, absolute_path, is_remote
-from polyseme.embedder.layers import Layers, resolve_layers
+from polyseme.embedder.layers import Layers, Pool, resolve_layers
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
@@ -57,7 +57,7 @@ class ModelSpec:
     tokenizer: TokenizerChoice | None = None
     warm_up: WarmUp = None
     layers: Layers | None = None
-    pool: str | None = None
+    pool: Pool | None = None
     fingerprint: str = ""
     softmax_fingerprint: str = ""  # only in a pickled embedder, which can also score words
     # In a saved spec, these replace the warm-up's text: its hash, and the state that it left.
@@ -146,7 +146,8 @@ class ModelSpec:
     def read_warm_up(self) -> str | list[Any] | None:
         """The warm-up as `polyseme.load` takes it: None, "auto" or a list of sentences."""
         if isinstance(self.warm_up, Path):
-            from polyseme.data.source import ReadOptions, Source
+            from polyseme.data.options import ReadOptions
+            from polyseme.data.texts.source import Source
 
             return [passage.content for passage in Source(self.warm_up, ReadOptions())]
         is_list = isinstance(self.warm_up, Iterable) and not isinstance(self.warm_up, str)

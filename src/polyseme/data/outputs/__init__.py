@@ -1,21 +1,24 @@
 """Writers of embedded sentences. Each streams, and its file appears whole or not at all."""
 
-import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from polyseme.data.outputs.embedded import Embedded, Sentence
+from polyseme.data.outputs.embedded import DAMAGE, Embedded, GetRecord, Sentence
 from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument
 from polyseme.errors.extras import import_extra
-from polyseme.files import StrPath
+from polyseme.files import OutputKind, StrPath, guard_outputs
 
 __all__ = ["Embedded", "Sentence", "Writer", "choose_writer"]
 
-Writer = Callable[[Path, Iterable[Embedded]], None]
+Writer = Callable[[Path, Iterable[Embedded], GetRecord], None]
 
-# Modules are imported when chosen, since each brings a library of its own.
-_MODULES = {
+# Each module has `write`, `read`, `read_record` and `has_layout`. It is imported when it is chosen,
+# because each brings a library of its own.
+MODULES = {
     ".h5": "hdf5",
     ".hdf5": "hdf5",
     ".jsonl": "jsonl",
@@ -25,34 +28,44 @@ _MODULES = {
 }
 
 
-def choose_writer(path: Path, *, pooled: bool, source: StrPath) -> Writer:
+def format_module(suffix: str) -> Any:
+    if suffix == ".parquet":
+        import_extra("pyarrow", extra="parquet", purpose="Parquet")
+    return import_module(f"{__name__}.{MODULES[suffix]}")
+
+
+def choose_writer(
+    path: Path, *, pooled: bool, inputs: Iterable[StrPath | None], overwrite: bool
+) -> Writer:
     """The writer for a file's suffix, once it is clear that the file can and may be written."""
-    name = _MODULES.get(path.suffix.lower())
-    if name is None:
+    if (suffix := path.suffix.lower()) not in MODULES:
         raise UsageError(
             f"Can't tell which format to write from the name {path}. "
-            f"End it in one of {', '.join(_MODULES)}, or in .shards for a folder of shards."
+            f"End it in one of {', '.join(MODULES)}, or in .shards for a folder of shards."
         )
-    if name in ("npy", "parquet") and not pooled:
+    if suffix in (".npy", ".parquet") and not pooled:
         raise UsageError(
-            f"{path} can hold only one vector for each sentence. Add --pool mean, "
+            f"{path} can hold only one vector for each sentence. Add {argument('pool', 'mean')}, "
             "or write .h5, .npz or .jsonl."
         )
-    if name == "parquet":
-        import_extra("pyarrow", extra="parquet", purpose="Writing Parquet")
-    ids = path.with_suffix(".json")
-    for written in (path, ids) if name == "npy" else (path,):
-        if os.path.exists(written) and os.path.exists(source) and written.samefile(source):
-            raise UsageError(f"Writing {written} would replace the input. Choose another name.")
-    if name == "npy" and ids.is_file() and not (path.exists() and _is_list_of_ids(ids)):
-        raise UsageError(
-            f"The ids of {path} would replace {ids}, which goes with no earlier output. "
-            "Remove it, or choose another name."
+    module = format_module(suffix)
+
+    def is_earlier_output(found: Path) -> bool:
+        with suppress(*DAMAGE):
+            return bool(module.has_layout(found))
+        return False
+
+    outputs = [(path, OutputKind("a file of vectors", MODULES, is_earlier_output))]
+    if ids := ids_file(path):
+        kind = OutputKind(
+            "a list of ids", [".json"], lambda _: path.exists() and module.has_ids(path)
         )
-    writer: Writer = import_module(f"{__name__}.{name}").write
+        outputs.append((ids, kind))
+    guard_outputs(*outputs, inputs=inputs, overwrite=overwrite)
+    writer: Writer = module.write
     return writer
 
 
-def _is_list_of_ids(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) in (b'["', b"[]", b"")
+def ids_file(path: Path) -> Path | None:
+    """The file that lists an output's ids, if its format has no place for them."""
+    return path.with_suffix(".json") if path.suffix.lower() == ".npy" else None

@@ -1,13 +1,30 @@
-"""An embedded sentence, and the name that it gets in a file of many arrays."""
+"""An embedded sentence as it is written and read back, and its array's name in a file."""
 
 import re
+import tokenize
+import zipfile
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from polyseme.arrays import Floats
+from polyseme.data.outputs.record import VectorRecord
+from polyseme.data.tables.typed import cell_text
 from polyseme.errors.warnings import warn
+from polyseme.files import blocks
+
+GetRecord = Callable[[], VectorRecord]  # a writer calls it after the last sentence
+
+# What the formats' libraries raise for a file that is damaged, or holds something else.
+DAMAGE = (
+    *blocks.DAMAGE,
+    zipfile.BadZipFile,
+    *(tokenize.TokenError, SyntaxError),  # for an .npy header
+    SystemError,  # NumPy's, for an id that isn't Unicode
+    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+)
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _UNFIT_FOR_A_NAME = re.compile(r"[/\\\0\ud800-\udfff]|^\.$")
@@ -24,7 +41,32 @@ class Sentence(NamedTuple):
 
 class Embedded(NamedTuple):
     sentence: Sentence
-    vectors: NDArray[np.float32]
+    vectors: Floats
+
+
+@dataclass(frozen=True)
+class SentenceVectors:
+    """A sentence that has been read back. What its file doesn't keep is None."""
+
+    id: str  # the input's, or else the sentence's number from 0
+    vectors: Floats
+    tokens: list[str] | None = None
+    offsets: list[tuple[int, int]] | None = None
+    line: int | None = None
+
+
+def as_row(name: Any, vectors: Any, details: Any = None) -> SentenceVectors:
+    """From whatever types a format's library gives. `details` maps the other fields by name."""
+    tokens, offsets, line = map((details or {}).get, ("tokens", "offsets", "line"))
+    with np.errstate(over="raise"):  # a number too large for float32 is damage
+        values = np.require(vectors, np.float32, ["ENSUREARRAY", "WRITEABLE"])
+    return SentenceVectors(
+        cell_text(name),
+        values,
+        None if tokens is None else list(tokens),
+        None if offsets is None else [(int(start), int(end)) for start, end in offsets],
+        None if line is None else int(line),
+    )
 
 
 def storable(text: str) -> str:

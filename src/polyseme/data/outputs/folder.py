@@ -25,6 +25,8 @@ from polyseme.data.outputs.manifest import (
 )
 from polyseme.data.outputs.shard import Shard
 from polyseme.errors import OutputError, UsageError
+from polyseme.errors.arguments import argument
+from polyseme.files import OutputKind, guard_outputs
 
 _NEXT = "next.jsonl"  # the header of a run that is to replace a complete output
 _LOCK = ".lock"
@@ -53,10 +55,11 @@ class ShardFolder:
     path: Path
     is_output: bool = True  # and not a place for shards that are to be joined
 
-    def earlier(self) -> Header | None:
-        """That of the last run to have started here."""
+    def check(self) -> Header | None:
+        """Refuse a folder that a run can't use. Returns the header of the last run here, if any."""
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"Can't keep shards in {self.path}: it is a file, not a folder.")
+        guard_outputs((self.path / MANIFEST, OutputKind("a manifest", [".jsonl"], lambda _: True)))
         for name in _NEXT, MANIFEST:
             if (self.path / name).exists():
                 return read_header(self.path / name)
@@ -120,7 +123,8 @@ class ShardFolder:
                 lock.acquire()
         except Timeout:
             raise OutputError(
-                f"Another run is writing to {self.path}. Wait for it, or stop it and use --resume."
+                f"Another run is writing to {self.path}. Wait for it, or stop it and use "
+                f"{argument('resume', True)}."
             ) from None
         except OSError as error:
             raise OutputError(f"Can't write {self.path}: {error.strerror or error}.") from error

@@ -1,13 +1,15 @@
 """AllenNLP's layout: a dataset for each sentence and nothing else, with details as attributes.
 
+The record is an attribute of the file.
+
 This uses h5py's low-level calls, which take half the time that `create_dataset` and `attrs`
 do. With a small model, that time is most of the job.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,17 @@ import numpy as np
 from h5py import File, h5a, h5d, h5p, h5s, h5t, string_dtype
 from numpy.typing import NDArray
 
-from polyseme.data.outputs.embedded import Embedded, Namer, Sentence, storable, storable_tokens
+from polyseme.data.outputs.embedded import (
+    Embedded,
+    GetRecord,
+    Namer,
+    Sentence,
+    SentenceVectors,
+    as_row,
+    storable,
+    storable_tokens,
+)
+from polyseme.data.outputs.record import RECORD_KEY, VectorRecord, parse_record
 from polyseme.files import atomic_output
 from polyseme.files.hdf5 import Hdf5Output
 
@@ -26,7 +38,7 @@ _METADATA_CACHE_BYTES = 1 << 20
 _SYNC_BYTES = 32 << 20
 
 
-def write(path: Path, sentences: Iterable[Embedded]) -> None:
+def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
     # The layout of HDF5 1.8 stays fast with millions of names, and allows large attributes.
     with (
         atomic_output(path) as draft,
@@ -45,6 +57,8 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
                 if hasattr(os, "posix_fadvise"):  # reusing these pages is quicker than finding more
                     os.posix_fadvise(on_disk.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 n_unsynced = 0
+        with output.writing() as file:
+            file.attrs[RECORD_KEY] = record().to_json()
 
 
 def _attributes(sentence: Sentence, number: int) -> dict[bytes, NDArray[Any]]:
@@ -91,3 +105,27 @@ class _DatasetWriter:
         for key, value in attributes.items():
             stored, held = self._types[value.dtype.kind]
             h5a.create(dataset, key, stored, self._space(value.shape)).write(value, held)
+
+
+def read(path: Path) -> Iterator[SentenceVectors]:
+    with path.open("rb") as stream, File(stream) as file:
+
+        def place(name: str) -> tuple[int, int, str]:
+            return file[name].attrs.get("number", 0), len(name), name
+
+        # HDF5 lists names by their spelling. Only where there are ids may they not be numbers.
+        ends = ("0", str(len(file) - 1))
+        is_numbered = all(name in file and "id" not in file[name].attrs for name in ends)
+        for name in map(str, range(len(file))) if is_numbered else sorted(file, key=place):
+            attributes = dict((dataset := file[name]).attrs)
+            yield as_row(attributes.get("id", name), dataset[()], attributes)
+
+
+def read_record(path: Path) -> VectorRecord | None:
+    with path.open("rb") as stream, File(stream) as file:
+        return parse_record(file.attrs.get(RECORD_KEY), path)
+
+
+def has_layout(path: Path) -> bool:
+    with path.open("rb") as stream, File(stream) as file:
+        return all({"tokens", "line"} <= set(file[name].attrs) for name in islice(file, 1))

@@ -1,7 +1,8 @@
-"""JSON Lines: an object for each sentence."""
+"""JSON Lines: an object for each sentence. The last one also has the record."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import IO
 
@@ -9,26 +10,34 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from polyseme.data.outputs.embedded import Embedded
-from polyseme.files import atomic_output
+from polyseme.data.jsonl import parse, read_values
+from polyseme.data.outputs.embedded import Embedded, GetRecord, SentenceVectors, as_row
+from polyseme.data.outputs.record import RECORD_KEY, VectorRecord, parse_record
+from polyseme.files import TextFile, atomic_output, json_lines_output
 
 _MOST_VALUES_AT_ONCE = 1 << 20
 
 
-def write(path: Path, sentences: Iterable[Embedded]) -> None:
+def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
     with atomic_output(path) as draft, draft.open("wb") as file:
-        write_lines(file, sentences)
+        write_lines(file, sentences, record)
 
 
-def write_lines(file: IO[bytes], sentences: Iterable[Embedded]) -> None:
-    for sentence, vectors in sentences:
-        fields = {key: getattr(sentence, key) for key in ("id", "line", "tokens", "offsets")}
-        known = {key: value for key, value in fields.items() if value is not None}
-        # A lone surrogate, which UTF-8 can't hold, comes out as JSON's own escape for it.
-        head = json.dumps(known, ensure_ascii=False, separators=(",", ":"))
-        file.write(head[:-1].encode("utf-8", "backslashreplace") + b',"vectors":')
-        _write_array(file, vectors)
-        file.write(b"}\n")
+def write_lines(file: IO[bytes], sentences: Iterable[Embedded], record: GetRecord) -> None:
+    line_end = b""  # held back, because only the next sentence shows that a line isn't the last
+    try:
+        for sentence, vectors in sentences:
+            fields = {key: getattr(sentence, key) for key in ("id", "line", "tokens", "offsets")}
+            known = {key: value for key, value in fields.items() if value is not None}
+            # A lone surrogate, which UTF-8 can't hold, comes out as JSON's own escape for it.
+            head = json.dumps(known, ensure_ascii=False, separators=(",", ":"))[:-1]
+            file.write(line_end + head.encode("utf-8", "backslashreplace") + b',"vectors":')
+            _write_array(file, vectors)
+            line_end = b"}\n"
+        if line_end:
+            file.write(f',"{RECORD_KEY}":{record().to_json()}'.encode())
+    finally:
+        file.write(line_end)
 
 
 def _write_array(file: IO[bytes], values: NDArray[np.float32]) -> None:
@@ -40,3 +49,20 @@ def _write_array(file: IO[bytes], values: NDArray[np.float32]) -> None:
         file.write(b"," if index else b"[")
         _write_array(file, part)
     file.write(b"]")
+
+
+def read(path: Path) -> Iterator[SentenceVectors]:
+    with closing(TextFile(path).__iter__()) as lines:
+        for number, (_, fields) in enumerate(read_values(lines, str(path))):
+            vectors = fields["vectors"]
+            yield as_row(fields.get("id", number), vectors, fields)
+
+
+def read_record(path: Path) -> VectorRecord | None:
+    """It is on the last line that was written, which may have been moved since."""
+    with closing(TextFile(path).__iter__()) as lines:
+        line = next((line for line in lines if f'"{RECORD_KEY}":' in line), None)
+    return parse_record(parse(line, str(path)).get(RECORD_KEY), path) if line else None
+
+
+has_layout = json_lines_output("vectors", ("line", "tokens", "vectors")).recognises

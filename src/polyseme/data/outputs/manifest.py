@@ -12,13 +12,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from polyseme.data.outputs.embedded import Embedded
+from polyseme.data.outputs.embedded import SentenceVectors, as_row
+from polyseme.data.outputs.record import VectorRecord, parse_record
 from polyseme.data.outputs.shard import Shard, read_shard
 from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
 from polyseme.files import TextFile, atomic_output
 from polyseme.files.limits import load_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 2 added the record
 MANIFEST = "manifest.jsonl"
 
 _KIND = "sharded vectors"
@@ -30,6 +32,7 @@ class Header:
     n_shards: int
     input_hash: str  # of the texts, ids and line numbers, however the file was encoded
     settings: dict[str, Any]  # all else that decides the vectors, by flag
+    record: str | None = None  # a `VectorRecord`, as JSON
     joined: dict[str, int] | None = None  # about the one file that has taken the shards' place
 
 
@@ -67,18 +70,26 @@ def listed_shards(path: Path) -> Iterator[Shard]:
             yield shard
 
 
-def read_sharded(folder: Path) -> Iterator[Embedded]:
+def read_record(folder: Path) -> VectorRecord | None:
+    return parse_record(read_header(folder / MANIFEST).record, folder)
+
+
+def read(folder: Path) -> Iterator[SentenceVectors]:
     """An output that isn't whole is refused before its first sentence."""
     if not (path := folder / MANIFEST).is_file():
         raise DataError(f"{folder} has no {MANIFEST}, so `polyseme embed` didn't write it.")
     header = read_header(path)
-    fix = "To finish it, repeat the `polyseme embed` command with --resume."
+    fix = f"To finish it, repeat the run with {argument('resume', True)}."
     if not header.complete:
         raise DataError(f"{folder} is unfinished: its run has stopped, or is still going. {fix}")
     n_found = sum(os.path.isfile(folder / shard.name) for shard in listed_shards(path))
     if n_found != header.n_shards:
         raise DataError(f"{folder} has {n_found:,} of its {header.n_shards:,} shards. {fix}")
-    return (row for shard in listed_shards(path) for row in read_shard(folder / shard.name))
+    rows = (row for shard in listed_shards(path) for row in read_shard(folder / shard.name))
+    return (
+        as_row(number if sentence.id is None else sentence.id, vectors, sentence._asdict())
+        for number, (sentence, vectors) in enumerate(rows)
+    )
 
 
 @contextmanager

@@ -1,6 +1,9 @@
-"""Parquet: a row for each pooled sentence. Several layers are joined into one vector."""
+"""Parquet: a row for each pooled sentence. Several layers are joined into one vector.
 
-from collections.abc import Iterable
+The record is in the file's metadata.
+"""
+
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -8,7 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from polyseme.data.outputs.embedded import Embedded, storable, storable_tokens
+from polyseme.data.outputs.embedded import (
+    Embedded,
+    GetRecord,
+    SentenceVectors,
+    as_row,
+    storable,
+    storable_tokens,
+)
+from polyseme.data.outputs.record import RECORD_KEY, VectorRecord, parse_record
+from polyseme.data.tables.parquet import parquet_batches
 from polyseme.files import atomic_output
 
 _ROWS_PER_GROUP = 2048
@@ -22,7 +34,7 @@ _SCHEMA = pa.schema(
 )
 
 
-def write(path: Path, sentences: Iterable[Embedded]) -> None:
+def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
     rows = (
         {
             "id": str(number) if sentence.id is None else storable(sentence.id),
@@ -39,3 +51,27 @@ def write(path: Path, sentences: Iterable[Embedded]) -> None:
     ):
         while group := list(islice(rows, _ROWS_PER_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema=_SCHEMA))
+        writer.add_key_value_metadata({RECORD_KEY: record().to_json()})
+
+
+def read(path: Path) -> Iterator[SentenceVectors]:
+    batches = parquet_batches(path)
+    names = next(batches)
+    for batch in batches:
+        ids, vectors = (batch[names.index(name)] for name in ("id", "vector"))
+        kept = {key: batch[names.index(key)].to_pylist() for key in {"tokens", "line"} & {*names}}
+        pairs = zip(ids.to_pylist(), vectors.to_numpy(zero_copy_only=False), strict=True)
+        for at, pair in enumerate(pairs):
+            yield as_row(*pair, {key: cells[at] for key, cells in kept.items()})
+
+
+def read_record(path: Path) -> VectorRecord | None:
+    with path.open("rb") as stream:
+        return parse_record(
+            (pq.read_metadata(stream).metadata or {}).get(RECORD_KEY.encode()), path
+        )
+
+
+def has_layout(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return bool(pq.read_schema(stream).names == _SCHEMA.names)

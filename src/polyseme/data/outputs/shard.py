@@ -10,6 +10,7 @@ import numpy as np
 
 from polyseme.data.outputs.embedded import Embedded, Sentence
 from polyseme.errors import DataError, ModelError, NewerFormatError
+from polyseme.errors.arguments import argument
 from polyseme.files import StoredFile, write_stored
 
 FORMAT_VERSION = 1
@@ -65,6 +66,6 @@ def _opened(path: Path) -> Iterator[StoredFile]:
         raise DataError(str(error)) from error
     except (ModelError, ValueError, TypeError, RecursionError) as error:
         raise DataError(
-            f"The shard {path} is missing or damaged. To make it again, repeat the `polyseme "
-            "embed` command with --resume."
+            f"The shard {path} is missing or damaged. To make it again, repeat the run with "
+            f"{argument('resume', True)}."
         ) from error
