@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import COMMAND, assert_close, posix_only, run_process
+from support import COMMAND, REFERENCE, assert_close, posix_only, run_process
 
 import polyseme
 from polyseme.checkpoint import open_checkpoint
@@ -136,8 +139,8 @@ def test_warm_up_from_a_file(embed, tiny):
     [
         ("in.txt", ["-o", "out.txt"], "End it in one of .h5"),
         ("in.txt", ["-o", "out.npy"], "Add --pool"),
-        ("in.jsonl", ["-o", "in.jsonl"], "would replace the input"),
-        ("in.json", ["-o", "in.npy", "--pool", "max"], "would replace the input"),
+        ("in.jsonl", ["-o", "in.jsonl"], "would replace an input"),
+        ("in.json", ["-o", "in.npy", "--pool", "max"], "would replace an input"),
         ("in.txt", ["-o", "in.txt/out.h5"], "Can't write in.txt/out.h5"),
         ("in.txt", ["-o", "out.h5", "--layers", "7"], "no layer 7"),
     ],
@@ -149,15 +152,71 @@ def test_outputs_that_are_refused(embed, name, flags, phrase):
 
 
 def test_an_output_replaces_neither_the_model_nor_an_unrelated_json(embed, command, tiny_copy):
-    Path("out.json").write_text('{"mine": 1}')
-    embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("no earlier output")
-    Path("out.json").write_text('["mine"]')
-    embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("no earlier output")
+    for content in '{"mine": 1}', '["mine"]':
+        Path("out.json").write_text(content)
+        embed("in.txt", "a", "--pool", "max", "-o", "out.npy").assert_error("out.json already")
     embed("w.jsonl", '"a"', "--warm-up", "w.jsonl", "-o", "w.jsonl").assert_error("would replace")
     embed("in.txt", "a", "--warm-up", "w.jsonl", "-o", "w.jsonl").assert_error("would replace")
     flags = ("embed", "in.txt", "--model", tiny_copy, "-o")
     command(*flags, "model/weights.hdf5").assert_error("would replace an input")
     assert [command(*flags, "model/out.h5").status for _ in range(2)] == [0, 0]
+
+
+def write_users_file(suffix):
+    """A file in one of embed's formats, which another program wrote."""
+    path, values = Path(f"mine{suffix}"), np.ones((2, 3), np.float32)
+    match suffix:
+        case ".h5":
+            with h5py.File(path, "w") as file:
+                file["0"] = values
+        case ".npy":
+            np.save(path, values)
+        case ".npz":
+            np.savez(path, values)
+        case ".parquet":
+            pq.write_table(pa.table({"id": ["a"], "vector": [[1.0]]}), path)
+        case _:
+            path.write_text('{"tokens": ["a"], "tags": ["O"]}\n')
+    return path
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_only_an_earlier_output_is_replaced_unless_told(embed, suffix):
+    path = write_users_file(suffix)
+    before, flags = path.read_bytes(), ("--pool", "max", "-o")
+    embed("in.txt", "a", *flags, path).assert_error("already exists", "--overwrite")
+    assert path.read_bytes() == before
+    assert embed("in.txt", "a", *flags, path, "--overwrite").status == 0
+    old = shutil.copytree(REFERENCE / "outputs-v1", Path("old")) / f"vectors{suffix}"
+    for earlier in path, old:
+        assert embed("in.txt", "a\nb", *flags, earlier).status == 0
+        assert len(read_back(earlier)[0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("output", "locked"),
+    [("out.h5", "out.h5"), ("out.npy", "out.json"), ("out.shards", "out.shards/manifest.jsonl")],
+)
+def test_a_read_only_output_is_left_alone(embed, output, locked):
+    embed("in.txt", "a", "--pool", "max", "-o", output)
+    Path(locked).chmod(0o444)
+    embed("in.txt", "a\nb", "--pool", "max", "-o", output, "--overwrite").assert_error("read-only")
+    assert len(list(polyseme.read_vectors(output))) == 1
+
+
+@pytest.mark.parametrize("name", ["in.xlsx", "in.parquet", "parts"])
+def test_every_table_is_read_with_a_row_for_each_row(command, tiny, elmo, name):
+    table = pd.DataFrame({"Ticket": ["a", "b", "c"], "Message": ["It broke.", None, "Thanks"]})
+    table.to_excel("in.xlsx", index=False)
+    table.set_axis([7, 7, 9]).to_parquet("in.parquet")
+    os.mkdir("parts")
+    table[:2].to_parquet("parts/0.parquet"), table[2:].to_parquet("parts/1.parquet")
+    flags = "--column", "Message", "--id", "Ticket", "--pool", "mean", "-m", tiny, "-o", "out.npy"
+    for more in [], ["--resume"]:
+        assert command("embed", name, *flags, *more).status == 0
+        vectors, ids = read_back("out.npy")
+        assert_close(vectors, elmo.encode(["It broke.", "", "Thanks"]), 0)
+        assert ids == ["a", "b", "c"]
 
 
 def earlier_output(suffix):
@@ -173,7 +232,9 @@ def earlier_output(suffix):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_late_mistake_leaves_an_earlier_output_alone(embed, suffix):
     is_intact = earlier_output(suffix)
-    outcome = embed("in.jsonl", '"a"\n' * 5000 + "{", "--pool", "max", "-o", f"out/old{suffix}")
+    outcome = embed(
+        "in.jsonl", '"a"\n' * 5000 + "{", "--pool", "max", "-o", f"out/old{suffix}", "--overwrite"
+    )
     outcome.assert_error("in.jsonl:5001")
     assert is_intact()
 
@@ -214,6 +275,7 @@ def test_a_full_disk(tiny, suffix):
     outcome = run_process(
         *arguments,
         f"out/old{suffix}",
+        "--overwrite",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
     )
     outcome.assert_error(f"Can't write out/old{suffix}", "too large")
@@ -226,7 +288,7 @@ def test_a_full_disk(tiny, suffix):
 def test_a_signal_leaves_an_earlier_output_alone(tiny, number):
     is_intact = earlier_output(".h5")
     Path("in.txt").write_text("a b c\n" * 3_000_000)  # many minutes of work
-    command = [*COMMAND, "embed", "in.txt", "--model", tiny, "-o", "out/old.h5"]
+    command = [*COMMAND, "embed", "in.txt", "--model", tiny, "-o", "out/old.h5", "--overwrite"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while (
             process.poll() is None and sum(p.stat().st_size for p in Path().rglob(".draft")) < 1e5

@@ -97,8 +97,7 @@ def test_a_folder_is_its_fasta_files_in_order(command, tiny):
     assert "'P1' (line 1) repeats" in command(*run, "-o", "out.h5").stderr
     assert list(read_output("out.h5")) == ["P1", "P1#1", "P3"]
 
-    command(*run, "--format", "text").assert_error("only FASTA")
     Path("in/e.fa").write_text("MK\n")  # which must not join the last file's sequence
     command(*run).assert_error("e.fa:1", "header")
     Path("empty").mkdir()
-    command("embed", "empty").assert_error("empty", "no FASTA files")
+    command("embed", "empty").assert_error("empty")

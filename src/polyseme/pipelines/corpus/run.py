@@ -13,6 +13,7 @@ from polyseme.data.outputs.background import write_behind
 from polyseme.embedder import ModelSpec, Precision, RuntimeOptions
 from polyseme.embedder.layers import Layers, Pool
 from polyseme.errors.arguments import check_choice
+from polyseme.errors.warnings import collected_warnings
 from polyseme.files import StrPath
 from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary
 from polyseme.pipelines.corpus.whole import open_stream
@@ -162,5 +163,6 @@ def write_corpus(
 
 
 def input_files(job: EmbedJob) -> list[StrPath | None]:
-    texts = folder_files(job.path, job.reading) if os.path.isdir(job.path) else [job.path]
+    with collected_warnings():  # reading the folder gives them again
+        texts = folder_files(job.path, job.reading) if os.path.isdir(job.path) else [job.path]
     return [*texts, *job.spec.files]
