@@ -1,4 +1,4 @@
-"""The bundled model: that it is there, and that it has learnt what the docs say."""
+"""The default model and `mini`: that they are there, and what `mini` has learnt."""
 
 import hashlib
 import json
@@ -15,7 +15,9 @@ from support import BACK_ENDS, LEAST_COSINE, mean_cosines, posix_only, shared
 from support.senses import SENSES
 
 import polyseme
+from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.catalogue import CATALOGUE
+from polyseme.defaults import DEFAULT_MODEL
 from polyseme.nn import Elmo
 
 TEXTS = [text for senses in SENSES.values() for texts in senses for text in texts]
@@ -23,42 +25,40 @@ TEXTS = [text for senses in SENSES.values() for texts in senses for text in text
 
 @pytest.fixture(scope="module")
 def mini():
-    return polyseme.load()
+    return polyseme.load("mini")
 
 
 def unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def test_the_released_weights_never_change():
-    content = CATALOGUE["mini"].bundled.read_bytes()
-    assert f"sha256:{hashlib.sha256(content).hexdigest()}" == CATALOGUE["mini"].weights_checksum
-    assert len(content) <= 25e6
+@pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if entry.bundled])
+def test_bundled_weights_never_change(name):
+    content = CATALOGUE[name].bundled.read_bytes()
+    assert f"sha256:{hashlib.sha256(content).hexdigest()}" == CATALOGUE[name].weights_checksum
+    assert CATALOGUE[name].megabytes == pytest.approx(len(content) / 1e6, abs=1)
 
 
-def test_it_is_the_default_everywhere(command, mini):
-    expected = polyseme.load("mini").encode(TEXTS[:1])[0]
-    np.testing.assert_array_equal(mini.encode(TEXTS[:1])[0], expected)
+def test_the_default_is_the_same_everywhere(command):
+    named = polyseme.load(DEFAULT_MODEL)
+    expected = named.encode(TEXTS[:1])[0]
+    np.testing.assert_array_equal(polyseme.load().encode(TEXTS[:1])[0], expected)
     module = Elmo()
     mixed = module(module.prepare(TEXTS[:1])).mixes[0][0].mean(dim=0)
-    assert mixed.tolist() == pytest.approx(expected, abs=1e-5)
+    assert mixed.tolist() == pytest.approx(named.encode(TEXTS[:1], layers="average")[0], abs=1e-5)
 
     Path("in.txt").write_text(TEXTS[0])
     assert command("embed", "in.txt", "--pool", "mean").records[0]["vectors"] == pytest.approx(
         expected
     )
-    assert json.loads(command("perplexity", "in.txt", "--json").stdout)["perplexity"] < 100
+    found = json.loads(command("perplexity", "in.txt", "--json").stdout)
+    assert found["perplexity"] == pytest.approx(named.perplexity(TEXTS[:1]).perplexity)
     assert "capital" in command("suggest", "Paris is the ___ of France .").stdout
-    assert json.loads(command("info", "--json").stdout)["model"] == "mini"
-
-
-def test_a_folder_called_mini_does_not_replace_the_default(tiny_copy):
-    tiny_copy.rename("mini")
-    assert (polyseme.load().dim, polyseme.load("mini").dim) == (384, 32)
+    assert json.loads(command("info", "--json").stdout)["model"] == DEFAULT_MODEL
 
 
 @posix_only
-def test_it_loads_with_no_network_and_writes_nothing(monkeypatch, tmp_path):
+def test_the_default_loads_with_no_network_and_writes_nothing(monkeypatch, tmp_path):
     (home := tmp_path / "home").mkdir(mode=0o555)
     monkeypatch.setenv("HOME", str(home))
     for name in ("POLYSEME_CACHE", "XDG_CACHE_HOME"):
@@ -68,10 +68,10 @@ import sys
 network = ("socket.connect", "socket.getaddrinfo")
 sys.addaudithook(lambda event, _: event in network and sys.exit(event))
 import polyseme
-print(polyseme.load().embed(["It works."])[0].shape)
+print(polyseme.load().embed(["It works."])[0].shape[:2])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("(3, 3, 384)\n", "")
+    assert (done.stdout, done.stderr) == ("(3, 3)\n", "")
     assert not list(home.iterdir())  # for root, whom the mode doesn't stop
 
 
@@ -131,20 +131,27 @@ def test_the_layers_scales_are_within_a_factor_of_three(mini):
 @pytest.mark.parametrize(("isa", "precision"), [pair for pair in BACK_ENDS if pair[1] != "float32"])
 def test_lower_precisions_stay_close(mini, monkeypatch, isa, precision):
     monkeypatch.setenv("POLYSEME_ISA", isa)
-    found = polyseme.load(precision=precision).embed(TEXTS)
+    found = polyseme.load("mini", precision=precision).embed(TEXTS)
     assert mean_cosines(found, mini.embed(TEXTS)).min() >= LEAST_COSINE[precision]
 
 
 def test_it_needs_no_warm_up(mini):
     cold, warm = (
-        elmo.perplexity(TEXTS).perplexity for elmo in (mini, polyseme.load(warm_up="auto"))
+        elmo.perplexity(TEXTS).perplexity for elmo in (mini, polyseme.load("mini", warm_up="auto"))
     )
     assert cold < warm
 
 
-def test_its_heldout_perplexity_beats_the_first_trials(mini):
+def test_it_predicts_new_text_better_than_the_texts_own_word_counts(mini):
+    """No model that ignores context can beat the frequencies of the very words that it predicts."""
     with lzma.open(shared("data/corpus/heldout.txt.xz"), "rt", encoding="utf-8") as file:
-        assert mini.perplexity(map(str.split, islice(file, 300))).perplexity < 98.5
+        sentences = list(map(str.split, islice(file, 300)))
+    with open_checkpoint("mini") as checkpoint:
+        known = set(checkpoint.vocabulary)
+    targets = [word if word in known else "<UNK>" for one in sentences for word in (*one, "</S>")]
+    shares = np.unique(targets, return_counts=True)[1] / len(targets)
+    best_unigram = np.exp(-shares @ np.log(shares))
+    assert mini.perplexity(sentences).perplexity < best_unigram / 3
 
 
 def test_the_demo_finds_the_two_senses(capsys):

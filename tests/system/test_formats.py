@@ -23,6 +23,8 @@ from polyseme import classify, tasks
 from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.stored import write_checkpoint
 from polyseme.classify.stored import _CLASSES
+from polyseme.data.outputs.reading import read_record
+from polyseme.data.outputs.record import TextHashes
 from polyseme.pipelines import load_classifier
 from polyseme.pretrain import pretrain
 from polyseme.tasks.catalogue import TASKS
@@ -71,6 +73,19 @@ def test_a_bilm_with_a_sentence_map():
     again, plain = (json.loads(header_of(name)) for name in ("again", "plain"))
     assert (again["format_version"], plain["format_version"]) == (2, 1)
     assert "has_sentence_map" not in plain  # the first release refuses an unknown key
+
+
+@pytest.mark.parametrize("suffix", ["h5", "npy", "npz", "jsonl", "parquet", "shards"])
+def test_an_output_with_a_record_and_sentence_vectors(suffix):
+    path, model = REFERENCE / f"outputs-v2/vectors.{suffix}", REFERENCE / "bilm-v2.safetensors"
+    elmo, texts = polyseme.load(model), ["A cat", "", "Sat"]
+    assert_close([row.vectors for row in polyseme.read_vectors(path)], elmo.encode(texts), 5e-5)
+    record, hashes = read_record(path), TextHashes()
+    assert record.settings["fingerprint"] == elmo.spec.fingerprint
+    assert (record.settings["layers"], record.settings["pool"]) == ("sentence", "mean")
+    hashes.add(texts)
+    assert record.texts_in_order == hashes.in_order
+    assert record.texts_in_any_order == hashes.in_any_order
 
 
 def test_a_bilms_training_checkpoint():

@@ -107,7 +107,7 @@ def remove(folder):
 def assert_no_scraps(victim, n_places=0):
     """`n_places` temporary folders may be there, and no other hidden file."""
     hidden = [*Path("out").glob(".*"), *victim.temporary.glob(".*")]
-    assert all(path.name.endswith(".0.part") for path in hidden), hidden
+    assert all(path.name.endswith(".part") for path in hidden), hidden
     assert len(hidden) <= n_places
 
 
@@ -137,7 +137,8 @@ def test_a_file_is_the_earlier_one_or_the_new_one(victim, tiny, line, earlier_fl
         victim.run(f"{TASK} --max-steps 1 -o task" if "task" in line else fit, warms=True)
     victim.run(f"{line} {earlier_flags}", warms=True)
     if not earlier_flags:
-        next(Path("out").iterdir()).write_text("earlier")
+        with next(Path("out").iterdir()).open("a") as file:  # it must still pass for an output
+            file.write("earlier")
     earlier = visible()
     victim.run(line)
     new = visible()

@@ -14,7 +14,6 @@ from polyseme.checkpoint.tf_checkpoint import newest_index
 from polyseme.errors import ModelError
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, format_suffix
-from polyseme.files.blocks import find_decompressor
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2")
 HDF5_SUFFIXES = (".hdf5", ".h5")
@@ -59,7 +58,7 @@ def file_kind(path: Path) -> Literal["hdf5", "safetensors", "zip", "tar"] | None
         return "safetensors"
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return "zip"
-    if find_decompressor(start) or start[257:] == b"ustar":
+    if re.match(rb"\x1f\x8b|\xfd7zXZ|BZh", start) or start[257:] == b"ustar":
         return "tar"
     return "hdf5" if is_intact(path) else None  # its signature may follow a user block
 

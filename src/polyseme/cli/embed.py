@@ -92,12 +92,16 @@ def embed(
         runtime=runtime,
         split_language=language if split_sentences else None,
     )
-    if targets is None and output is None and sys.stdout.isatty():
-        _preview(job)
-    elif targets is not None:
-        _embed_targets(job, targets, output, match_case, overwrite)
-    else:
-        _embed_sentences(job, None if is_stdout else output, sharding, overwrite)
+    try:
+        if targets is not None:
+            _embed_targets(job, targets, output, match_case, overwrite)
+        elif output is None and sys.stdout.isatty():
+            _preview(job)
+        else:
+            _embed_sentences(job, None if is_stdout else output, sharding, overwrite)
+    except MemoryError as error:
+        error.add_note("--pool, --layers top, --precision int8 or shorter lines need less.")
+        raise
 
 
 @contextmanager
@@ -138,17 +142,17 @@ def _describe(summary: "EmbedSummary", output: Path) -> str:
 def _embed_targets(
     job: "EmbedJob", targets: Path, output: Path | None, match_case: bool, overwrite: bool
 ) -> None:
-    from polyseme.analysis.uses import collect_uses
-    from polyseme.data.outputs import choose_writer
+    from polyseme.analysis.senses.uses import USES, collect_uses
     from polyseme.data.texts.source import Source
     from polyseme.data.texts.word_list import read_word_list
     from polyseme.embedder.passages import load_for
+    from polyseme.files import guard_outputs
     from polyseme.pipelines.corpus.job import Recorder
     from polyseme.pipelines.corpus.run import input_files
 
     if output is None or output.suffix.lower() != ".npz":
         raise UsageError("--targets writes an .npz file. Add -o uses.npz.")
-    choose_writer(output, pooled=False, inputs=[targets, *input_files(job)], overwrite=overwrite)
+    guard_outputs((output, USES), inputs=[targets, *input_files(job)], overwrite=overwrite)
     words = read_word_list(targets)
     with _with_progress(job) as job, closing(Source(job.path, job.reading)) as source:
         elmo = load_for(source, job.spec, job.runtime)
@@ -163,7 +167,7 @@ def _embed_targets(
             language=job.split_language or "en",
             progress=job.runtime.progress,
         )
-    uses.save(output, comment=record.to_json().encode())
+    uses.save(output, overwrite=overwrite, comment=record.to_json().encode())
     n_uses = sum(uses.counts.values())
     say(f"Wrote {counted(n_uses, 'use')} of {counted(len(uses), 'word')} to {output}.")
 

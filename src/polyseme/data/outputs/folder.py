@@ -32,7 +32,7 @@ _NEXT = "next.jsonl"  # the header of a run that is to replace a complete output
 _LOCK = ".lock"
 _SHARD = re.compile(r"[0-9]{7,}-[0-9a-f]{16}\.safetensors")
 # Drafts and leases.
-_SCRAP = re.compile(r"\.([0-9]{7,}-.*|(manifest|next)\.jsonl)\.[0-9]+\.part|\.run-[0-9a-f]{16}")
+_SCRAP = re.compile(r"\.([0-9]{7,}-.*|(manifest|next)\.jsonl(\.[0-9]+)?)\.part|\.run-[0-9a-f]{16}")
 _SECONDS_TO_APPEAR = 3.0
 
 
