@@ -131,9 +131,36 @@ void credit_windows(Input<2> response_grads, Characters characters, Characters w
   });
 }
 
+constexpr int kLinearRows = 256;  // multiplied at a time, so that their packed form stays in cache
+
+void make_linear(PackedMatrix* self, const std::string& isa, const std::string& precision,
+                 Input<2> weights, Input<1> bias) {
+  require(weights.size() > 0, "weights is empty");
+  require_shape("bias", bias, weights.shape(1));
+  new (self) PackedMatrix(find_format(isa, precision), view(weights), bias.data(), 1, resources(1));
+}
+
+void apply_linear(const PackedMatrix& matrix, Input<2> inputs, Output<2> outputs, int n_threads) {
+  require(inputs.shape(0) < INT_MAX, "inputs has too many rows");
+  require_shape("inputs", inputs, inputs.shape(0), matrix.depth());
+  require_shape("outputs", outputs, inputs.shape(0), matrix.n_columns());
+  const MatrixView x = view(inputs);
+  divide(x.n_rows, double(x.n_rows) * double(matrix.n_weights()), n_threads, [&](Range share) {
+    PackedRows rows(matrix.format(), kLinearRows, matrix.depth());
+    for (int first = share.begin; first < share.end; first += kLinearRows) {
+      const int n_rows = std::min(kLinearRows, share.end - first);
+      for (int row = 0; row < n_rows; ++row) rows.set(row, x.row(first + row));
+      matrix.apply_all(rows, n_rows, outputs.data() + std::size_t(first) * matrix.n_columns());
+    }
+  });
+}
+
 }  // namespace
 
 void bind_training(nb::module_& module) {
+  nb::class_<PackedMatrix>(module, "Linear")
+      .def("__init__", make_linear, "isa"_a, "precision"_a, "weights"_a, "bias"_a)
+      .def("apply", apply_linear, "inputs"_a, "outputs"_a.noconvert(), "n_threads"_a);
   module.attr("CELL_MULTIPLE") = kPanelWidth;
   module.attr("FILTER_MULTIPLE") = kPanelCells;
   nb::class_<TapedLayer>(module, "TapedLayer")

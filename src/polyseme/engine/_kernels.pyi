@@ -68,6 +68,10 @@ class BiLstm:
 CELL_MULTIPLE: int
 FILTER_MULTIPLE: int
 
+class Linear:
+    def __init__(self, isa: str, precision: str, weights: _Floats, bias: _Floats) -> None: ...
+    def apply(self, inputs: _Floats, outputs: _Floats, n_threads: int) -> None: ...
+
 class TapedLayer:
     def __init__(
         self,
