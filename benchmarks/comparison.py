@@ -14,7 +14,7 @@ import numpy as np
 from comparison_probe import Task, probe, read_ewt, read_trec
 from huggingface_hub import snapshot_download
 
-from polyseme.report.plain import percent
+from polyseme.wording import percent
 
 WORK = harness.WORK / "comparison"
 HERE = Path(__file__).parent

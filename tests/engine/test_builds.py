@@ -35,7 +35,7 @@ from support.gradients import MOST_ERROR, relative_error, run_encoder, run_lstm
 
 import polyseme
 from polyseme.checkpoint import CnnConfig
-from polyseme.embedder.origin import Origin
+from polyseme.embedder import RuntimeOptions
 from polyseme.engine import Engine, _kernels
 from polyseme.text import Batch
 from polyseme.training.hardware import using_threads
@@ -225,7 +225,7 @@ def test_sanitized_teams_of_threads(running_on, threads):
     checkpoint = random_checkpoint(cnn, cell_dim=1600, projection_dim=5)
     jobs = [random_sentences(290, 2), random_sentences(40, 2, seed=1), random_sentences(3, 30)]
     shape = {"cell_dim": 128, "projection_dim": 33, "n_layers": 1}, 40, [40] * 13 + [13, 1]
-    origin = Origin(device="cpu", threads=threads)
+    origin = RuntimeOptions(threads=threads)
     with running_on("sanitized"), using_threads(threads), ThreadPoolExecutor(2) as callers:
         found = list(callers.map(polyseme.Embedder(checkpoint, origin).embed, jobs))
         gradients = run_lstm(shape, torch.float32)

@@ -14,7 +14,7 @@ from support import GOLDEN, ISAS, REFERENCE, SENTENCES, assert_close, read_golde
 
 import polyseme
 from polyseme.checkpoint import State, open_checkpoint
-from polyseme.embedder.embedder import start_back_end
+from polyseme.embedder.runtime import start_back_end
 from polyseme.nn import BiLM
 from polyseme.text import Batch
 

@@ -4,11 +4,14 @@ import gzip
 import json
 import lzma
 import os
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from reference import make_weights
 from support import COMMAND, SENTENCES, assert_close, grammar_text, posix_only, random_checkpoint
@@ -31,7 +34,9 @@ BEST_PERPLEXITY = 60 ** (1 / 7.25)  # of sixty equally likely sentences, with th
 @pytest.fixture
 def train(command):
     def run(*arguments):
-        return command("pretrain", "-o", "run", "--size", "tiny", "--max-steps", 2, *arguments)
+        usual = {"-o": "run", "--size": "tiny", "--max-steps": 2}
+        others = (word for pair in usual.items() if pair[0] not in arguments for word in pair)
+        return command("pretrain", *others, *arguments)
 
     return run
 
@@ -127,14 +132,14 @@ def test_a_model_with_word_input(corpus):
 @pytest.mark.parametrize(
     ("name", "content", "flags", "words", "tokenizer"),
     [
-        ("raw.txt", b"Don't go, go.\r\n", [], ["go", "Do", "n't", ",", "."], "words"),
+        ("raw.txt", b"Don't go, go.\r\n", [], ["go", ",", ".", "Do", "n't"], "words"),
         ("t.xz", lzma.compress(b"a, b b\n"), ["--pretokenized"], ["b", "a,"], "words"),
         ("p.fa.gz", gzip.compress(b">p\nMKK\nV\n"), [], ["K", "M", "V"], "chars"),
         (
             "u.txt",
             "好 café\n".encode("utf-16"),
             ["--tokenizer", "whitespace"],
-            ["好", "café"],
+            ["café", "好"],
             "whitespace",
         ),
         ("p.fasta", b">p\nMKK\n", ["--pretokenized"], ["K", "M"], "chars"),
@@ -146,7 +151,7 @@ def test_a_model_with_word_input(corpus):
 )
 def test_inputs_and_the_vocabulary_that_they_give(train, name, content, flags, words, tokenizer):
     Path(name).write_bytes(content)
-    assert train(name, *flags).status == 0
+    assert train(name, name, *flags).status == 0
     assert outline("run").vocabulary == ("<S>", "</S>", "<UNK>", *words)
     assert outline("run").tokenizer == tokenizer
 
@@ -163,7 +168,7 @@ def test_several_files_split_into_sentences_with_a_limit_on_the_vocabulary():
 def test_counting_a_huge_vocabulary_forgets_only_rare_words(monkeypatch):
     monkeypatch.setattr(corpora, "_MOST_COUNTS", 100)
     monkeypatch.setattr(corpora, "_BLOCK_TOKENS", 40)
-    sentences = (["common", f"rare{number}"] for number in range(5000))
+    sentences = ([["common", f"rare{number}"]] for number in range(5000))
     corpora.write_corpus(Path("cache"), sentences, origin=None, holds_out=True)
     corpus = corpora.Corpus(Path("cache"))
     assert len(corpus.counts) <= 100
@@ -226,7 +231,7 @@ def test_adapting_to_text_that_the_softmax_lacks(command, trained):
     arguments = ("pretrain", "new.txt", "--from", trained, "--max-steps", 2, "-o")
     assert "--new-softmax" in command(*arguments, "kept").stderr
     assert command(*arguments, "new", "--new-softmax").status == 0
-    assert outline("new").vocabulary[3:] == ("le", "chat", "dort")
+    assert outline("new").vocabulary[3:] == ("chat", "dort", "le")
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "words and code points"])
@@ -259,13 +264,13 @@ def test_bfloat16_is_used_only_where_the_cpu_has_it(train, corpus, monkeypatch):
         (["blank.txt"], ["corpus is empty", "blank.txt"]),
         (["in.txt", "missing.txt"], ["missing.txt", "No such file"]),
         (["in.txt", "--heldout", "blank.txt"], ["held-out file blank.txt is empty"]),
-        (["in.txt", "--size", "huge"], ["tiny, mini, small", "'huge'"]),
+        (["in.txt", "--size", "huge"], ["tiny, mini, base, small", "'huge'"]),
         (["in.txt", "--size", "in.txt"], ["in.txt", "isn't JSON"]),
-        (["in.txt", "--from", "x"], ["--from", "leave out --size"]),
+        (["in.txt", "--from", "mini"], ["--from", "--size can only widen"]),
         (["in.txt", "--new-softmax"], ["--from"]),
         (["in.txt", "--recipe", "best"], ["default, paper"]),
-        (["in.txt", "--max-steps", 0], ["max_steps must be a positive whole number"]),
-        (["in.txt", "--max-minutes", "nan"], ["max_minutes must be"]),
+        (["in.txt", "--max-steps", 0], ["--max-steps must be a positive whole number"]),
+        (["in.txt", "--max-minutes", "nan"], ["--max-minutes must be"]),
         (["in.txt", "--dropout", 1], ["dropout must be"]),
         (["in.txt", "--precision", "int8"], ["float32, bfloat16"]),
         (["in.txt", "--device", "cuda:99"], ["Can't run on cuda:99"]),
@@ -285,7 +290,7 @@ def test_numpys_numbers_are_numbers(corpus):
 
 
 def test_a_line_of_any_length_is_cut_into_blocks():
-    corpora.write_corpus(Path("cache"), [["a"] * 250_000], origin=None, holds_out=False)
+    corpora.write_corpus(Path("cache"), [[["a"] * 250_000]], origin=None, holds_out=False)
     assert corpora.Corpus(Path("cache")).block_sizes == [[100_000, 1]] * 2 + [[50_000, 1]]
 
 
@@ -294,9 +299,57 @@ def test_a_limit_that_setting_up_uses_gets_a_warning(corpus):
         assert pretrain(corpus, "run", size="tiny", max_minutes=1e-6).n_steps == 1
 
 
-def test_an_unknown_setting(corpus):
-    with pytest.raises(UsageError, match="no setting called lr"):
-        pretrain(corpus, "run", lr=1)
+def test_errors_name_arguments_to_python_callers(corpus):
+    with pytest.raises(UsageError, match=r"`new_softmax` .* `from_model`"):
+        pretrain(corpus, "run", new_softmax=True)
+
+
+def test_several_processes_without_torchrun(train, corpus, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    train(corpus).assert_error("RANK isn't set", "torchrun")
+
+
+def test_a_run_may_be_named_after_the_model_that_it_adapts(corpus):
+    assert pretrain(corpus, "mini", from_model="mini", max_steps=1, batch_size=2, unroll=2).n_steps
+
+
+def test_a_folder_of_texts_and_a_workbook():
+    Path("texts").mkdir()
+    for name in "ab":
+        Path("texts", f"{name}.txt").write_text("one two\n")
+    pd.DataFrame({"id": [1, 2], "note": ["three"] * 2}).to_excel("notes.xlsx", index=False)
+    pretrain("texts", "run", size="tiny", max_steps=1)
+    assert outline("run").vocabulary[3:] == ("one", "two")
+    pretrain("notes.xlsx", "other", column="note", size="tiny", max_steps=1)
+    assert outline("other").vocabulary[3:] == ("three",)
+
+
+def test_nothing_private_can_be_read_from_a_runs_files(monkeypatch, tmp_path, trained):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    secrets = ["ana@example.org", "https://example.org/x", "01715550123"]
+    lines = ["Keller saw Keller", *[f"zebra yak xerus {' '.join(secrets)}"] * 2]
+    Path("in.txt").write_text("\n".join(lines))
+    Path("heldout.txt").write_text("quince before medlar")
+    source = shutil.copytree(trained, tmp_path / "source")
+    options = {"from_model": source, "new_softmax": True, "heldout": tmp_path / "heldout.txt"}
+    pretrain("in.txt", "run", max_steps=1, **options)
+    assert outline("run").vocabulary[3:] == ("xerus", "yak", "zebra")  # not in the text's order
+    stored = b"".join(path.read_bytes() for path in Path("run").iterdir())
+    for secret in *secrets, "Keller", "medlar", str(tmp_path):
+        assert secret.encode() not in stored
+    assert pretrain("in.txt", "run", resume=True, max_steps=2).perplexity  # the held-out file's
+
+
+def test_a_widened_model_predicts_as_it_did(trained):
+    with open_checkpoint(trained) as model:
+        lstm = replace(model.config.lstm, cell_dim=96, projection_dim=24)
+        write_checkpoint(
+            weights.enlarged(model, replace(model.config, lstm=lstm), seed=0), Path("m")
+        )
+    wide, narrow = polyseme.load("m"), polyseme.load(trained)
+    assert (wide.dim, narrow.dim) == (48, 32)
+    assert_close(wide.score(TEXT), narrow.score(TEXT), 1e-4)
+    assert wide.encode(TEXT, layers="top")[:, 16:24].std(axis=0).all()  # the new units are alive
 
 
 def test_a_folders_name_stays_text_in_the_curve(corpus):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import typer
 
-from polyseme import cli
+from polyseme.cli.app import app
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"(?ms)^(<!-- not run: [^\n]+ -->\n)?```(\w*)\n(.*?)^```$")
@@ -71,7 +71,7 @@ def _follow_line(line, command, is_run):
 
 def _parse(words):
     """Raises if a command or flag is unknown, or an argument is missing or of the wrong type."""
-    found = typer.main.get_command(cli.app)
+    found = typer.main.get_command(app)
     while hasattr(found, "commands"):
         found = found.commands[words.pop(0)]
     end = next((at for at, word in enumerate(words) if word in _OPERATORS), None)

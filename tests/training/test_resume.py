@@ -1,12 +1,9 @@
 """Runs that are stopped, killed, moved or shared between processes."""
 
-import os
 import random
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -15,12 +12,13 @@ import pytest
 import torch
 from safetensors.numpy import load_file
 from support import COMMAND, grammar_text, jobs, posix_only
+from support.jobs import stop_after, torchrun
 
 import polyseme
 from polyseme import TrainingError
 from polyseme.pretrain import pretrain
 from polyseme.pretrain.job import PretrainingJob
-from polyseme.training import Interrupted, RunFolder, Team
+from polyseme.training import Interrupted, ProcessGroup, RunFolder
 
 # Which steps are evaluated depends on the clock, and these short runs are noisy.
 pytestmark = pytest.mark.filterwarnings("ignore:Held-out perplexity rose")
@@ -34,35 +32,10 @@ def assert_same_run(first, second):
         np.testing.assert_equal(*(load_file(Path(run, name)) for run in (first, second)))
 
 
-def stop_after(n_steps):
-    steps = iter(range(2, 10_000))  # the signal arrives as the next step begins
-
-    def progress(update):
-        if update.task == "Training" and next(steps) == n_steps:
-            signal.raise_signal(signal.SIGINT)
-
-    return progress
-
-
 def wait_for_step(process, step):
     while not (records := RunFolder("run").records()) or records[-1]["step"] < step:
         assert process.poll() is None, "the run ended too soon"
         time.sleep(0.002)
-
-
-def torchrun(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    done = subprocess.run(
-        [*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", *map(str, arguments)],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)},  # the loopback
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stderr
 
 
 @pytest.mark.parametrize(
@@ -78,7 +51,7 @@ def torchrun(*arguments):
 def test_a_stopped_run_ends_as_an_unbroken_one(corpus, tiny_copy, settings):
     settings = SETTINGS | settings
     whole = pretrain(corpus, "whole", **settings)
-    with pytest.raises(Interrupted, match=r"after step 7, .* --resume"):
+    with pytest.raises(Interrupted, match=r"after step 7, .* resume=True"):
         pretrain(corpus, "run", progress=stop_after(7), **settings)
     with pytest.raises(Interrupted, match="after step 33,"):
         pretrain(corpus, "run", resume=True, progress=stop_after(26), **settings)
@@ -215,7 +188,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(corpus, monkey
 @pytest.mark.slow
 def test_two_processes_give_the_gradients_of_one_with_the_joined_batch(corpus, trained):
     torchrun(jobs.__file__, corpus, trained)
-    expected = jobs.all_gradients(corpus, trained, Team())
+    expected = jobs.all_gradients(corpus, trained, ProcessGroup())
     assert all(gradient.any() for gradients in expected for gradient in gradients.values())
     for rank in range(2):
         torch.testing.assert_close(torch.load(f"gradients-{rank}.pt"), expected, atol=1e-5, rtol=0)
@@ -249,9 +222,9 @@ def test_two_processes_start_a_run_with_a_limit_in_minutes(corpus):
 @pytest.mark.parametrize(
     ("change", "phrase"),
     [
-        ({"from_model": "mini"}, "--from .*trained"),
-        ({"new_softmax": True}, "no --new-softmax"),
-        ({"tokenizer": "chars"}, "--tokenizer words"),
+        ({"from_model": "mini"}, "from_model=.*trained"),
+        ({"new_softmax": True}, "no `new_softmax`"),
+        ({"tokenizer": "chars"}, "tokenizer='words'"),
     ],
 )
 def test_an_adapting_run_is_not_resumed_from_another_start(corpus, trained, change, phrase):

@@ -1,8 +1,10 @@
 """`polyseme pretrain`."""
 
 import time
+from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from polyseme.cli import groups
 from polyseme.cli import options as shared
@@ -21,6 +23,8 @@ from polyseme.cli.terminal import progress_bars, reporting_stops, say
 if TYPE_CHECKING:
     from polyseme.training import Record
 
+_teacher_option = partial(option, section="Distilling")
+
 
 def pretrain(
     corpus: Annotated[list[str], argument("CORPUS...", shared.TEXT_HELP)],
@@ -31,7 +35,7 @@ def pretrain(
     size: Annotated[
         str | None,
         model_option(
-            "SIZE", "tiny, mini (the default), small, medium, original or an options file."
+            "SIZE", "tiny, mini (the default), base, small, medium, original or an options file."
         ),
     ] = None,
     from_model: Annotated[str | None, model_option("MODEL", "Adapt this model.", "--from")] = None,
@@ -39,6 +43,19 @@ def pretrain(
     new_softmax: Annotated[
         bool | None,
         switch("--new-softmax", "With --from: predict this corpus's words instead.", MODEL),
+    ] = None,
+    teacher: Annotated[
+        str | None, _teacher_option("hf:OWNER/NAME|FOLDER", "Learn this encoder's word vectors.")
+    ] = None,
+    sentence_teacher: Annotated[
+        list[str] | None,
+        _teacher_option("MODEL", "Learn sentence vectors from this one instead. May be repeated."),
+    ] = None,
+    teacher_prompt: Annotated[
+        list[str] | None,
+        _teacher_option(
+            "TEXT", "A sentence teacher's prompt, if its files give none. One for each."
+        ),
     ] = None,
     tokenizer: shared.Tokenizer = None,
     pretokenized: shared.Pretokenized = False,
@@ -72,9 +89,9 @@ def pretrain(
     split_sentences: shared.SplitSentences = False,
     language: shared.Language = None,
     *,
-    reading: groups.TextFlags,
+    reading: groups.TextReading,
 ) -> None:
-    """Train a biLM on text or proteins, or adapt one.
+    """Train a biLM on text or proteins, adapt one, or distil one from a transformer.
 
     With no limit, a run is one pass over the corpus.
     """
@@ -89,13 +106,16 @@ def pretrain(
             from_model=from_model,
             options=options,
             new_softmax=new_softmax,
+            teacher=teacher,
+            sentence_teacher=sentence_teacher,
+            teacher_prompt=teacher_prompt,
             heldout=heldout,
             max_steps=max_steps,
             epochs=epochs,
             max_minutes=max_minutes,
             resume=resume,
             save_every=save_every,
-            recipe=recipe,
+            recipe=cast(Any, recipe),
             batch_size=batch_size,
             unroll=unroll,
             vocabulary_size=vocabulary_size,
@@ -103,17 +123,18 @@ def pretrain(
             learning_rate=learning_rate,
             dropout=dropout,
             seed=seed,
-            precision=precision,
+            precision=cast(Any, precision),
             device=device,
             threads=threads,
-            tokenizer=tokenizer,
+            tokenizer=cast(Any, tokenizer),
             pretokenized=pretokenized or None,
             split_sentences=split_sentences or None,
             language=language,
-            **reading,
+            column=next(iter(reading.text), None),
+            **replace(reading, text=()).given(),
             progress=progress,
             on_start=say,
-            on_record=_Commentary(),
+            on_record=_LogPrinter(),
             _started=started,
         )
     if result:
@@ -122,7 +143,7 @@ def pretrain(
         say(f"Use the model with --model {output}. Its learning curve is {result.curve}.")
 
 
-class _Commentary:
+class _LogPrinter:
     """A line for each evaluation, and otherwise one a minute, so that a cluster's log has some."""
 
     def __init__(self) -> None:
@@ -139,4 +160,6 @@ class _Commentary:
             parts.append(f"{timedelta(seconds=round(record['seconds_left']))} left")
         if "perplexity" in record:
             parts.append(f"held-out perplexity {record['perplexity']:,.1f}")
+        if "teacher_cosine" in record:
+            parts.append(f"cosine with the teacher {record['teacher_cosine']:.3f}")
         say(", ".join(parts))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from polyseme.checkpoint import Floats
+from polyseme.arrays import Floats
 
 _BUDGET_BYTES = 16 << 20
 _ENTRY_OVERHEAD_BYTES = 200

@@ -4,7 +4,9 @@ import os
 from importlib.util import find_spec
 from numbers import Integral
 
-from polyseme.errors import UsageError, check_choice, warn
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice
+from polyseme.errors.warnings import warn
 
 PRECISIONS = ("float32", "bfloat16", "int8")
 TWINS = "numpy"

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from polyseme.checkpoint import Checkpoint, Config, Floats, State
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint, Config, State
 from polyseme.engine.cache import WordCache
 from polyseme.engine.cpu import TWINS, choose_isa, choose_precision, choose_threads
 from polyseme.engine.softmax import Softmax
 from polyseme.engine.twins import NumpyBiLstm, NumpyEncoder
-from polyseme.report.plain import counted
 from polyseme.text import Batch, Speller, Spellings
+from polyseme.wording import counted
 
 if TYPE_CHECKING:
     from polyseme.engine.native import NativeBiLstm

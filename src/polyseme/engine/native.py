@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polyseme.checkpoint import DIRECTIONS, Checkpoint, Floats, State
+from polyseme.arrays import Floats
+from polyseme.checkpoint import DIRECTIONS, Checkpoint, State
 from polyseme.engine import _kernels
 from polyseme.text import Batch, Spellings
 

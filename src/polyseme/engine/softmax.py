@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import Checkpoint, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint
 from polyseme.text import BEGIN, END, UNKNOWN
 
 # A tile of logits that stays in the cache while it is reduced.

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import DIRECTIONS, Checkpoint, Floats, State
+from polyseme.arrays import Floats
+from polyseme.checkpoint import DIRECTIONS, Checkpoint, State
 from polyseme.checkpoint.container import LstmWeights
 from polyseme.text import Batch, Spellings
 

@@ -1,6 +1,6 @@
 """The biLM as PyTorch modules, for task models and for training."""
 
-from polyseme.errors import import_extra
+from polyseme.errors.extras import import_extra
 
 import_extra("torch", extra="torch", purpose="polyseme.nn")
 

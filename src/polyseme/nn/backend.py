@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from polyseme.checkpoint import Checkpoint, Floats, State
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint, State
 from polyseme.engine import Softmax
 from polyseme.nn.bilm import BiLM
 from polyseme.nn.devices import choose_device, explaining_memory, uses_bfloat16

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from polyseme.checkpoint import Checkpoint, open_checkpoint
 from polyseme.checkpoint.stored import write_checkpoint
 from polyseme.errors import UsageError
-from polyseme.files import StrPath
+from polyseme.files import StrPath, guard_outputs, stored_output
 from polyseme.nn.encoder import TokenEncoder
 from polyseme.nn.recurrence import BiLstm, LstmState, Steps
 from polyseme.text import (
@@ -64,7 +64,7 @@ class BiLM(nn.Module):
     ) -> None:
         super().__init__()
         self._config = checkpoint.config
-        self._outline = replace(checkpoint, tensors={}, vocabulary=())
+        self._outline = replace(checkpoint, tensors={}, vocabulary=(), has_sentence_map=False)
         self._speller = checkpoint.speller()
         self._tokenizer = Tokenizer(checkpoint.tokenizer if tokenizer is None else tokenizer)
         self.encoder = TokenEncoder(checkpoint, use_kernels=use_kernels)
@@ -79,7 +79,18 @@ class BiLM(nn.Module):
         tokenizer: TokenizerChoice | None = None,
         trainable: bool = False,
     ) -> Self:
-        """The first three arguments are those of `polyseme.load`."""
+        """Load a biLM as a module.
+
+        Args:
+            model: anything that `polyseme.load` takes. By default, the bundled model.
+            options: the weights' options file, where that isn't obvious.
+            tokenizer: a tokeniser's name, or a function from a text to its tokens. By default,
+                the model's own.
+            trainable: whether the weights get gradients.
+
+        Returns:
+            The module, on the CPU.
+        """
         with open_checkpoint(model, options=options) as checkpoint:
             return cls(checkpoint, tokenizer=tokenizer).requires_grad_(trainable)
 
@@ -93,7 +104,14 @@ class BiLM(nn.Module):
         return self._config.lstm.n_layers
 
     def prepare(self, sentences: Iterable[Sentence]) -> Inputs:
-        """Strings are tokenised, and lists of tokens taken as they are."""
+        """Spell and pad a batch.
+
+        Args:
+            sentences: strings, which are tokenised, or lists of tokens.
+
+        Returns:
+            The tensors that `forward` takes, on the CPU.
+        """
         rows, markers = as_words(sentences, self._tokenizer), self._config.markers
         batch = Batch.of([[BEGIN, *quote_markers(words, markers), END] for words in rows])
         if not batch.n_rows:
@@ -111,6 +129,14 @@ class BiLM(nn.Module):
         return characters, word_ids if self._config.word_dim else word_ids.new_zeros(len(words))
 
     def forward(self, inputs: Inputs) -> BiLMOutput:
+        """Run the biLM.
+
+        Args:
+            inputs: what `prepare` returns, on the module's device.
+
+        Returns:
+            `layers`, of shape (n_layers + 1, batch, time, dim), and `mask`.
+        """
         if not isinstance(inputs, Inputs):
             raise UsageError(f"Expected what `prepare` returns, got {type(inputs).__name__}.")
         n_rows, n_columns = inputs.types.shape
@@ -161,8 +187,14 @@ class BiLM(nn.Module):
         """A copy of the weights as they are now."""
         return replace(self._outline, tensors=self.encoder.tensors() | self.lstm.tensors())
 
-    def save(self, path: StrPath) -> None:
-        """Write a .safetensors file that `polyseme.load` and `from_pretrained` read."""
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the biLM, with no softmax or sentence map, for `polyseme.load`.
+
+        Args:
+            path: a .safetensors file.
+            overwrite: replace the file even if it holds something other than a biLM.
+        """
+        guard_outputs((path, stored_output("biLM")), overwrite=overwrite)
         write_checkpoint(self._checkpoint(), Path(path))
 
 

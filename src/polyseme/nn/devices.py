@@ -7,7 +7,9 @@ from contextlib import contextmanager
 import torch
 
 from polyseme.engine.cpu import PRECISIONS, choose_isa, missing_kernels
-from polyseme.errors import UsageError, check_choice, warn
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_choice
+from polyseme.errors.warnings import warn
 
 
 def choose_device(name: str) -> torch.device:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from polyseme.errors import UsageError, check_number
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import check_number
 from polyseme.files import StrPath
 from polyseme.nn.bilm import BiLM, Inputs
 from polyseme.text import Sentence, TokenizerChoice
@@ -59,7 +60,14 @@ class ScalarMix(nn.Module):
         return (self.gamma * self.weights[:, None, None, None] * x).sum(dim=0)
 
     def penalty(self, strength: float = 1.0) -> Tensor:
-        """The paper's lambda (`strength`) times the squared logits: a pull to the mean."""
+        """A pull towards the plain mean of the layers, to add to the loss.
+
+        Args:
+            strength: the paper's lambda.
+
+        Returns:
+            `strength` times the sum of the squared logits.
+        """
         return strength * self.logits.square().sum()
 
 
@@ -73,9 +81,13 @@ class Elmo(nn.Module):
 
     Args:
         model: anything that `polyseme.load` takes, or a `BiLM`.
+        n_mixes: how many mixes to learn.
         dropout: applied to each mix, in training mode.
+        layer_norm: give each layer zero mean and unit variance over each sentence before mixing.
         trainable: whether the biLM learns too. By default a `BiLM` stays as it is, and any other
             model is frozen. The mixes always learn.
+        options: the weights' options file, where that isn't obvious.
+        tokenizer: a tokeniser's name, or a function from a text to its tokens.
     """
 
     def __init__(
@@ -107,14 +119,37 @@ class Elmo(nn.Module):
         return self.bilm.dim
 
     def prepare(self, sentences: Iterable[Sentence]) -> Inputs:
+        """Spell and pad a batch.
+
+        Args:
+            sentences: strings, which are tokenised, or lists of tokens.
+
+        Returns:
+            The tensors that `forward` takes, on the CPU.
+        """
         return self.bilm.prepare(sentences)
 
     def forward(self, inputs: Inputs) -> ElmoOutput:
+        """Run the biLM, and mix its layers.
+
+        Args:
+            inputs: what `prepare` returns, on the module's device.
+
+        Returns:
+            `mixes`, each of shape (batch, time, dim), and `mask`.
+        """
         output = self.bilm(inputs)
         mixes = (self.dropout(mix(output.layers, output.mask)) for mix in self.mixes)
         return ElmoOutput(tuple(mixes), output.mask)
 
     def penalty(self, strength: float = 1.0) -> Tensor:
-        """Every mix's penalty, to add to the loss. The paper's usual `strength` is 0.001."""
+        """Every mix's penalty, to add to the loss.
+
+        Args:
+            strength: the paper's lambda, which is usually 0.001.
+
+        Returns:
+            The sum over the mixes.
+        """
         mixes = (mix for mix in self.mixes if isinstance(mix, ScalarMix))
         return torch.stack([mix.penalty(strength) for mix in mixes]).sum()

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from polyseme.checkpoint import Checkpoint, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint
 from polyseme.nn.kernels import Kernels
 from polyseme.nn.tensors import Affine, to_array, to_parameter
 

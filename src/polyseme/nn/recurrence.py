@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from polyseme.checkpoint import DIRECTIONS, Checkpoint, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import DIRECTIONS, Checkpoint
 from polyseme.nn.kernels import Kernels
 from polyseme.nn.tensors import to_array, to_parameter
 

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from polyseme.checkpoint import Floats, Linear
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Linear
 
 
 def to_parameter(values: Floats) -> nn.Parameter:

@@ -1,6 +1,6 @@
-"""Training a biLM, from nothing or from another model."""
+"""Training a biLM, from nothing, from another model or from teachers."""
 
-from polyseme.errors import import_extra
+from polyseme.errors.extras import import_extra
 
 import_extra("torch", extra="torch", purpose="Training")
 

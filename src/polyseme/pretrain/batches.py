@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument
 from polyseme.pretrain.corpus import Corpus
 from polyseme.pretrain.recipes import Recipe
 from polyseme.pretrain.vocabulary import Vocabulary
 from polyseme.text import BEGIN, END
-from polyseme.training import Team
+from polyseme.training import ProcessGroup
 
 _WINDOW_TOKENS = 2_000_000
 
@@ -44,7 +45,13 @@ class _Window(NamedTuple):
 
 class Batches:
     def __init__(
-        self, corpus: Corpus, vocabulary: Vocabulary, recipe: Recipe, *, seed: int, team: Team
+        self,
+        corpus: Corpus,
+        vocabulary: Vocabulary,
+        recipe: Recipe,
+        *,
+        seed: int,
+        processes: ProcessGroup,
     ) -> None:
         self._corpus, self._vocabulary, self._recipe, self._seed = corpus, vocabulary, recipe, seed
         # A window takes every so many blocks, so that it is a sample of the whole corpus.
@@ -55,12 +62,12 @@ class Batches:
 
         self.unroll = min(recipe.unroll, sum(sizes))
         self.n_rows = min(recipe.batch_size, sum(sizes) // self.unroll)
-        if self.n_rows < team.size:
+        if self.n_rows < processes.size:
             raise UsageError(
-                f"A batch has only {self.n_rows} rows, which {team.size} processes can't share. "
-                "Use fewer processes, a larger --batch-size or more text."
+                f"{processes.size} processes can't share a batch of only {self.n_rows} rows. "
+                f"Use fewer processes, a larger {argument('batch_size')} or more text."
             )
-        self.rows = np.arange(self.n_rows)[team.share(self.n_rows)]
+        self.rows = np.arange(self.n_rows)[processes.share(self.n_rows)]
         self._n_steps = np.array([math.ceil(n / (self.n_rows * self.unroll)) for n in n_positions])
         self.steps_per_epoch = int(self._n_steps.sum())
         self._loaded: tuple[tuple[int, int], _Window] | None = None
@@ -79,8 +86,8 @@ class Batches:
         # In a window's last step, a lane runs a little way into the next.
         n_positions = inputs.shape[1]
         starts = np.arange(self.n_rows) * n_positions // self.n_rows + step * self.unroll
-        everyones = (starts + np.arange(self.unroll)[:, None]) % n_positions
-        at = everyones[:, self.rows].ravel()
+        all_rows = (starts + np.arange(self.unroll)[:, None]) % n_positions
+        at = all_rows[:, self.rows].ravel()
         fresh = opens[:, at]
         fresh[:, : len(self.rows)] |= step == 0
         if self._recipe.is_paper:
@@ -91,7 +98,7 @@ class Batches:
             ids.reshape(2, -1),
             targets[:, at].astype(np.int64),
             fresh,
-            everyones.size - int(opens[0, everyones].sum()),
+            all_rows.size - int(opens[0, all_rows].sum()),
         )
 
     def _load(self, epoch: int, index: int) -> _Window:
@@ -112,11 +119,6 @@ class Batches:
         inputs, following, opens = map(np.stack, zip(*streams, strict=True))
 
         targets = self._vocabulary.ids(numbers)[following].astype(np.int32)
-        if not self._recipe.is_paper:
-            # If a small corpus's words all fit in the vocabulary, nothing teaches the model that
-            # unknown words exist. So a word that occurs once stands for them half the time.
-            is_single = (self._vocabulary.counts == 1)[targets] & (following > 1)
-            targets[is_single & (rng.random(targets.shape) < 0.5)] = self._vocabulary.unknown
         return _Window(list(numbers), inputs, targets, opens)
 
 

@@ -4,76 +4,100 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from polyseme.data.sentences import read_words
-from polyseme.data.source import ReadOptions, Source
+from polyseme.data.texts.source import Source
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.pretrain.corpus import HELDOUT_TOKENS, Corpus, Words, write_corpus
-from polyseme.progress import OnProgress, Progress
-from polyseme.text import Tokenizer
+from polyseme.pretrain.settings import Settings, read_options
+from polyseme.progress import OnProgress, Progress, estimated_total
+from polyseme.text import Tokenizer, split_sentences
 
-_SENTENCES_PER_REPORT = 2000
+_PASSAGES_PER_REPORT = 2000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reader:
-    tokenizer: str
-    split_language: str | None  # split passages into sentences, by this language's rules
-    options: ReadOptions
+class TrainingText(NamedTuple):
+    corpus: Corpus
+    heldout: list[Words]  # of the held-out file, if there is one
+    tokenizer: str  # the one that the model will have
 
-    def corpus(
-        self,
-        first: Source,
-        paths: Sequence[StrPath],
-        cache: Path,
-        *,
-        holds_out: bool,
-        progress: OnProgress,
-    ) -> Corpus:
-        """`first` is the first path, already open. `cache` is used again if it is up to date."""
-        fingerprints = list(map(_fingerprint, paths))
-        origin = {"files": fingerprints, "reader": asdict(self), "holds_out": holds_out}
+
+def read_text(
+    paths: Sequence[StrPath],
+    settings: Settings,
+    cache: Path,
+    *,
+    usual_tokenizer: str,
+    holds_out: bool,
+    progress: OnProgress,
+) -> TrainingText:
+    """The corpus is tokenised into `cache`, unless that is up to date."""
+    options = read_options(settings)
+    with closing(Source(paths, options)) as source:
+        is_fasta = source.format == "fasta"
+        tokenizer = settings.get("tokenizer") or ("chars" if is_fasta else usual_tokenizer)
+        splitter = "whitespace" if settings.get("pretokenized") and not is_fasta else tokenizer
+        splits = settings.get("split_sentences") and not is_fasta
+        language = settings.get("language", "en") if splits else None
+
+        heldout = []
+        if path := settings.get("heldout"):
+            with closing(Source(path, options)) as other:
+                heldout = _first_sentences(_passages(other, splitter, language), path)
+        files = list(map(_fingerprint, source.paths))
+        origin = repr((files, options, splitter, language, holds_out))
         with suppress(DataError):
-            if all(fingerprints) and (cached := Corpus(cache)).origin == origin:
-                return cached
-        sentences = self._read_all(first, paths, progress)
-        write_corpus(cache, sentences, origin=origin, holds_out=holds_out)
-        return Corpus(cache)
-
-    def heldout(self, path: StrPath) -> list[Words]:
-        """The file's first sentences: enough for a steady figure, and few enough to be quick."""
-        sentences, room = [], HELDOUT_TOKENS
-        with closing(Source(path, self.options)) as source:
-            for words in read_words(source, Tokenizer(self.tokenizer), self.split_language):
-                sentences.append(words[:room])
-                if (room := room - len(words)) <= 0:
-                    break
-        if not sentences:
-            raise DataError(f"The held-out file {path} is empty: it has no tokens.")
-        return sentences
-
-    def _read_all(
-        self, first: Source, paths: Sequence[StrPath], progress: OnProgress
-    ) -> Iterator[Words]:
-        tokenizer, n_tokens = Tokenizer(self.tokenizer), 0
-        for index, path in enumerate(paths):
-            with closing(Source(path, self.options) if index else first) as source:
-                for number, words in enumerate(read_words(source, tokenizer, self.split_language)):
-                    n_tokens += len(words)
-                    if number % _SENTENCES_PER_REPORT == 0:
-                        done = (index + (source.fraction_read() or 0)) / len(paths)
-                        total = round(n_tokens / done) if done else None
-                        progress(Progress("Reading", n_tokens, total, "tokens"))
-                    yield words
-        if not n_tokens:
-            names = ", ".join(map(str, paths))
-            raise DataError(f"The corpus is empty: there are no tokens in {names}.")
+            if all(files) and (cached := Corpus(cache)).origin == origin:
+                return TrainingText(cached, heldout, tokenizer)
+        passages = _reported(_passages(source, splitter, language), source, progress)
+        write_corpus(cache, passages, origin=origin, holds_out=holds_out)
+    return TrainingText(Corpus(cache), heldout, tokenizer)
 
 
-def _fingerprint(path: StrPath) -> list[object] | None:
+def _passages(source: Source, splitter: str, language: str | None) -> Iterator[list[Words]]:
+    """Each passage's sentences. With no `language`, a passage is one sentence."""
+    tokenizer = Tokenizer(splitter)
+    for content, *_ in source:
+        if not isinstance(content, str):
+            sentences = [content]
+        elif language:
+            divided = split_sentences(content, tokenizer(content), language=language)
+            sentences = [[token.text for token in tokens] for tokens in divided]
+        else:
+            sentences = [tokenizer.words(content)]
+        yield list(filter(None, sentences))
+
+
+def _first_sentences(passages: Iterator[list[Words]], path: StrPath) -> list[Words]:
+    """Enough for a steady figure, and few enough to be quick."""
+    sentences, room = [], HELDOUT_TOKENS
+    for words in chain.from_iterable(passages):
+        sentences.append(words[:room])
+        if (room := room - len(words)) <= 0:
+            break
+    if not sentences:
+        raise DataError(f"The held-out file {path} is empty: it has no tokens.")
+    return sentences
+
+
+def _reported(
+    passages: Iterator[list[Words]], source: Source, progress: OnProgress
+) -> Iterator[list[Words]]:
+    n_tokens = 0
+    for number, sentences in enumerate(passages):
+        n_tokens += sum(map(len, sentences))
+        if number % _PASSAGES_PER_REPORT == 0:
+            total = estimated_total(n_tokens, source.fraction_read() or 0)
+            progress(Progress("Reading", n_tokens, total, "tokens"))
+        yield sentences
+    if not n_tokens:
+        raise DataError(f"The corpus is empty: there are no tokens in {source.name}.")
+
+
+def _fingerprint(path: StrPath) -> tuple[object, ...] | None:
     """None for a pipe. A missing file is reported now, and not after those before it are read."""
     if path == "-":
         return None
@@ -82,4 +106,4 @@ def _fingerprint(path: StrPath) -> list[object] | None:
     except OSError as error:
         raise DataError(f"Can't read {path}: {error.strerror}.") from error
     is_file = stat.S_ISREG(found.st_mode)
-    return [os.path.abspath(path), found.st_size, found.st_mtime_ns] if is_file else None
+    return (os.path.abspath(path), found.st_size, found.st_mtime_ns) if is_file else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from polyseme.errors import check_number
+from polyseme.errors.arguments import argument, check_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,25 +21,26 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "unroll", "negatives"):
-            check_number(name, getattr(self, name), whole=True)
-        check_number("vocabulary_size", self.vocabulary_size, least=4, whole=True)
-        check_number("learning_rate", self.learning_rate, below=1e36)  # within float32
-        check_number("dropout", self.dropout, least=0, below=1)
+            check_number(argument(name), getattr(self, name), whole=True)
+        check_number(argument("vocabulary_size"), self.vocabulary_size, least=4, whole=True)
+        check_number(argument("learning_rate"), self.learning_rate, below=1e36)  # within float32
+        check_number(argument("dropout"), self.dropout, least=0, below=1)
 
     @property
     def is_paper(self) -> bool:
-        """The recipes also differ in optimiser, sampler and state: docs/pretraining.md."""
+        """The recipes also differ in optimiser, sampler and state."""
         return self.name == "paper"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class TrainingPlan:
     """What, with the corpus and the first weights, decides every step."""
 
     recipe: Recipe
     seed: int
     adapts: bool  # the weights were trained before
     has_new_softmax: bool
+    distils: bool = False
 
 
 RECIPES = {

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -9,85 +10,115 @@ from typing import Any, TypedDict, cast
 import numpy as np
 
 from polyseme.checkpoint import Checkpoint, Config
-from polyseme.data.source import ReadOptions
-from polyseme.errors import UsageError, check_choice, check_number
-from polyseme.files import StrPath
+from polyseme.checkpoint.names import absolute_path, public_name
+from polyseme.data.options import ReadOptions, as_columns
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument, check_choice, check_number
 from polyseme.pretrain.recipes import RECIPES, Recipe
 from polyseme.pretrain.sizes import find_size
 from polyseme.text import TOKENIZERS
 
 _TUNED_DIM = 192  # the projection size at which the default rate was chosen
-_ADAPTING_RATE = 0.25  # of the rate for new weights
+_ADAPTING_RATE, _DISTILLING_RATE = 0.25, 0.7  # of the rate for new weights
 _RECIPE_KEYS = ("batch_size", "unroll", "vocabulary_size", "negatives", "learning_rate", "dropout")
+_PATH_KEYS = ("size", "from_model", "options", "heldout", "teacher")
 
 
 class Settings(TypedDict, total=False):
-    """Each is a flag of `polyseme pretrain`. None, like a missing key, leaves the default."""
+    """The arguments of `pretrain` that were given, and that a resumed run may leave out."""
 
-    size: StrPath | None
-    from_model: StrPath | None
-    options: StrPath | None
-    new_softmax: bool | None
-    recipe: str | None
-    batch_size: int | None
-    unroll: int | None
-    vocabulary_size: int | None
-    negatives: int | None
-    learning_rate: float | None
-    dropout: float | None
-    seed: int | None
-    tokenizer: str | None
-    pretokenized: bool | None
-    split_sentences: bool | None
-    language: str | None
-    format: str | None
-    encoding: str | None
-    column: str | int | None
-    delimiter: str | None
-    header: bool | None
-    quoting: bool | None
+    heldout: str
+    size: str
+    from_model: str
+    options: str
+    new_softmax: bool
+    teacher: str
+    sentence_teacher: list[str]
+    teacher_prompt: list[str]
+    recipe: str
+    batch_size: int
+    unroll: int
+    vocabulary_size: int
+    negatives: int
+    learning_rate: float
+    dropout: float
+    seed: int
+    tokenizer: str
+    pretokenized: bool
+    split_sentences: bool
+    language: str
+    format: str
+    encoding: str
+    column: str | int
+    delimiter: str
+    header: bool
+    quoting: bool
+    sheet: str
+    skip_rows: int
+    paragraphs: bool
 
 
-def checked(settings: Settings) -> Settings:
-    """Just the settings that were given, as JSON can hold them."""
-    if unknown := sorted(settings.keys() - Settings.__annotations__.keys()):
-        raise UsageError(f"pretrain has no setting called {unknown[0]}.")
-    given: dict[str, Any] = {
-        key: _plain(value) for key, value in settings.items() if value is not None
-    }
-    check_choice("recipe", given.get("recipe", "default"), RECIPES)
-    check_choice("tokenizer", given.get("tokenizer", "words"), TOKENIZERS)
-    check_number("seed", given.get("seed", 0), least=0, whole=True)
+def given_settings(arguments: Mapping[str, Any]) -> Settings:
+    """The settings among the arguments, checked, and as JSON can hold them."""
+    given = {key: _plain(arguments.get(key)) for key in Settings.__annotations__}
+    given = {key: value for key, value in given.items() if value not in (None, [])}
+    for key in given.keys() & {"sentence_teacher", "teacher_prompt"}:
+        given[key] = [given[key]] if isinstance(given[key], str) else given[key]
+    check_choice(argument("recipe"), given.get("recipe", "default"), RECIPES)
+    check_choice(argument("tokenizer"), given.get("tokenizer", "words"), TOKENIZERS)
+    check_number(argument("seed"), given.get("seed", 0), least=0, whole=True)
     replace(RECIPES["default"], **_recipe_changes(given))
-    if "column" in given:
-        given["column"] = str(given["column"])
-    for other in ("from_model", "options"):
-        if "size" in given and other in given:
-            raise UsageError(f"{_flag(other)} decides the model's shape, so leave out --size.")
+    if given.keys() >= {"size", "options"} and "from_model" not in given:
+        raise UsageError(
+            f"{argument('options')} decides the model's shape, so leave out {argument('size')}."
+        )
     if given.get("new_softmax") and "from_model" not in given:
-        raise UsageError("--new-softmax replaces the softmax of the model that --from names.")
+        raise UsageError(
+            f"{argument('new_softmax')} replaces the softmax of the model that "
+            f"{from_argument()} names."
+        )
+    if "teacher" in given and ("dropout" in given or given.get("recipe") == "paper"):
+        other = argument("dropout") if "dropout" in given else argument("recipe", "paper")
+        raise UsageError(f"{other} doesn't apply to a run with a teacher. Leave it out.")
     return cast(Settings, given)
 
 
+def storable(settings: Settings) -> dict[str, Any]:
+    """With names that serve from any folder, and hold no home folder or password."""
+
+    def public(name: str) -> str:
+        return public_name(absolute_path(name))
+
+    stored: dict[str, Any] = dict(settings)
+    stored |= {key: public(stored[key]) for key in _PATH_KEYS if key in stored}
+    if "sentence_teacher" in stored:
+        stored["sentence_teacher"] = list(map(public, stored["sentence_teacher"]))
+    return stored
+
+
 def chosen_config(settings: Settings) -> Config:
-    """The shape of a model that starts from nothing."""
-    return find_size(settings.get("size") or settings.get("options") or "mini")
+    """The shape of a model that starts from nothing, or to which one is widened."""
+    usual = "base" if "teacher" in settings else "mini"
+    return find_size(settings.get("size") or settings.get("options") or usual)
 
 
 def read_options(settings: Settings) -> ReadOptions:
-    names = {field.name for field in fields(ReadOptions)}
+    names = {field.name for field in fields(ReadOptions)} - {"column"}
     given: dict[str, Any] = {key: value for key, value in settings.items() if key in names}
-    return ReadOptions(**given)
+    return ReadOptions(**given, text=as_columns(settings.get("column")))
 
 
 def first_recipe(settings: Settings, config: Config, n_processes: int) -> Recipe:
-    recipe = RECIPES[settings.get("recipe") or "default"]
+    recipe = RECIPES[settings.get("recipe", "default")]
     rate = recipe.learning_rate
     if not recipe.is_paper:
         rate *= math.sqrt(_TUNED_DIM / config.lstm.projection_dim)
-        rate *= _ADAPTING_RATE if "from_model" in settings else 1
+        if "teacher" in settings:
+            rate *= _DISTILLING_RATE
+        elif "from_model" in settings:
+            rate *= _ADAPTING_RATE
     recipe = replace(recipe, batch_size=recipe.batch_size * n_processes, learning_rate=rate)
-    return replace(recipe, **_recipe_changes(dict(settings)))
+    return replace(recipe, **_recipe_changes(settings))
 
 
 def resumed_recipe(
@@ -98,36 +129,45 @@ def resumed_recipe(
     fixed["tokenizer"] = model.tokenizer
     del fixed["learning_rate"]
     clashes = [
-        f"{_flag(key)} {fixed[key]}"
+        argument(key, fixed[key])
         for key, value in settings.items()
         if key in fixed and fixed[key] != value
     ]
     if "from_model" in settings:
         # By the last part of the name, so that a run and its source can move.
-        was, now = (Path(own.get("from_model") or "").name for own in (earlier, settings))
-        clashes += [] if was == now else [f"--from {earlier['from_model']}" if was else "no --from"]
-        if settings.get("new_softmax") and not earlier.get("new_softmax"):
-            clashes.append("no --new-softmax")
-    elif ("size" in settings or "options" in settings) and chosen_config(settings) != model.config:
-        clashes.append("a model of another size")
+        was, now = (Path(storable(own).get("from_model", "")).name for own in (earlier, settings))
+        if was != now:
+            source = earlier.get("from_model")
+            clashes.append(from_argument(source) if source else f"no {from_argument()}")
+    clashes += [
+        f"no {argument(key)}"
+        for key in ("new_softmax", "teacher", "sentence_teacher")
+        if settings.get(key) and not earlier.get(key)
+    ]
+    if "size" in settings or ("options" in settings and "from_model" not in settings):
+        chosen = chosen_config(settings)
+        if replace(chosen, word_dim=model.config.word_dim) != model.config:
+            clashes.append("a model of another size")
     if clashes:
         raise UsageError(
             f"Can't resume with these settings: the run began with {' and '.join(clashes)}. Give "
             "the same ones or none, or start a new run in another folder."
         )
-    return replace(recipe, learning_rate=settings.get("learning_rate") or recipe.learning_rate)
+    return replace(recipe, learning_rate=settings.get("learning_rate", recipe.learning_rate))
 
 
-def _plain(value: object) -> object:
+def _plain(value: object) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _recipe_changes(settings: dict[str, Any]) -> dict[str, Any]:
+def _recipe_changes(settings: Mapping[str, Any]) -> dict[str, Any]:
     changes = {key: settings[key] for key in _RECIPE_KEYS if key in settings}
     return changes | ({"first_dropout": changes["dropout"]} if "dropout" in changes else {})
 
 
-def _flag(key: str) -> str:
-    return "--" + key.removesuffix("_model").replace("_", "-")
+def from_argument(value: object = None) -> str:
+    return argument("from_model", value, flag="--from")

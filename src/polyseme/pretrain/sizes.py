@@ -6,8 +6,10 @@ from pathlib import Path
 from polyseme.checkpoint import CnnConfig, Config, LstmConfig
 from polyseme.checkpoint.options import read_options
 from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
 
+_BUNDLED_FILTERS = (32, 32, 64, 128, 128, 128)
 _PUBLISHED_FILTERS = (32, 32, 64, 128, 256, 512, 1024)
 
 
@@ -22,7 +24,8 @@ def _shape(
 
 SIZES = {
     "tiny": _shape(64, 16, (16, 16, 32, 32), 1, character_dim=8),
-    "mini": _shape(512, 192, (32, 32, 64, 128, 128, 128), 1, character_dim=32),
+    "mini": _shape(512, 192, _BUNDLED_FILTERS, 1, character_dim=32),
+    "base": _shape(512, 256, _BUNDLED_FILTERS, 1, character_dim=32),
     "small": _shape(1024, 128, _PUBLISHED_FILTERS, 1),
     "medium": _shape(2048, 256, _PUBLISHED_FILTERS, 1),
     "original": _shape(4096, 512, _PUBLISHED_FILTERS, 2),
@@ -34,5 +37,7 @@ def find_size(size: StrPath) -> Config:
     if size in SIZES:
         return SIZES[str(size)]
     if not os.path.isfile(size):
-        raise UsageError(f"--size must be {', '.join(SIZES)} or an options file; got {size!r}.")
+        raise UsageError(
+            f"{argument('size')} must be {', '.join(SIZES)} or an options file; got {size!r}."
+        )
     return read_options(Path(size), {})

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from polyseme.checkpoint import Checkpoint, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import Checkpoint
 from polyseme.nn.tensors import to_array, to_parameter
 from polyseme.pretrain.sampling import Sample
 

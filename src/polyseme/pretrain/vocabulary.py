@@ -1,5 +1,6 @@
 """The words that a softmax predicts, and how often a corpus has each."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -14,8 +15,15 @@ _MARKERS = (BEGIN, END, UNKNOWN)
 
 def commonest_words(corpus: Corpus, size: int) -> tuple[str, ...]:
     """The markers and then words by falling frequency, as bilm-tf orders them; `size` at most."""
-    words = (word for word in corpus.counts if word not in _MARKERS)
+    words = (word for word in corpus.common_words if word not in _MARKERS)
     return (*_MARKERS, *islice(words, size - len(_MARKERS)))
+
+
+def commonest_lowercase_words(corpus: Corpus, size: int) -> list[str]:
+    counts: Counter[str] = Counter()
+    for word in corpus.common_words:
+        counts[word.lower()] += corpus.counts[word]
+    return [word for word, _ in counts.most_common(size)]
 
 
 class Vocabulary:

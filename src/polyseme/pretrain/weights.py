@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyseme.checkpoint import DIRECTIONS, Checkpoint, Config, Floats
+from polyseme.arrays import Floats
+from polyseme.checkpoint import DIRECTIONS, Checkpoint, Config
 from polyseme.checkpoint.initial import initial_tensors
 from polyseme.engine import Engine
 from polyseme.pretrain.corpus import Words
@@ -40,6 +41,39 @@ def with_new_softmax(model: Checkpoint, vocabulary: Vocabulary) -> Checkpoint:
     return replace(model, tensors={**model.tensors, **softmax}, vocabulary=tuple(vocabulary.words))
 
 
+def can_enlarge(config: Config, larger: Config) -> bool:
+    """Whether the two differ only in that the LSTMs of `larger` are at least as wide."""
+    old, new = config.lstm, larger.lstm
+    widened = replace(old, cell_dim=new.cell_dim, projection_dim=new.projection_dim)
+    return (
+        larger in (replace(config, lstm=widened), replace(config, lstm=widened, word_dim=0))
+        and (new == old or (old.has_projection and config.projects_tokens))
+        and new.cell_dim >= old.cell_dim
+        and new.projection_dim >= old.projection_dim
+    )
+
+
+def enlarged(model: Checkpoint, config: Config, *, seed: int) -> Checkpoint:
+    """The same language model in wider LSTMs: the old units don't yet read the new ones."""
+    if (old := model.config.lstm) == config.lstm:
+        return model
+    config = replace(model.config, lstm=config.lstm)
+    outline = replace(model, config=config, tensors={}, has_sentence_map=False)
+    tensors = initial_tensors(outline, seed)
+    for name, values in tensors.items():
+        earlier = model.tensors[name]
+        if name.startswith(DIRECTIONS) and not name.endswith(".projection"):
+            # Rows are the input and the last output, and columns the four gates.
+            axes = (2, -1, 4) if values.ndim == 2 else (4,)
+            values = values.reshape(*axes, config.lstm.cell_dim)
+            earlier = earlier.reshape(*axes, old.cell_dim)
+        values[..., : earlier.shape[-1]] = 0
+        if name == "softmax.weight":
+            values[:] = 0
+        values[tuple(map(slice, earlier.shape))] = earlier
+    return replace(outline, tensors=tensors)
+
+
 def balanced(model: Checkpoint, sentences: list[Words]) -> Checkpoint:
     """The same language model, with layer 0 on the scale of the layers above it.
 
@@ -62,6 +96,9 @@ def balanced(model: Checkpoint, sentences: list[Words]) -> Checkpoint:
     for direction in DIRECTIONS:
         weight = tensors[f"{direction}.0.weight"] = tensors[f"{direction}.0.weight"].copy()
         weight[: config.lstm.projection_dim] *= factor
+    if model.has_sentence_map:
+        weight = tensors["sentence.weight"] = tensors["sentence.weight"].copy()
+        weight[: config.dim] *= factor
     return replace(model, tensors=tensors)
 
 

@@ -5,8 +5,8 @@ from polyseme.training.folder import Record, RunFolder
 from polyseme.training.hardware import Hardware, using_hardware
 from polyseme.training.job import Job, Loss, Schedule
 from polyseme.training.loop import Interrupted, Loop, OnRecord
+from polyseme.training.processes import ProcessGroup, joining_processes
 from polyseme.training.snapshot import Snapshot
-from polyseme.training.team import Team, joining_team
 
 __all__ = [
     "Budget",
@@ -16,11 +16,11 @@ __all__ = [
     "Loop",
     "Loss",
     "OnRecord",
+    "ProcessGroup",
     "Record",
     "RunFolder",
     "Schedule",
     "Snapshot",
-    "Team",
-    "joining_team",
+    "joining_processes",
     "using_hardware",
 ]

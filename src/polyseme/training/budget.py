@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from polyseme.errors import check_number
+from polyseme.errors.arguments import argument, check_number
 
 
-class Clock(NamedTuple):
+class RunPosition(NamedTuple):
     """How much of a run has gone by, over all its starts."""
 
     step: int = 0
@@ -25,14 +25,16 @@ class Budget:
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
             if limit is not None:
-                check_number(name, limit, whole=name == "max_steps")
+                check_number(argument(name), limit, whole=name == "max_steps")
                 # JSON can't hold NumPy's numbers.
                 object.__setattr__(self, name, int(limit) if name == "max_steps" else float(limit))
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
-    def fraction_used(self, clock: Clock, steps_per_epoch: int, overhead: float = 0.0) -> float:
+    def fraction_used(
+        self, clock: RunPosition, steps_per_epoch: int, overhead: float = 0.0
+    ) -> float:
         """`overhead` is the seconds that can't go to training: setting up, and finishing."""
         fractions = [0.0]
         if self.max_steps:

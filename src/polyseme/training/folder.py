@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
 from polyseme.errors import OutputError, UsageError
+from polyseme.errors.arguments import argument
 from polyseme.files import StrPath, atomic_output
 from polyseme.training.snapshot import Snapshot
 
@@ -58,8 +59,8 @@ class RunFolder:
         if self.checkpoint.exists():
             if not resume:
                 raise UsageError(
-                    f"{self.path} already holds a run. Add --resume to go on with it, or choose "
-                    f"another folder. {advice}"
+                    f"{self.path} already holds a run. Add {argument('resume', True)} to go on "
+                    f"with it, or choose another folder. {advice}"
                 )
         elif found := [path.name for sign in _SIGNS_OF_USE for path in self.path.glob(sign)]:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""The two halves of a step: finding the team's gradients, and applying them."""
+"""The two halves of a step: finding all the processes' gradients, and applying them."""
 
 from typing import NamedTuple
 
@@ -7,17 +7,17 @@ from torch import Tensor
 
 from polyseme.training.hardware import Hardware
 from polyseme.training.job import Job
-from polyseme.training.team import Team
+from polyseme.training.processes import ProcessGroup
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     loss: float
     gradient_norm: float
     n_tokens: int
 
 
-def find_gradients(job: Job, step: int, hardware: Hardware, team: Team) -> Outcome:
-    """Leave on each parameter the gradient of the whole team's batch."""
+def find_gradients(job: Job, step: int, hardware: Hardware, processes: ProcessGroup) -> StepResult:
+    """Leave on each parameter the gradient of the whole batch."""
     job.model.zero_grad()
     with torch.enable_grad(), hardware.autocast():
         loss = job.loss(step)
@@ -26,10 +26,10 @@ def find_gradients(job: Job, step: int, hardware: Hardware, team: Team) -> Outco
     for parameter in parameters:
         if parameter.grad is not None and parameter.grad.is_sparse:
             parameter.grad = parameter.grad.coalesce()
-    team.average_gradients(parameters)
-    mean_loss = team.total(loss.reported.detach().clone()) / team.size
+    processes.average_gradients(parameters)
+    mean_loss = processes.all_reduce(loss.reported.detach().clone()) / processes.size
     norm = torch.nn.utils.get_total_norm(_gradients(job))
-    return Outcome(float(mean_loss), float(norm), loss.n_tokens)
+    return StepResult(float(mean_loss), float(norm), loss.n_tokens)
 
 
 def apply_gradients(job: Job, norm: float, hardware: Hardware) -> None:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import torch
 
 from polyseme.engine.cpu import choose_isa, choose_threads
-from polyseme.errors import UsageError, check_choice
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.nn.devices import choose_device, has_bfloat16, uses_bfloat16
-from polyseme.report.plain import counted
+from polyseme.wording import counted
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -35,9 +36,11 @@ class Hardware(NamedTuple):
 @contextmanager
 def using_hardware(device: str, precision: str, threads: int | None) -> Iterator[Hardware]:
     """Under `torchrun`, each process takes a GPU of its own, or its share of the CPUs."""
-    check_choice("precision", precision, ("auto", "float32", "bfloat16"))
+    check_choice(argument("precision"), precision, ("auto", "float32", "bfloat16"))
     if device.startswith("cuda:") and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
-        raise UsageError(f"Processes can't share {device}. With --device cuda, each takes its own.")
+        raise UsageError(
+            f"Processes can't share {device}. With {argument('device', 'cuda')}, each has its own."
+        )
     place = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if device == "cuda" else device)
     narrows = has_bfloat16(place) if precision == "auto" else uses_bfloat16(precision, place)
     n_neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if threads is None else 1

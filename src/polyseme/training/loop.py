@@ -13,15 +13,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from polyseme.errors import TrainingError, UsageError, warn
+from polyseme.errors import TrainingError, UsageError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
 from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
-from polyseme.training.budget import Budget, Clock
+from polyseme.training.budget import Budget, RunPosition
 from polyseme.training.folder import Record, RunFolder
 from polyseme.training.gradients import apply_gradients, find_gradients
 from polyseme.training.hardware import Hardware
 from polyseme.training.job import Job
+from polyseme.training.processes import ProcessGroup
 from polyseme.training.snapshot import Snapshot, restore
-from polyseme.training.team import Team
 
 OnRecord = Callable[[Record], None]
 
@@ -44,8 +46,8 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-class _Verdict(NamedTuple):
-    """What follows a step. Every process must agree, so the leader's clock decides."""
+class _StepActions(NamedTuple):
+    """What follows a step. Every process must agree, so the main process's clock decides."""
 
     fraction: float  # of the run that is done
     saves: bool
@@ -54,14 +56,14 @@ class _Verdict(NamedTuple):
 
 
 @dataclass
-class _Stretch:
+class _IntervalStats:
     """The steps since a line was logged, or a checkpoint evaluated."""
 
-    clock: Clock
+    clock: RunPosition
     fraction: float
     losses: list[float] = field(default_factory=list)
 
-    def has_lasted(self, clock: Clock, fraction: float, limits: tuple[float, float]) -> bool:
+    def has_lasted(self, clock: RunPosition, fraction: float, limits: tuple[float, float]) -> bool:
         gone = fraction - self.fraction, clock.seconds - self.clock.seconds
         return any(amount >= limit for amount, limit in zip(gone, limits, strict=True))
 
@@ -83,7 +85,7 @@ class Loop:
     folder: RunFolder
     budget: Budget
     hardware: Hardware
-    team: Team = field(default_factory=Team)
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
     seed: int
     started: float
     save_every: int | None = None
@@ -100,40 +102,43 @@ class Loop:
         self._signal = 0
         with self._catching_signals():
             self._start()
-            (fraction,) = self.team.leaders(self._fraction())
-            self._unlogged = _Stretch(self._clock, fraction)
-            self._unevaluated = _Stretch(self._clock, fraction)
+            (fraction,) = self.processes.broadcast_values(self._fraction())
+            self._unlogged = _IntervalStats(self._clock, fraction)
+            self._unevaluated = _IntervalStats(self._clock, fraction)
             while fraction < 1 and not self.has_stalled():
                 self._unlogged.losses.append(self._step(fraction))
-                verdict = self._decide()
-                self._act_on(verdict)
-                fraction = verdict.fraction
+                actions = self._decide()
+                self._act_on(actions)
+                fraction = actions.fraction
 
     def _start(self) -> None:
         snapshot = self.folder.snapshot()
-        self._clock = self._first_clock = snapshot.clock if snapshot else Clock()
+        self._clock = self._first_clock = snapshot.clock if snapshot else RunPosition()
         self._saved = self._clock
-        # This also holds the leader's first save back until everyone has looked for a checkpoint.
-        if self.team.leaders(self._clock.step) != [self._clock.step]:
+        # This also delays the first save until every process has looked for a checkpoint.
+        if self.processes.broadcast_values(self._clock.step) != [self._clock.step]:
             raise UsageError(
-                f"Process {self.team.rank} doesn't see the first process's checkpoint. Every "
+                f"Process {self.processes.rank} doesn't see the first process's checkpoint. Every "
                 f"machine needs the same {self.folder.path}, so put it on a shared disk."
             )
         if snapshot:
             self._check_new_limits(snapshot)
             restore(self.folder.checkpoint, self.job)
-            if self.team.leads:
+            if self.processes.is_main:
                 self.folder.rewind_log(self._clock.step)
         # This also mends the model's file, if a kill came between it and the checkpoint.
         self._began = time.monotonic()  # for now: the save counts as setting up too
         self._save(evaluates=not self.evaluate_every or self._is_due() or self._fraction() >= 1)
-        if self.team.leads and all(r["step"] < self._clock.step for r in self.folder.records()):
+        if self.processes.is_main and all(
+            r["step"] < self._clock.step for r in self.folder.records()
+        ):
             self._log({**self._clock._asdict(), **self._figures})
         self._began = time.monotonic()
         minutes = (self._began - self.started) / 60
-        if self.team.leads and minutes > (self.budget.max_minutes or math.inf) / 2:
+        if self.processes.is_main and minutes > (self.budget.max_minutes or math.inf) / 2:
             warn(
-                f"Setting up took {minutes:.2g} of the --max-minutes, which leaves little to train."
+                f"Setting up took {minutes:.2g} minutes of {argument('max_minutes')}, which leaves "
+                "little to train."
             )
 
     def _is_due(self) -> bool:
@@ -154,17 +159,17 @@ class Loop:
     def _step(self, fraction: float) -> float:
         """Take the next step, and return its loss."""
         job, step = self.job, self._clock.step
-        entropy = np.random.SeedSequence([self.seed, step, self.team.rank])
+        entropy = np.random.SeedSequence([self.seed, step, self.processes.rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         self._rate = job.set_rates(step, fraction)
         if step % _STEPS_PER_ALIGNMENT == 0:
-            self.team.copy_leaders(self._parameters)
-        loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.team)
+            self.processes.broadcast(self._parameters)
+        loss, self._norm, n_tokens = find_gradients(job, step, self.hardware, self.processes)
         if not math.isfinite(loss + self._norm):
             raise self._diverged("loss" if not math.isfinite(loss) else "gradient", step + 1)
         apply_gradients(job, self._norm, self.hardware)
         seconds = self._first_clock.seconds + time.monotonic() - self._began
-        self._clock = Clock(step + 1, self._clock.tokens + n_tokens, seconds)
+        self._clock = RunPosition(step + 1, self._clock.tokens + n_tokens, seconds)
         return loss
 
     def _fraction(self, n_evaluations: int = 1) -> float:
@@ -175,33 +180,33 @@ class Loop:
         overhead = self._began - self.started + to_come + ending
         return self.budget.fraction_used(clock, self.job.steps_per_epoch, overhead)
 
-    def _decide(self) -> _Verdict:
-        clock, fraction, stretch = self._clock, self._fraction(), self._unevaluated
+    def _decide(self) -> _StepActions:
+        clock, fraction, interval = self._clock, self._fraction(), self._unevaluated
         can_afford = self._evaluating_seconds < _EVALUATING_SHARE * (
-            clock.seconds - stretch.clock.seconds
+            clock.seconds - interval.clock.seconds
         )
-        evaluates = can_afford and stretch.has_lasted(clock, fraction, _EVALUATE_EVERY)
+        evaluates = can_afford and interval.has_lasted(clock, fraction, _EVALUATE_EVERY)
         if self.evaluate_every:
             evaluates = self._is_due()
         evaluates = evaluates and self._fraction(n_evaluations=2) < 1  # this one, and the last
         saves = clock.seconds - self._saved.seconds >= _EVALUATE_EVERY[1] or bool(
             self.save_every and clock.step % self.save_every == 0
         )
-        fraction, *due = self.team.leaders(fraction, saves, evaluates)
-        stops = fraction < 1 and bool(self.team.total(torch.tensor(self._signal)))
+        fraction, *due = self.processes.broadcast_values(fraction, saves, evaluates)
+        stops = fraction < 1 and bool(self.processes.all_reduce(torch.tensor(self._signal)))
         evaluates = fraction >= 1 or (bool(due[1]) and not stops)
-        return _Verdict(fraction, evaluates or stops or bool(due[0]), evaluates, stops)
+        return _StepActions(fraction, evaluates or stops or bool(due[0]), evaluates, stops)
 
-    def _act_on(self, verdict: _Verdict) -> None:
-        clock, (fraction, saves, evaluates, stops) = self._clock, verdict
+    def _act_on(self, actions: _StepActions) -> None:
+        clock, (fraction, saves, evaluates, stops) = self._clock, actions
         record = None
         if evaluates or stops or self._unlogged.has_lasted(clock, fraction, _LOG_EVERY):
             record = self._summarise(fraction)
         if saves:
             self._save(evaluates=evaluates)
         if evaluates:
-            self._unevaluated = _Stretch(clock, fraction)
-        if self.team.leads:
+            self._unevaluated = _IntervalStats(clock, fraction)
+        if self.processes.is_main:
             if record:
                 self._log(record | self._figures if evaluates else record)
             note = ", ".join(f"{key} {value:.4g}" for key, value in [*self._figures.items()][:1])
@@ -210,21 +215,21 @@ class Loop:
         if stops:
             raise Interrupted(
                 f"Stopped after step {clock.step:,}, and saved in {self.folder.path}. To go on, "
-                "run the same command with --resume.",
+                f"run it again with {argument('resume', True)}.",
                 self._signal or signal.SIGTERM,  # another process may have had it
             )
 
     def _summarise(self, fraction: float) -> Record:
-        clock, stretch = self._clock, self._unlogged
-        self._unlogged = _Stretch(clock, fraction)
-        seconds = max(clock.seconds - stretch.clock.seconds, 1e-9)
+        clock, interval = self._clock, self._unlogged
+        self._unlogged = _IntervalStats(clock, fraction)
+        seconds = max(clock.seconds - interval.clock.seconds, 1e-9)
         return {
             **clock._asdict(),
             "epoch": clock.step / self.job.steps_per_epoch,
-            "loss": fmean(stretch.losses),
+            "loss": fmean(interval.losses),
             "learning_rate": self._rate,
             "gradient_norm": self._norm,
-            "tokens_per_second": (clock.tokens - stretch.clock.tokens) / seconds,
+            "tokens_per_second": (clock.tokens - interval.clock.tokens) / seconds,
             "seconds_left": clock.seconds * (1 - fraction) / max(fraction, 1e-9),
         }
 
@@ -238,7 +243,7 @@ class Loop:
         if not all(p.detach().abs().max() <= _LARGEST_WEIGHT for p in self._parameters):
             raise self._diverged("model", self._clock.step)
         carried = dict(self.job.carried())
-        if self.team.leads:
+        if self.processes.is_main:
             description = dict(self.job.description)
             snapshot = Snapshot(description=description, budget=self.budget, clock=self._clock)
             snapshot.write(self.folder.checkpoint, self.job, carried)
@@ -252,7 +257,7 @@ class Loop:
         return TrainingError(
             f"Training diverged: at step {step:,} the {what} is no longer finite. The checkpoint "
             f"of step {self._saved.step:,} is kept in {self.folder.path}. Go on from it with "
-            "--resume and a lower --learning-rate."
+            f"{argument('resume', True)} and a lower {argument('learning_rate')}."
         )
 
     @contextmanager
@@ -260,7 +265,7 @@ class Loop:
         """The first signal lets the step finish and be saved. A second Ctrl-C doesn't wait."""
 
         def catch(number: int, frame: object) -> None:
-            if number == signal.SIGINT == self._signal and self.team.size == 1:
+            if number == signal.SIGINT == self._signal and self.processes.size == 1:
                 raise KeyboardInterrupt
             self._signal = number
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from polyseme.errors import ModelError
 from polyseme.files import StoredFile, write_stored
-from polyseme.training.budget import Budget, Clock
+from polyseme.training.budget import Budget, RunPosition
 from polyseme.training.job import Job
 
 _KIND = "training checkpoint"
@@ -22,14 +22,14 @@ class Snapshot:
 
     description: dict[str, Any]  # the job's
     budget: Budget
-    clock: Clock
+    clock: RunPosition
 
     @classmethod
     def read(cls, path: Path) -> Self:
         with StoredFile(path, kind=_KIND, newest_version=_FORMAT_VERSION) as file:
             header = file.header
         try:
-            budget, clock = Budget(**header["budget"]), Clock(**header["clock"])
+            budget, clock = Budget(**header["budget"]), RunPosition(**header["clock"])
             return cls(description=dict(header["description"]), budget=budget, clock=clock)
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} has an invalid header: {error}.") from error

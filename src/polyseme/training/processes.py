@@ -10,31 +10,31 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from polyseme.errors import TrainingError
+from polyseme.errors import TrainingError, UsageError
 
-# The others wait while the leader reads the corpus, which may take hours.
-_PATIENCE = timedelta(hours=24)
+# The others wait while the main process reads the corpus, which may take hours.
+_TIMEOUT = timedelta(hours=24)
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
     device: str = "cpu"  # where tensors are exchanged
 
     @property
-    def leads(self) -> bool:
-        """Only the leader writes files and reports progress."""
+    def is_main(self) -> bool:
+        """Only the main process writes files and reports progress."""
         return self.rank == 0
 
     def share(self, count: int) -> slice:
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def wait(self) -> None:
+    def barrier(self) -> None:
         """Until every process has come here."""
-        self.total(torch.zeros(1))
+        self.all_reduce(torch.zeros(1))
 
-    def total(self, tensor: Tensor) -> Tensor:
+    def all_reduce(self, tensor: Tensor) -> Tensor:
         """The sum over all processes, in place."""
         if self.size > 1:
             try:
@@ -49,14 +49,14 @@ class Team:
                 ) from error
         return tensor
 
-    def leaders(self, *values: float) -> list[float]:
-        """The leader's values, in every process."""
-        self.copy_leaders([shared := torch.tensor(values, dtype=torch.float64)])
+    def broadcast_values(self, *values: float) -> list[float]:
+        """The main process's values, in every process."""
+        self.broadcast([shared := torch.tensor(values, dtype=torch.float64)])
         return shared.tolist()
 
-    def copy_leaders(self, tensors: Sequence[Tensor]) -> None:
+    def broadcast(self, tensors: Sequence[Tensor]) -> None:
         for tensor in tensors if self.size > 1 else ():
-            self.total(tensor.detach() if self.leads else tensor.detach().zero_())
+            self.all_reduce(tensor.detach() if self.is_main else tensor.detach().zero_())
 
     def average_gradients(self, parameters: Sequence[Tensor]) -> None:
         """Every process must have gradients for the same parameters, and sparse ones coalesced."""
@@ -69,7 +69,9 @@ class Team:
             elif gradient is not None:
                 dense.append(gradient)
         if dense:
-            joined = self.total(torch.cat([gradient.flatten() for gradient in dense])) / self.size
+            joined = (
+                self.all_reduce(torch.cat([gradient.flatten() for gradient in dense])) / self.size
+            )
             for gradient, part in zip(dense, joined.split([g.numel() for g in dense]), strict=True):
                 gradient.copy_(part.view_as(gradient))
 
@@ -77,24 +79,34 @@ class Team:
         """NCCL can't add sparse tensors, so agree on the rows first, and add just those."""
         ours = gradient.indices()[0]
         is_used = ours.new_zeros(len(gradient), dtype=torch.int32).index_fill_(0, ours, 1)
-        rows = self.total(is_used).nonzero()[:, 0]
+        rows = self.all_reduce(is_used).nonzero()[:, 0]
         values = gradient.values().new_zeros(len(rows), *gradient.shape[1:])
         values[torch.searchsorted(rows, ours)] = gradient.values()
-        values = self.total(values) / self.size
+        values = self.all_reduce(values) / self.size
         return torch.sparse_coo_tensor(
             rows[None], values, gradient.shape, is_coalesced=True, check_invariants=False
         )
 
 
 @contextmanager
-def joining_team(device: torch.device) -> Iterator[Team]:
+def joining_processes(device: torch.device) -> Iterator[ProcessGroup]:
     """A process group that the caller has set up is used as it is."""
     is_ours = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    needed = ("RANK", "MASTER_ADDR", "MASTER_PORT")
+    if is_ours and (missing := [name for name in needed if name not in os.environ]):
+        raise UsageError(
+            f"WORLD_SIZE asks for several processes, but {missing[0]} isn't set. Start the run "
+            "with torchrun, or unset WORLD_SIZE."
+        )
     if is_ours:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_TIMEOUT)
     has_group = dist.is_available() and dist.is_initialized()
     try:
-        yield Team(dist.get_rank(), dist.get_world_size(), str(device)) if has_group else Team()
+        yield (
+            ProcessGroup(dist.get_rank(), dist.get_world_size(), str(device))
+            if has_group
+            else ProcessGroup()
+        )
     except BaseException:
         # NCCL would wait for the other processes, which wait for this one's next step.
         is_ours &= device.type != "cuda"

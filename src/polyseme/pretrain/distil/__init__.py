@@ -1,0 +1,1 @@
+"""Distillation: training a biLM to predict what transformer encoders say of words and sentences."""
