@@ -16,7 +16,7 @@ from polyseme.cli.terminal import progress_bars, say
 
 def explore(
     word: Annotated[str, argument("WORD", "A word, or a phrase in quotes.")],
-    corpus: Annotated[list[str], argument("CORPUS...", f"One or more. {shared.TEXT_HELP}")],
+    corpus: Annotated[list[str], argument("CORPUS", f"One or more. {shared.TEXT_HELP}")],
     output: Annotated[
         Path | None, output_option("FILE", "Also write a map, as one HTML file.")
     ] = None,
