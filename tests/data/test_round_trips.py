@@ -24,14 +24,14 @@ from polyseme.data.annotations.coreference import as_columns, new_document, read
 from polyseme.data.annotations.entities import read_entities, token_offsets
 from polyseme.data.annotations.frames import read_frames
 from polyseme.data.annotations.questions import read_questions
-from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.annotations.trees import read_trees
+from polyseme.data.options import ReadOptions
 from polyseme.data.outputs.embedded import Embedded, Sentence
 from polyseme.data.outputs.folder import shard_name
 from polyseme.data.outputs.manifest import MANIFEST, Header, read_sharded, write_manifest
 from polyseme.data.outputs.shard import find_shard, write_shard
-from polyseme.data.source import ReadOptions, Source
-from polyseme.data.table import Hints, TableOptions, open_table
+from polyseme.data.tables import Hints, open_table
+from polyseme.data.texts.source import Source
 from polyseme.files import TextFile
 from polyseme.metrics.spans import Span, tags_of
 
@@ -66,7 +66,7 @@ def in_columns(blocks, gap="\t"):
 
 
 def labelled(read, path):
-    return list(read(path, RecordOptions(), needs_label=True))
+    return list(read(path, ReadOptions(), needs_label=True))
 
 
 @st.composite
@@ -173,7 +173,7 @@ def test_tables(rows, delimiter, saving):
         [["id", "text"], *rows]
     )
     path = save("in.csv", text.getvalue(), saving)
-    with open_table(path, TableOptions(), Hints(named=["text"])) as table:
+    with open_table(path, ReadOptions(), Hints(named=["text"])) as table:
         assert (table.columns, [row.cells for row in table]) == (["id", "text"], rows)
 
 

@@ -14,7 +14,7 @@ from support.task_data import as_jsonl
 from polyseme import DataError, PolysemeWarning
 from polyseme.data.annotations.coreference import as_columns
 from polyseme.data.annotations.frames import OWN_LABELS
-from polyseme.data.annotations.records import RecordOptions
+from polyseme.data.options import ReadOptions
 from polyseme.metrics.answers import answer_scores
 from polyseme.metrics.clusters import METRICS, cluster_scores
 from polyseme.tasks.catalogue import TASKS
@@ -23,7 +23,7 @@ from polyseme.tasks.catalogue import TASKS
 def read(task, name, content=None, *, needs_label=True, **options):
     if content is not None:
         Path(name).write_text(content, "utf-8")
-    return list(TASKS[task].read(name, RecordOptions(**options), needs_label=needs_label))
+    return list(TASKS[task].read(name, ReadOptions(**options), needs_label=needs_label))
 
 
 def contents(records):
@@ -145,7 +145,7 @@ def test_questions_are_the_same_in_every_form():
         assert [record.id for record in records] == list(table.id)
     renamed = table.rename(columns={"context": "p", "question": "q", "answer": "a"})
     lines = renamed.to_json(orient="records", lines=True)
-    assert contents(read("qa", "in.jsonl", lines, text=("p", "q"), label="a")) == expected
+    assert contents(read("qa", "in.jsonl", lines, text=("p", "q"), target="a")) == expected
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_documents_are_the_same_with_empty_cells_and_without_headings():
             r"in:1: the bracket \(ARG0 in column 1 is never closed",
         ),
         ("srl", "Ada *)\nsings (V*)\n", "in:1: column 1 closes a bracket that isn't open"),
-        ("srl", "Ada (ARG0*)\nsings (V)\nwell *\n", "in:2: expected a cell such as"),
+        ("srl", "Ada (ARG0*)\nsings V\nwell *\n", "in:2: expected a cell such as"),
         ("srl", "Ada (ARG0*)\nsings (V*) *\nwell *\n", "in:2: this line has 3 columns"),
         ("coref", "Ada (1\nsings -\n\nShe (1)\n", r"in:1: the mention \(1 is never closed"),
         ("coref", "Ada (1)\nsings 2)\n", r"in:2: 2\) closes a mention that isn't open"),
@@ -241,8 +241,8 @@ def test_documents_are_the_same_with_empty_cells_and_without_headings():
             '{"data": [{"paragraphs": [{"qas": [{"question": "a"}]}]}]}',
             r"qas\[0\].*'context'",
         ),
-        ("qa", '{"context": "a", "question": "b", "answers": [3]}', 'in: expected "answers"'),
-        ("qa", '{"context": "a", "question": "b"}', 'in: expected "answers"'),
+        ("qa", '{"context": "a", "question": "b", "answers": [3]}', 'in:1: expected "answers"'),
+        ("qa", '{"context": "a", "question": "b"}', 'in:1: expected "answers"'),
     ],
 )
 def test_a_fault_is_named_with_its_place(task, content, message):

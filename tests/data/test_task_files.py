@@ -8,8 +8,9 @@ from support import shared
 from support.task_data import as_conll, as_jsonl, entities, tags_in
 
 from polyseme import DataError, PolysemeWarning
-from polyseme.data.annotations.records import Layout, RecordOptions
-from polyseme.data.word_vectors import read_word_vectors
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout
+from polyseme.data.options import ReadOptions
+from polyseme.data.texts.word_vectors import read_word_vectors
 from polyseme.metrics.spans import spans_of
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.datasets import hold_out, read_examples
@@ -20,10 +21,12 @@ SPANS = [[(e["start"], e["end"], e["label"]) for e in row["entities"]] for row i
 TREES = "(3 (2 It) (4 (4 works) (2 -LRB-)))\n\n(1 (2 It) (0 8\u00a01\\/2))\n"
 
 
-def read(task, name, content=None, *, needs_label=True, **options):
+def read(task, name, content=None, *, needs_label=True, trained=UNKNOWN_LAYOUT, **options):
     if content is not None:
         Path(name).write_text(content, "utf-8")
-    return list(read_examples(TASKS[task], name, RecordOptions(**options), "words", needs_label))
+    return list(
+        read_examples(TASKS[task], name, ReadOptions(**options), "words", needs_label, trained)
+    )
 
 
 ENTITY_FILES = {
@@ -79,7 +82,7 @@ def test_trees_are_scored_whole_and_teach_each_phrase_once():
             ),
             {},
         ),
-        ("a.csv", "k;b;a\n007;It rests.;A cat sleeps.\n", {"text": ("a", "b"), "label": "k"}),
+        ("a.csv", "k;b;a\n007;It rests.;A cat sleeps.\n", {"text": ("a", "b"), "target": "k"}),
         (
             "a.csv",
             "k;b;a\n007;It rests.;A cat sleeps.\n",
@@ -127,7 +130,7 @@ def test_dev_is_read_by_the_columns_that_were_guessed_for_training():
     Path("train.csv").write_text("comment,shop,stars\nvery good,a,5\nvery bad,b,1\nso good,c,5\n")
     Path("dev.csv").write_text("comment,shop,stars\ngood,1,5\nbad,5,1\n")
     with pytest.warns(PolysemeWarning, match="train.csv"):
-        data = TrainingData.read("sentiment", ["train.csv"], ["dev.csv"], RecordOptions(), "words")
+        data = TrainingData.read("sentiment", ["train.csv"], ["dev.csv"], ReadOptions(), "words")
     assert {e.texts[0].source: e.target for e in data.dev} == {"good": "5", "bad": "1"}
 
 
@@ -166,12 +169,6 @@ def entity(**changes):
         ("ner", "bad", entity(start=3), ["bad:2", "don't fit"]),
         ("ner", "bad", entity(start=1, text="Ada"), ["bad:2", "'da', not 'Ada'"]),
         ("ner", "bad", entity(label=None), ["bad:2", "expected an entity"]),
-        (
-            "ner",
-            "bad",
-            '{"text": "a b", "label": [[0, 3, "X"], [2, 3, "Y"]]}',
-            ["bad:1", "overlap"],
-        ),
         ("ner", "bad", '{"tokens": ["a"], "tags": ["O", "O"]}', ["bad:1", "1 tokens and 2 tags"]),
         ("ner", "bad", '{"text": "a"}', ["bad:1", '"entities"']),
         ("sentiment", "bad", f"{TREES}(1 (2 It)\n", ["bad:4", "balanced"]),
@@ -179,7 +176,6 @@ def entity(**changes):
         ("sentiment", "bad.csv", "", ["bad.csv is empty"]),
         ("sentiment", "bad.csv", "text,label\n", ["bad.csv is empty"]),
         ("sentiment", "bad.csv", "text,label\na,x\nb\nc,y\n", ["bad.csv:3", "only 1"]),
-        ("sentiment", "bad.csv", "text,label\na,x\nb,\n", ["bad.csv:3", "label is missing"]),
         ("sentiment", "bad.csv", "text,label\na,x\nb,x\n", ["only the label 'x'"]),
         ("entailment", "bad.csv", "premise,label\na,x\n", ["bad.csv:2", "two texts"]),
         (

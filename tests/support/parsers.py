@@ -20,9 +20,8 @@ from polyseme.data.annotations.entities import read_entities
 from polyseme.data.annotations.frames import read_frames
 from polyseme.data.annotations.labelled import read_labelled
 from polyseme.data.annotations.questions import read_questions
-from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.annotations.senses import read_first_senses, read_senses
-from polyseme.data.annotations.tagged import TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import TaggedFile
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.options import ReadOptions
 from polyseme.data.outputs import choose_writer
@@ -84,7 +83,7 @@ def _read_folder(_):
 
 def _tasks(read, **options):
     def run(path, needs_label):
-        return list(read(path, RecordOptions(), needs_label=needs_label, **options))
+        return list(read(path, ReadOptions(), needs_label=needs_label, **options))
 
     return [partial(run, needs_label=True), partial(run, needs_label=False)]
 
@@ -94,7 +93,7 @@ def _passages(path):
 
 
 def _tags(path):
-    return list(TaggedFile(path, TagOptions()))
+    return list(TaggedFile(path, ReadOptions()))
 
 
 def _chunks(path, **options):
@@ -176,6 +175,29 @@ def conll_entities():
 
 
 @target("*")
+def annotation_exports():
+    span = {"start": 0, "end": 3, "text": "Ada", "labels": ["PER"]}
+    results = [{"from_name": "a", "value": span}, {"value": {"choices": ["good"]}}]
+    task = {"id": 1, "data": {"text": "Ada \U0001f389"}, "annotations": [{"result": results}]}
+    row = {"text": "Ada", "spans": [[0, 3, "PER"]], "accept": ["good"], "answer": "accept"}
+    early = {"data": "Ada", "annotations": [{"label": 1, "start_offset": 0, "end_offset": 3}]}
+    minimal = {"text": "Ada", "ner": [span], "label": "bad", "annotator": 1, "annotation_id": 1}
+    _write(a_json=json.dumps([task]), b_jsonl=as_jsonl([row, early, minimal]))
+    return [*_tasks(read_entities), *_tasks(read_labelled, n_texts=1)]
+
+
+@target("*.ann", "*.tsv", "*.csv")
+def annotation_spans():
+    _write(
+        a_txt="Ada\nKing sings",
+        a_ann="T1\tPER 0 3;4 8\tAda King\nT2\tX 0 1;9 14\tA sings\n",
+        b_tsv="#FORMAT=WebAnno TSV 3.3\n#T_SP=a.Span|label\n\n1-1\t0-3\tAda\tPER[1]|X\n",
+        c_csv="sentence,word,tag\n1,Ada,B-PER\n1,sings,O\n2,Hi,O\n",
+    )
+    return _tasks(read_entities)
+
+
+@target("*")
 def conll_u():
     word = "\t_\tNOUN" + "\t_" * 6 + "\n"
     rows = f"# sent_id = a\n1-2\tcan't{word}1\tca{word}2\tn't{word}2.1\tgo{word}\n1\tYes{word}"
@@ -193,7 +215,7 @@ def conll_frames():
 @target("*")
 def conll_coreference():
     def rewrite(path):
-        records = read_documents(path, RecordOptions(), needs_label=True)
+        records = read_documents(path, ReadOptions(), needs_label=True)
         return [as_columns(record.target) for record in records]
 
     _write(a_conll=as_documents(stories(2)), b=as_documents(stories(1), "").replace("NN", "_"))

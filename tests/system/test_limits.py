@@ -21,7 +21,6 @@ from support.span_data import as_squad, paragraphs
 from polyseme import DataError, ModelError
 from polyseme.checkpoint import convert, open_checkpoint
 from polyseme.data.annotations.questions import read_questions
-from polyseme.data.annotations.records import RecordOptions
 from polyseme.data.annotations.senses import read_senses
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.jsonl import parse
@@ -218,7 +217,7 @@ def test_the_largest_real_inputs_are_within_the_limits(tiny_copy):
     paragraph["context"] += " And so on." * 2000
     Path("squad.json").write_text(as_squad([paragraph] * 2000))
     assert os.path.getsize("squad.json") > 40_000_000
-    assert len(list(read_questions("squad.json", RecordOptions(), needs_label=True))) == 6000
+    assert len(list(read_questions("squad.json", ReadOptions(), needs_label=True))) == 6000
     n_words = 793_471
     limits.check_tensors({"softmax": (n_words, 512)}, "the paper's")
     write_softmax(tiny_copy / "softmax.hdf5", n_words=n_words, dim=16)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-TAG = re.compile(r"O|([BIELSU])(?:[-_](.+))?")  # IOB1, IOB2, BIOES and BIOUL
+TAG = re.compile(r"O|([BIELSUMW])(?:[-_](.+))?")  # IOB1, IOB2, BIOES, BIOUL, BMES and BMEWO
 _UNTYPED = "ENTITY"
 
 
@@ -23,11 +23,11 @@ def spans_of(tags: Iterable[str]) -> list[Span]:
         if not (match := TAG.fullmatch(tag)):
             raise ValueError(tag)
         prefix, label = match[1], match[2] or _UNTYPED
-        if prefix in ("I", "E", "L") and label == open_label:
+        if prefix in ("I", "M", "E", "L") and label == open_label:
             spans[-1] = spans[-1]._replace(stop=at + 1)
         elif prefix:
             spans.append(Span(at, at + 1, label))
-        open_label = label if prefix in ("B", "I") else None
+        open_label = label if prefix in ("B", "I", "M") else None
     return spans
 
 

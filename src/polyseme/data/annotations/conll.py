@@ -3,36 +3,118 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from polyseme.data.options import ReadOptions
 from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
+from polyseme.metrics.spans import Span
+from polyseme.text.escapes import unescape
 
-OPENING_SENTENCES = 20  # that the columns are found from
+BRACKETS = re.compile(
+    r"((?:\([^()*\s]+)*)(?:\*|(?<=[^()])(?=\)))(\)*)"
+)  # (ARG0*, *, *) or (PERSON)
 
-# `#` is also a word and starts hashtags, so only these lines are remarks.
-_REMARK = re.compile(r"-DOCSTART-|#\s*(?:begin|end) document|# +(?:[\w.:-]+(?: id)? = |id \S{8})")
+# `#` is also a word and starts hashtags, so only these lines are comments wherever they stand.
+_COMMENT = re.compile(r"-DOCSTART-|#\s*(?:begin|end) document|# +(?:[\w.:-]+(?: id)? = |id \S{8})")
+_SPAN_TAG = re.compile(r"O|[BIELSUMW][-_].+")  # what no other kind of cell looks like
 _SPACES = re.compile(" +")  # a no-break space may be part of a word
 _WIDEST_FIXED = 7  # wider files may have a column for each of a sentence's predicates
+_OPENING_SENTENCES = 200  # that the columns are found from
+_WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
+_TAG_NAMES = {"tag", "tags", "label", "labels", "entity", "ner", "ner_tags", "pos", "upos"}
 
 
 class Row(NamedTuple):
     cells: list[str]
     line: int
+    is_indented: bool = False  # so its word may be a space
+    has_tabs: bool = True
 
 
-def read_sentences(lines: Iterable[str], name: str, *, is_even: bool = True) -> Iterator[list[Row]]:
-    """`is_even` says that sentences are as wide as each other, unless they are very wide."""
-    earlier: Counter[int] = Counter()
-    for rows in _blocks(lines):
-        earlier[_check_widths(rows, name, earlier if is_even else Counter())] += len(rows)
+class Columns:
+    """A file's sentences, as rows of equal width. It can be read once.
+
+    Args:
+        blocks: the rows between blank lines, from `read_blocks`.
+        is_even: whether sentences are as wide as each other, unless they are very wide.
+    """
+
+    def __init__(
+        self, blocks: Iterable[list[Row]], name: str, options: ReadOptions, *, is_even: bool = True
+    ) -> None:
+        self.name, self.header, rest = name, list[str](), _without_comments(blocks)
+        opening = list(islice(rest, _OPENING_SENTENCES))
+        rows = list(chain(*opening))
+        if rows and (self._has_header(rows) if options.header is None else options.header):
+            self.header = [cell.lower() for cell in opening[0].pop(0).cells]
+        # Rows that end in O show where the tags are, whatever spaces other rows' labels have.
+        widths = Counter(len(row.cells) for row in rows if row.cells[-1] == "O" and is_even)
+        self._tag_width, self._is_even = max(widths, key=widths.__getitem__, default=0), is_even
+        self._widths = Counter[int]()
+        self.opening, self._rest = list(self._checked(opening)), self._checked(rest)
+
+    def __iter__(self) -> Iterator[list[Row]]:
+        return chain(self.opening, self._rest)
+
+    def index(self, given: str | None, default: int) -> int:
+        """Of the column that the user named, if any."""
+        if given is not None and given.lower() in self.header:
+            return self.header.index(given.lower())
+        return column_index(given, default, self.name)
+
+    def word_column(self) -> int:
+        named = (at for at, name in enumerate(self.header) if name in _WORD_NAMES)
+        return next(named, word_column(self.opening))
+
+    def _has_header(self, rows: Sequence[Row]) -> bool:
+        names = {cell.lower() for cell in rows[0].cells}
+        if names & _WORD_NAMES and names & _TAG_NAMES:
+            return True
+        has_tag = [_has_tag(row) for row in rows[:20]]
+        is_whole = len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells)
+        if (
+            is_header := is_whole
+            and not has_tag[0]
+            and all(has_tag[1:])
+            and rows[0].cells[-1] not in "BIESM"
+        ):
+            fix = argument("header", False)
+            warn(f"{self.name}:{rows[0].line}: taking this as a header. If it is data, use {fix}.")
+        return is_header
+
+    def _checked(self, blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
+        for block in blocks:
+            if rows := [
+                r for r in block if not self.header or [*map(str.lower, r.cells)] != self.header
+            ]:
+                for row in rows if self._tag_width else ():
+                    _mend_spaces(row, self._tag_width)
+                earlier = self._widths if self._is_even else Counter()
+                self._widths[_check_widths(rows, self.name, earlier)] += len(rows)
+                yield rows
+
+
+def read_blocks(lines: Iterable[str], options: ReadOptions) -> Iterator[list[Row]]:
+    rows: list[Row] = []
+    for number, line in islice(enumerate(lines, start=1), options.skip_rows, None):
+        if cells := cells_of(line):
+            while len(cells) <= _WIDEST_FIXED and not cells[-1]:
+                cells.pop()
+            rows.append(Row(cells, number, line[0] in " \t", "\t" in line.strip()))
+        elif rows:
+            yield rows
+            rows = []
+    if rows:
         yield rows
 
 
 def cells_of(line: str) -> list[str]:
-    """Between tabs where the line has them, and otherwise between spaces. A remark has none."""
+    """Between tabs where the line has them, and otherwise between spaces. A comment has none."""
     line = line.strip(" \n")
-    if not line.strip() or _REMARK.match(line):
+    if not line.strip() or _COMMENT.match(line):
         return []
     cells = line.split("\t") if "\t" in line.strip("\t") else _SPACES.split(line)
     return [cell.strip(" \t") for cell in cells]
@@ -67,8 +149,8 @@ def tag_column(sentences: Sequence[Sequence[Row]], word: int) -> int:
     return word + 1
 
 
-def column_index(given: str | int | None, default: int, name: str) -> int:
-    if given is not None and not re.fullmatch("-?[0-9]+", str(given)):
+def column_index(given: str | None, default: int, name: str) -> int:
+    if given is not None and not re.fullmatch("-?[0-9]+", given):
         raise UsageError(
             f"The columns of {name} have no names such as {given!r}. Give an index from 0, or -1 "
             "for the last."
@@ -76,20 +158,45 @@ def column_index(given: str | int | None, default: int, name: str) -> int:
     return default if given is None else int(given)
 
 
-def column(rows: Sequence[Row], at: int, name: str) -> list[str]:
+def column(rows: Sequence[Row], at: int, name: str, *, allows_blank: bool = False) -> list[str]:
     for row in rows:
-        if not (-len(row.cells) <= at < len(row.cells) and row.cells[at]):
+        if not (-len(row.cells) <= at < len(row.cells) and (allows_blank or row.cells[at])):
             raise _lacking(row, f"a word and a tag, with something in column {at}", name)
     return [row.cells[at] for row in rows]
 
 
-def words_and_tags(
-    rows: Sequence[Row], word: int, tag: int, name: str
-) -> tuple[list[str], list[str]]:
-    words, tags = column(rows, word, name), column(rows, tag, name)
-    if (word - tag) % len(rows[0].cells) == 0:
+def words(rows: Sequence[Row], at: int, name: str, *, allows_blank: bool = False) -> list[str]:
+    return list(map(unescape, column(rows, at, name, allows_blank=allows_blank)))
+
+
+def tags(rows: Sequence[Row], at: int, word: int, name: str) -> list[str]:
+    found = column(rows, at, name)
+    if (word - at) % len(rows[0].cells) == 0:
         raise _lacking(rows[0], "a word and a tag in different columns", name)
-    return words, tags
+    return found
+
+
+def bracketed_spans(rows: Sequence[Row], at: int, name: str) -> list[Span]:
+    """The spans of tokens in a column of brackets, each before those inside it."""
+    spans, opened = [], []
+    for token, (cell, row) in enumerate(zip(column(rows, at, name), rows, strict=True)):
+        if not (match := BRACKETS.fullmatch(cell)):
+            raise DataError(
+                f"{name}:{row.line}: expected a cell such as (ARG0*, * or *) in column {at}, found "
+                f"{cell!r:.40}."
+            )
+        opened += [(token, label) for label in match[1].split("(")[1:]]
+        for _ in match[2]:
+            if not opened:
+                raise DataError(f"{name}:{row.line}: column {at} closes a bracket that isn't open.")
+            start, label = opened.pop()
+            spans.append(Span(start, token + 1, label))
+    if opened:
+        start, label = opened[-1]
+        raise DataError(
+            f"{name}:{rows[start].line}: the bracket ({label} in column {at} is never closed."
+        )
+    return sorted(spans, key=lambda span: (span.start, -span.stop))
 
 
 def _lacking(row: Row, expected: str, name: str) -> DataError:
@@ -99,18 +206,39 @@ def _lacking(row: Row, expected: str, name: str) -> DataError:
     )
 
 
-def _blocks(lines: Iterable[str]) -> Iterator[list[Row]]:
-    rows: list[Row] = []
-    for number, line in enumerate(lines, start=1):
-        if cells := cells_of(line):
-            while len(cells) <= _WIDEST_FIXED and not cells[-1]:
-                cells.pop()
-            rows.append(Row(cells, number))
-        elif rows:
-            yield rows
-            rows = []
-    if rows:
-        yield rows
+def _has_tag(row: Row) -> bool:
+    return any(map(_SPAN_TAG.fullmatch, row.cells[1:] or row.cells))
+
+
+def _without_comments(blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
+    """A line that starts with # is a comment if it isn't shaped like the words' lines near it."""
+    model = None
+    for rows in blocks:
+        model = next((row for row in rows if not row.cells[0].startswith("#")), model)
+        kept: list[Row] = []
+        for row in rows:
+            may_be = row.cells[0] == "#" if kept else row.cells[0].startswith("#")
+            if not (may_be and _is_unlike(row, model)):
+                kept.append(row)
+        if kept:
+            yield kept
+
+
+def _is_unlike(row: Row, model: Row | None) -> bool:
+    if model is None or _has_tag(model):
+        return not _has_tag(row)
+    return len(row.cells) != len(model.cells)
+
+
+def _mend_spaces(row: Row, width: int) -> None:
+    """Restore a word that is only a space, and join a label that has spaces."""
+    cells, last = row.cells, width - 1
+    if len(cells) == last and row.is_indented:
+        cells.insert(0, "")
+    elif len(cells) > width and not row.has_tabs:
+        is_tag = [bool(_SPAN_TAG.fullmatch(cell)) for cell in cells[last:]]
+        if is_tag[0] and cells[last] != "O" and not any(is_tag[1:]):
+            cells[last:] = [" ".join(cells[last:])]
 
 
 def _check_widths(rows: list[Row], name: str, earlier: Counter[int]) -> int:
@@ -120,7 +248,7 @@ def _check_widths(rows: list[Row], name: str, earlier: Counter[int]) -> int:
         widths = earlier
     width = max(widths, key=lambda found: (widths[found], earlier[found], found > 1))
     is_trimmable = any(len(row.cells) == width and not row.cells[-1] for row in rows)
-    for cells, line in rows:
+    for cells, line, *_ in rows:
         if any(cells[width:]) or len(cells) < width - is_trimmable:
             raise DataError(
                 f"{name}:{line}: this line has {len(cells)} column{'s' * (len(cells) > 1)} where "

@@ -6,9 +6,17 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from polyseme.data.annotations import conll
-from polyseme.data.annotations.records import Record, RecordOptions, opening_lines, read_unlabelled
-from polyseme.errors import DataError, UsageError
-from polyseme.errors.arguments import check_choice
+from polyseme.data.annotations.labelled import read_unlabelled
+from polyseme.data.annotations.records import (
+    UNKNOWN_LAYOUT,
+    Layout,
+    Record,
+    opening_lines,
+    text_column,
+)
+from polyseme.data.options import ReadOptions
+from polyseme.errors import DataError
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, TextFile, format_suffix
 
@@ -20,7 +28,7 @@ _HEADING = re.compile(r"\((.*)\);?\s*(?:part\s+0*(\d*))?")
 _CELL = re.compile(r"[-_*]|(?:(?>\(\d+\)?|\d+\))\|?)+")
 _EDGE = re.compile(r"(\(?)(\d+)(\)?)")
 _WORD_COLUMN = 3
-_FILLERS = ("-", "*", "-", "-", "-", "-", "*")  # the columns between the words and the mentions
+FILLERS = ("-", "*", "-", "-", "-", "-", "*")  # the columns between the words and the mentions
 
 
 class Document(NamedTuple):
@@ -30,26 +38,26 @@ class Document(NamedTuple):
     lines: list[str]  # each token's, up to the mentions
 
 
-def read_documents(path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
+def read_documents(
+    path: StrPath, options: ReadOptions, *, needs_label: bool, trained: Layout = UNKNOWN_LAYOUT
+) -> Iterator[Record]:
     """Where no labels are needed, any input of `embed` will do too, or a file as one `document`."""
-    if len(options.text) > 1:
-        raise UsageError("Give --text once.")
-    name, column = str(path), next(iter(options.text), None)
+    name, column = str(path), text_column(options)
     kind = options.format or ("conll" if needs_label or _has_columns(path, options) else None)
     if needs_label:
-        check_choice("--format", kind, ["conll"])
+        check_choice(argument("format"), kind, ["conll"])
     lines = TextFile(path, encoding=options.encoding)
     if kind == "document":
         yield Record((lines.read(),), None, name)
     elif kind != "conll":
-        yield from read_unlabelled(path, options, kind, column)
+        yield from read_unlabelled(path, options, trained)
     else:
-        mentions = conll.column_index(options.label, -1, name)
+        mentions = conll.column_index(options.target, -1, name)
         for heading, line, sentences in _divide(lines, name):
             word = conll.column_index(column, conll.word_column(sentences), name)
             rows = [row for sentence in sentences for row in sentence]
             if needs_label and rows:
-                conll.words_and_tags(rows, word, mentions, name)
+                conll.tags(rows, mentions, word, name)
             document = Document(
                 _read_clusters(rows, mentions, name) if needs_label else [],
                 [0, *accumulate(map(len, sentences))],
@@ -58,7 +66,7 @@ def read_documents(path: StrPath, options: RecordOptions, *, needs_label: bool) 
             )
             parts = _HEADING.fullmatch(heading)
             called = "/".join(filter(None, parts.groups())) if parts else heading
-            words = conll.column(rows, word, name)
+            words = conll.words(rows, word, name)
             yield Record((words,), document, f"{name}:{line}", called or None)
 
 
@@ -66,7 +74,7 @@ def new_document(name: str, words: Sequence[str], cuts: list[int]) -> Document:
     """For a text that didn't come in columns."""
     name = "_".join(name.split()) or "_"
     lines = [
-        "\t".join([name, "0", str(number), "_".join(word.split()) or "_", *_FILLERS])
+        "\t".join([name, "0", str(number), "_".join(word.split()) or "_", *FILLERS])
         for start, stop in pairwise(cuts)
         for number, word in enumerate(words[start:stop])
     ]
@@ -86,7 +94,7 @@ def as_columns(document: Document) -> str:
     return f"#begin document {document.heading or '(document); part 000'}\n{body}#end document\n"
 
 
-def _has_columns(path: StrPath, options: RecordOptions) -> bool:
+def _has_columns(path: StrPath, options: ReadOptions) -> bool:
     opening = opening_lines(path, options)
     return format_suffix(path).endswith("conll") or any(map(_BEGIN.match, opening))
 
@@ -101,6 +109,8 @@ def _divide(lines: Iterable[str], name: str) -> Iterator[tuple[str, int, list[li
     for number, line in enumerate(lines, start=1):
         begin, is_end = _BEGIN.match(line), _END.match(line)
         cells = conll.cells_of(line)
+        if cells and cells[0] == "#" and not sentences[-1] and not _CELL.fullmatch(cells[-1]):
+            continue  # a comment
         if cells and not cells[-1]:  # a stray tab, or LitBank's cell of no mention
             cells = "\t".join(cells).rstrip("\t").split("\t")
             cells += [] if _CELL.fullmatch(cells[-1]) else ["-"]
@@ -134,12 +144,12 @@ def _without_mentions(rows: Sequence[conll.Row], word: int) -> list[str]:
 def _read_clusters(rows: Sequence[conll.Row], at: int, name: str) -> list[list[Mention]]:
     clusters: dict[str, list[Mention]] = {}
     opened: dict[str, list[int]] = {}
-    for token, (cells, line) in enumerate(rows):
+    for token, (cells, line, *_) in enumerate(rows):
         if not _CELL.fullmatch(cells[at]):
             raise DataError(
                 f"{name}:{line}: expected mentions such as (3), (3, 3) or - in "
                 f"{'the last column' if at == -1 else f'column {at}'}, found {cells[at]!r:.40}. "
-                "If they are in another, name it with --target."
+                f"If they are in another, name it with {argument('target')}."
             )
         for opens, cluster, closes in _EDGE.findall(cells[at]):
             starts = opened.setdefault(cluster, [])

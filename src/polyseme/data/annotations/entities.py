@@ -1,106 +1,45 @@
-"""Texts with entities: CoNLL columns, or JSON Lines with offsets or tags.
+"""Texts with entities, from columns of tags or from offsets.
 
 Every entity becomes a span of characters. For tokens, those are of the tokens joined by spaces.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, islice, pairwise
+import re
+from bisect import bisect, insort
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import accumulate, groupby
 from typing import Any
 
 from polyseme.data import jsonl
-from polyseme.data.annotations import conll
+from polyseme.data.annotations import brat, conll, webanno
+from polyseme.data.annotations.exports import Item, as_items, is_json, read_objects
+from polyseme.data.annotations.frames import ENTITY_COLUMN
+from polyseme.data.annotations.labelled import read_unlabelled, row_cells
+from polyseme.data.annotations.offsets import SPAN_FORM, Annotated, parse_span, place_spans
 from polyseme.data.annotations.records import (
+    NO_LABEL,
+    UNKNOWN_LAYOUT,
+    Faults,
     Layout,
     Record,
-    RecordOptions,
     opening_lines,
-    read_unlabelled,
+    text_column,
 )
-from polyseme.data.table import table_format
-from polyseme.errors import DataError, UsageError
-from polyseme.errors.arguments import check_choice
+from polyseme.data.formats import named_format
+from polyseme.data.options import ReadOptions
+from polyseme.data.tables import Hints, Table, open_table
+from polyseme.data.texts import conllu
+from polyseme.errors import DataError
+from polyseme.errors.arguments import argument, check_choice
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import TAG, Span, spans_of
+from polyseme.text.escapes import unescape
 
-_SPAN_FIELDS = ("entities", "spans", "labels", "label")
-_TAG_FIELDS = ("tags", "ner_tags")
-_TYPE_FIELDS = ("label", "type", "entity")
-_SPAN_FORM = '{"start": 0, "end": 5, "label": "PER"}'
-
-
-def read_entities(path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-    """Where no labels are needed, any input of `embed` will do too."""
-    if len(options.text) > 1:
-        raise UsageError("Give --text once.")
-    opening = opening_lines(path, options)
-    kind = options.format or _guess_format(path, opening, needs_label)
-    if needs_label:
-        check_choice("--format", kind, ("conll", "jsonl"))
-    if kind == "conll":
-        yield from _read_columns(path, options, needs_label)
-        return
-
-    def field(given: Sequence[str | None], *likely: str | None) -> str | None:
-        in_first_line = (name for name in likely if f'"{name}"' in "".join(opening[:1]))
-        return next(filter(None, chain(given, in_first_line)), None)
-
-    trained = options.trained
-    text, label = (
-        field(options.text, *trained.text_names),
-        field([options.label], trained.label_name),
-    )
-    if needs_label:
-        layout = Layout(text_names=[text] if text else [], label_name=label)
-        for line, value in jsonl.read_values(TextFile(path, encoding=options.encoding), str(path)):
-            yield _read_object(value, f"{path}:{line}", text, label)._replace(layout=layout)
-    else:
-        is_tagged = kind == "jsonl" and field((), *_TAG_FIELDS)  # so its tokens are what counts
-        text = text or (field((), "tokens") if is_tagged else None)
-        yield from read_unlabelled(path, options, kind, text)
-
-
-def token_offsets(words: Sequence[str]) -> list[tuple[int, int]]:
-    """In the words joined by spaces."""
-    starts = accumulate((len(word) + 1 for word in words), initial=0)
-    return [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
-
-
-def _guess_format(path: StrPath, opening: Sequence[str], needs_label: bool) -> str | None:
-    """A line of prose can end in "I" or "E-mail", so tags are known by how they look together."""
-    if table_format(path) == "jsonl" or jsonl.OPENING.match("".join(opening)):
-        return "jsonl"
-    if needs_label or format_suffix(path) in (".conll", ".bio", ".iob", ".iob2"):
-        return "conll"
-    lines = (line.strip() for line in opening if not line.startswith(("#", "-DOCSTART-")))
-    rows = [line.split("\t") if "\t" in line else line.split() for line in lines]
-    tags = [
-        cells[-1] for cells in rows if len(cells) == len(rows[0]) > 1 and TAG.fullmatch(cells[-1])
-    ]
-    is_plain = any(tag == "O" or (len(tag) > 2 and tag.isupper()) for tag in tags)
-    return "conll" if is_plain and len(tags) > max(0.9 * len(rows), 1) else None
-
-
-def _read_columns(path: StrPath, options: RecordOptions, needs_label: bool) -> Iterator[Record]:
-    name, trained = str(path), options.trained
-    sentences = conll.read_sentences(TextFile(path, encoding=options.encoding), name)
-    opening = list(islice(sentences, conll.OPENING_SENTENCES))
-    width = len(opening[0][0].cells) if opening else 0
-    word, tag = conll.word_column(opening), -1
-    if width == trained.width and trained.text_places and trained.label_place is not None:
-        word, tag = trained.text_places[0], trained.label_place
-    word = conll.column_index(next(iter(options.text), None), word, name)
-    tag = conll.column_index(options.label, tag, name)
-    layout = Layout(text_places=[word], label_place=tag, width=width)
-    for rows in chain(opening, sentences):
-        places = [f"{name}:{row.line}" for row in rows]
-        if not needs_label:
-            yield Record((conll.column(rows, word, name),), None, places[0])
-            continue
-        words, tags = conll.words_and_tags(rows, word, tag, name)
-        spans = _from_tags(words, tags, places)
-        starts = {start: at for at, (start, _) in enumerate(token_offsets(words))}
-        places_of = {span.label: places[starts[span.start]] for span in reversed(spans)}
-        yield Record((words,), Entities(spans, places_of), places[0], None, layout)
+_LABEL_FIELDS = ("entities", "spans", "labels", "label", "tags", "ner_tags")
+_TABLES = ("csv", "tsv", "xlsx", "parquet")
+_SENTENCE_COLUMNS = ("sentence #", "sentence_id", "sent_id", "sentence")
 
 
 class Entities(list[Span]):
@@ -111,63 +50,249 @@ class Entities(list[Span]):
         self.places = places or {}
 
 
-def _from_tags(words: Sequence[str], tags: Sequence[Any], places: Sequence[str]) -> list[Span]:
+def read_entities(
+    path: StrPath, options: ReadOptions, *, needs_label: bool, trained: Layout = UNKNOWN_LAYOUT
+) -> Iterator[Record]:
+    """Where no labels are needed, any input of `embed` will do too."""
+    name, faults, opening = str(path), Faults(), opening_lines(path, options)
+    kind = options.format or _guess_format(path, options, opening, needs_label)
+    lines = TextFile(path, encoding=options.encoding)
+    if kind == "conll":
+        columns = conll.Columns(conll.read_blocks(lines, options), name, options)
+        if not columns.header and conllu.OPENING.match("".join(opening)):
+            columns.header = list(conllu.COLUMNS)
+        yield from _from_columns(columns, options, needs_label, trained, faults)
+    elif kind == "webanno":
+        for line, words, spans in webanno.read_sentences(lines, name, options.target):
+            yield _from_tokens(words, spans, [f"{name}:{line}"] * len(words), faults)
+    elif kind == "brat":
+        files = brat.annotation_files(path)
+        texts = [brat.read_document(file, options.encoding, faults) for file in files]
+        for file, (text, _), spans in zip(files, texts, place_spans(texts, faults), strict=True):
+            yield Record((text,), Entities(_flat(spans, str(file), faults)), str(file), file.stem)
+    elif not needs_label:
+        first = "".join(opening[:1]) if kind == "jsonl" else ""
+        if not options.text and '"tokens"' in first and 'tags"' in first:
+            options = replace(options, text=("tokens",))  # so that the tags found fit the file's
+        yield from read_unlabelled(path, options, trained)
+    elif kind == "jsonl":
+        yield from _from_objects(read_objects(path, options, faults), options, trained, faults)
+    else:
+        check_choice(argument("format"), kind, ("conll", "jsonl", "brat", "webanno", *_TABLES))
+        hints = Hints(
+            usual=("text", "tokens", "word", "token", "tag", *_LABEL_FIELDS), keeps_empty_rows=True
+        )
+        with open_table(path, options, hints) as table:
+            yield from _from_table(table, options, trained, faults)
+    if needs_label:
+        faults.warn()
+
+
+def token_offsets(words: Sequence[str]) -> list[tuple[int, int]]:
+    """In the words joined by spaces."""
+    starts = accumulate((len(word) + 1 for word in words), initial=0)
+    return [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
+
+
+def _guess_format(
+    path: StrPath, options: ReadOptions, opening: Sequence[str], needs_label: bool
+) -> str | None:
+    """A line of prose can end in "I" or "E-mail", so tags are known by how they look together."""
+    if brat.annotation_files(path):
+        return "brat"
+    if "".join(opening[:1]).startswith(webanno.OPENING):
+        return "webanno"
+    if is_json(path, options):
+        return "jsonl"
+    named = named_format(path, options)
+    has_lists = any(re.search(r'\t"?\[[\[{]', line) for line in opening)
+    if named in ("csv", "xlsx", "parquet") or (named == "tsv" and has_lists):
+        return named
+    if needs_label or format_suffix(path).endswith(("conll", ".bio", ".iob", ".iob2", ".bmes")):
+        return "conll"
+    lines = (line.strip() for line in opening if not line.startswith(("#", "-DOCSTART-")))
+    rows = [line.split("\t") if "\t" in line else line.split() for line in lines]
+    tags = [
+        cells[-1] for cells in rows if len(cells) == len(rows[0]) > 1 and TAG.fullmatch(cells[-1])
+    ]
+    is_plain = any(tag == "O" or (len(tag) > 2 and tag.isupper()) for tag in tags)
+    return "conll" if is_plain and len(tags) > max(0.9 * len(rows), 1) else None
+
+
+def _from_columns(
+    columns: conll.Columns, options: ReadOptions, needs_label: bool, trained: Layout, faults: Faults
+) -> Iterator[Record]:
+    name, rows = columns.name, [row for rows in columns.opening for row in rows]
+    width = len(rows[0].cells) if rows else 0
+    word, tag = columns.word_column(), trained.label_place
+    if width == trained.width and trained.text_places and tag is not None and not columns.header:
+        word = trained.text_places[0]
+    elif needs_label and options.target is None:
+        tag = _entity_column(rows, name)
+    word, tag = (
+        columns.index(text_column(options), word),
+        columns.index(options.target, -1 if tag is None else tag),
+    )
+    layout = Layout(text_places=[word], label_place=tag, width=width)
+    for rows in columns:
+        words, spans = conll.words(rows, word, name, allows_blank=True), []
+        places = [f"{name}:{row.line}" for row in rows]
+        if needs_label:
+            tags = conll.tags(rows, tag, word, name)
+            is_bracketed = conll.BRACKETS.fullmatch(tags[0])
+            spans = (
+                conll.bracketed_spans(rows, tag, name)
+                if is_bracketed
+                else _tagged_spans(tags, places)
+            )
+        if any(words):
+            yield _from_tokens(words, spans, places, faults)._replace(layout=layout)
+
+
+def _entity_column(rows: Sequence[conll.Row], name: str) -> int:
+    """The last column of tags, or CoNLL-2012's of bracketed entities."""
+    columns = list(zip(*(row.cells for row in rows), strict=False))
+    if columns[ENTITY_COLUMN + 1 :] and all(map(conll.BRACKETS.fullmatch, columns[ENTITY_COLUMN])):
+        return ENTITY_COLUMN
+    tagged = [at for at, cells in enumerate(columns) if at and all(map(TAG.fullmatch, cells))]
+    found = {at: spans_of(columns[at]) for at in tagged[-2:]}
+    if len(found) == 2:  # the last may hold only nested entities, as GermEval's does
+        outer, inner = found.values()
+        types = {span.label for span in outer}
+        is_alike = {span.label for span in inner} <= types and "NP" not in types  # NP is a chunk
+        if is_alike and len(outer) > 3 * len(inner):
+            warn(f"{name}: taking column {tagged[-2]} as the tags ({argument('target')}).")
+            return tagged[-2]
+    is_last = not tagged or 2 * sum(map(bool, map(TAG.fullmatch, columns[-1]))) > len(rows)
+    return -1 if is_last else tagged[-1]
+
+
+def _from_table(
+    table: Table, options: ReadOptions, trained: Layout, faults: Faults
+) -> Iterator[Record]:
+    """A row is a text with its list of spans or tags, or else a word with its tag."""
+    rows = list(table)
+    objects = [
+        (f"{table.name}:{row.line}", {n: _as_list(v) for n, v in row_cells(table, row).items()})
+        for row in rows
+        if not row.is_empty
+    ]
+    if any(isinstance(value, list) and value for _, own in objects for value in own.values()):
+        return _from_objects(as_items(objects, options, faults), options, trained, faults)
+    divider = next((at for at in map(table.find_name, _SENTENCE_COLUMNS) if at is not None), None)
+    marks = ["" if divider is None or row.is_empty else row.cells[divider] for row in rows]
+    numbers = accumulate(marks, lambda last, own: own or last)  # only a first word may have one
+    groups = groupby(zip(rows, numbers, strict=True), lambda own: (own[0].is_empty, own[1]))
+    blocks = (
+        [conll.Row([cell.strip() for cell in row.cells], row.line) for row, _ in group]
+        for (is_empty, _), group in groups
+        if not is_empty
+    )
+    columns = conll.Columns(blocks, table.name, replace(options, header=False))
+    columns.header = [name.lower() for name in table.columns]
+    return _from_columns(columns, options, True, trained, faults)
+
+
+def _as_list(cell: Any) -> Any:
+    """Label Studio's CSV has a row's spans as JSON in one cell."""
+    if isinstance(cell, str) and cell.startswith(("[{", "[[", '["', "[]")):
+        with suppress(DataError):
+            return jsonl.parse(cell, "")
+    return cell
+
+
+def _from_objects(
+    objects: Iterable[Item], options: ReadOptions, trained: Layout, faults: Faults
+) -> Iterator[Record]:
+    items = list(objects)
+    keys = {key for item in items for key in item.fields}
+    text_field = text_column(options) or next((n for n in trained.text_names if n in keys), None)
+    target = options.target or (trained.label_name if trained.label_name in keys else None)
+    layout = Layout(text_names=[text_field] if text_field else [], label_name=target)
+    names = [target] if target else _LABEL_FIELDS
+    if items and not any(isinstance(item.fields.get(n), list) for item in items for n in names):
+        raise _not_labelled(items[0].where)
+    records, texts = list[Record](), dict[int, Annotated]()
+    for where, fields, _ in items:
+        lists = [fields[name] for name in names if isinstance(fields.get(name), list)]
+        if not lists and "entities" not in fields:
+            faults.add(where, NO_LABEL)
+            continue
+        words, text = fields.get(text_field or "tokens"), _text_of(fields, text_field)
+        has_words = isinstance(words, list) and all(isinstance(word, str) for word in words)
+        nested = [own for own in lists if any(isinstance(item, dict | list) for item in own)]
+        labels: list[Any] = next((own for own in nested or lists if own), [])
+        if has_words and not nested and (labels or text is None):
+            assert isinstance(words, list)
+            if len(labels) != len(words):
+                raise DataError(f"{where}: there are {len(words)} tokens and {len(labels)} tags.")
+            places = [where] * len(words)
+            record = _from_tokens(words, _tagged_spans(labels, places), places or [where], faults)
+        elif text is None:
+            raise _not_labelled(where)
+        else:
+            spans = [parse_span(item, where) for item in (labels if nested or target else ())]
+            texts[len(records)], record = Annotated(text, spans), Record((text,), None, where)
+        records.append(record._replace(id=fields.get("id"), layout=layout))
+    for at, placed in zip(texts, place_spans(list(texts.values()), faults), strict=True):
+        records[at] = records[at]._replace(
+            target=Entities(_flat(placed, records[at].where, faults))
+        )
+    return iter(records)
+
+
+def _text_of(fields: dict[str, Any], name: str | None) -> str | None:
+    """Label Studio calls the text whatever the project does, so an only string is taken too."""
+    strings = {
+        key: value for key, value in fields.items() if isinstance(value, str) and key != "id"
+    }
+    if name or "text" in fields or "tokens" in fields or len(strings) != 1:
+        return strings.get(name or "text")
+    return next(iter(strings.values()))
+
+
+def _not_labelled(where: str) -> DataError:
+    return DataError(
+        f'{where}: expected an object with "text" and a list of "entities", each as {SPAN_FORM}; '
+        f'or with "tokens" and "tags". {argument("text")} and {argument("target")} name other '
+        "fields."
+    )
+
+
+def _tagged_spans(tags: Sequence[Any], places: Sequence[str]) -> list[Span]:
     for tag, where in zip(tags, places, strict=True):
         if not (isinstance(tag, str) and TAG.fullmatch(tag)):
             raise DataError(
                 f"{where}: {tag!r} is not an entity tag such as O, B-PER or I-PER. If the tags are "
-                "in another column, name it with --target."
+                f"in another column, name it with {argument('target')}. For a tag on every word, "
+                "such as a part of speech, use `polyseme probe tags`."
             )
-    offsets = token_offsets(words)
-    return [Span(offsets[a][0], offsets[b - 1][1], label) for a, b, label in spans_of(tags)]
+    return spans_of(tags)
 
 
-def _read_object(value: Any, where: str, text_field: str | None, label_field: str | None) -> Record:
-    fields = value if isinstance(value, dict) else {}
-    row_id = None if fields.get("id") is None else str(fields["id"])
-    names = [label_field] if label_field else [*_SPAN_FIELDS, *_TAG_FIELDS]
-    labels = next((fields[name] for name in names if isinstance(fields.get(name), list)), None)
-    words, text = (fields.get(text_field or usual) for usual in ("tokens", "text"))
-    has_words = isinstance(words, list) and all(isinstance(word, str) for word in words)
-    is_tags = labels is not None and not any(isinstance(item, dict | list) for item in labels)
-    if labels is not None and is_tags and has_words and (labels or not isinstance(text, str)):
-        assert isinstance(words, list)
-        if len(labels) != len(words):
-            raise DataError(f"{where}: there are {len(words)} tokens and {len(labels)} tags.")
-        spans = _from_tags(words, labels, [where] * len(words))
-        return Record((words,), Entities(spans), where, row_id)
-    if labels is None or not isinstance(text, str):
-        raise DataError(
-            f'{where}: expected an object with "text" and a list of "entities", each as '
-            f'{_SPAN_FORM}; or with "tokens" and "tags". --text and --target name other fields.'
-        )
-    spans = sorted({_read_span(item, text, where) for item in labels})
-    for first, second in pairwise(spans):
-        if second.start < first.stop:
-            raise DataError(
-                f"{where}: the entities {text[first.start : first.stop]!r} and "
-                f"{text[second.start : second.stop]!r} overlap. Keep one of them."
-            )
-    return Record((text,), Entities(spans), where, row_id)
+def _from_tokens(
+    words: Sequence[str], spans: Sequence[Span], places: Sequence[str], faults: Faults
+) -> Record:
+    """From spans of tokens. Blank tokens are dropped."""
+    kept = [unescape(word) for word in words if word.strip()]
+    offsets, n_before = token_offsets(kept), [0, *accumulate(bool(word.strip()) for word in words)]
+    found = [
+        Span(offsets[n_before[start]][0], offsets[n_before[stop] - 1][1], label)
+        for start, stop, label in spans
+        if n_before[start] < n_before[stop]
+    ]
+    first_places = {span.label: places[span.start] for span in reversed(spans)}
+    return Record((kept,), Entities(_flat(found, places[0], faults), first_places), places[0])
 
 
-def _read_span(item: Any, text: str, where: str) -> Span:
-    quoted = None
-    if isinstance(item, dict):
-        label = next((item[name] for name in _TYPE_FIELDS if name in item), None)
-        start, stop = (item.get(end, item.get(f"{end}_offset")) for end in ("start", "end"))
-        item, quoted = [start, stop, label], item.get("text")
-    parts: list[Any] = item.copy() if isinstance(item, list) else []
-    parts[:2] = map(jsonl.as_offset, parts[:2])
-    if not (list(map(type, parts)) == [int, int, str] and parts[2]):
-        raise DataError(f"{where}: expected an entity as {_SPAN_FORM}, found {item!r:.60}.")
-    start, stop, label = parts
-    found = text[start:stop]
-    if not (0 <= start < stop <= len(text) and found.strip() and quoted in (None, found)):
-        holds = f"they hold {found!r:.40}" + (f", not {quoted!r:.40}" if quoted else "")
-        raise DataError(
-            f"{where}: the offsets {start} to {stop} don't fit the text, which has {len(text)} "
-            f"characters: {holds}. Offsets count characters from 0, and the end is left out."
-        )
-    start += len(found) - len(found.lstrip())
-    return Span(start, start + len(found.strip()), label)
+def _flat(spans: Iterable[Span], where: str, faults: Faults) -> list[Span]:
+    """In order and without overlaps, which a tagger can't express."""
+    kept: list[Span] = []
+    for span in sorted(dict.fromkeys(spans), key=lambda span: span.start - span.stop):
+        at = bisect(kept, span)
+        neighbours = kept[max(at - 1, 0) : at + 1]
+        if any(other.start < span.stop and span.start < other.stop for other in neighbours):
+            faults.add(where, "an entity overlaps a longer one. Such entities are left out")
+        else:
+            insort(kept, span)
+    return kept

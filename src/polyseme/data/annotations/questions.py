@@ -7,18 +7,18 @@ from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 from polyseme.data import jsonl
-from polyseme.data.annotations.labelled import labelled_rows
-from polyseme.data.annotations.records import Layout, Record, RecordOptions, opening_lines
-from polyseme.data.table import table_format
-from polyseme.data.table.table import MISSING
-from polyseme.data.table.typed import cell_text
+from polyseme.data.annotations.exports import is_json, read_values
+from polyseme.data.annotations.labelled import read_labelled
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Faults, Layout, Record
+from polyseme.data.options import ReadOptions
+from polyseme.data.tables.table import MISSING
+from polyseme.data.tables.typed import cell_text
 from polyseme.errors import DataError, UsageError
-from polyseme.errors.warnings import warn
-from polyseme.files import StrPath, TextFile, format_suffix
+from polyseme.errors.arguments import argument
+from polyseme.files import StrPath
 
 TEXT_FIELDS = ("context", "question")
 
-_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _LEVELS = ("data", "paragraphs", "qas")
 _ANSWER_FORM = '{"text": "Paris", "answer_start": 12}'
 
@@ -33,31 +33,17 @@ class _Given(NamedTuple):
     start: int | None
 
 
-def read_questions(path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
+def read_questions(
+    path: StrPath, options: ReadOptions, *, needs_label: bool, trained: Layout = UNKNOWN_LAYOUT
+) -> Iterator[Record]:
     """A record's texts are the paragraph and the question."""
     if len(options.text) not in (0, 2):
-        raise UsageError("Give --text twice: for the paragraph, then for the question.")
-    name, kind = str(path), options.format or _guess_format(path, options)
-    lines = TextFile(path, encoding=options.encoding)
-    if kind == "squad":
-        records = _read_objects([(name, jsonl.parse(lines.read(), name))], options, needs_label)
-    elif kind == "jsonl":
-        values = ((f"{name}:{line}", value) for line, value in jsonl.read_values(lines, name))
-        records = _read_objects(values, options, needs_label)
+        raise UsageError(f"Give {argument('text')} twice: for the paragraph, then the question.")
+    if options.format == "squad" or is_json(path, options):
+        records = _read_objects(read_values(path, options), options, trained, needs_label)
     else:
-        records = _read_table(path, options, needs_label)
+        records = _read_table(path, options, trained, needs_label)
     return _with_spans(records) if needs_label else records
-
-
-def _guess_format(path: StrPath, options: RecordOptions) -> str | None:
-    opening = opening_lines(path, options)
-    first, is_json = "".join(opening[:1]).strip(), format_suffix(path) == ".json"
-    if opening[1:] and jsonl.OPENING.match(first):
-        return "jsonl"
-    if table_format(path) == "jsonl":
-        is_one_value = first.startswith("[") or first == "{" or (first and is_json)
-        return "squad" if is_one_value else "jsonl"
-    return "squad" if _JSON.match("".join(opening)) else None
 
 
 def _questions(where: str, root: Any) -> Iterator[tuple[str, Any]]:
@@ -79,24 +65,26 @@ def _questions(where: str, root: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _read_objects(
-    values: Iterable[tuple[str, Any]], options: RecordOptions, needs_label: bool
+    values: Iterable[tuple[str, Any]], options: ReadOptions, trained: Layout, needs_label: bool
 ) -> Iterator[Record]:
     for where, fields in chain.from_iterable(starmap(_questions, values)):
-        as_trained = tuple(name for name in options.trained.text_names if name in fields)
+        as_trained = tuple(name for name in trained.text_names if name in fields)
         names = options.text or (as_trained if len(as_trained) == 2 else TEXT_FIELDS)
         for name in names:
             if not isinstance(fields.get(name), str):
                 found = f"{fields[name]!r:.40}" if name in fields else "no such field"
                 raise DataError(
                     f"{where}: expected a string called {name!r}, found {found}. A question needs "
-                    "a paragraph, and --text, given twice, names other fields for the two."
+                    f"a paragraph. Give {argument('text')} twice to name other fields for the two."
                 )
-        likely = filter(None, [options.trained.label_name, "answers"])
-        label = options.label or next((name for name in likely if name in fields), "answer")
+        likely = filter(None, [trained.label_name, "answers"])
+        label = options.target or next((name for name in likely if name in fields), "answer")
         given = _read_answers(fields, label, where) if needs_label else None
-        row_id = None if fields.get("id") is None else str(fields["id"])
-        layout = Layout(text_names=options.text, label_name=options.label)
-        yield Record(tuple(fields[name] for name in names), given, where, row_id, layout)
+        cells = {name: value for name, value in fields.items() if name not in _LEVELS}
+        layout = Layout(text_names=options.text, label_name=options.target)
+        yield Record(
+            tuple(fields[name] for name in names), given, where, fields.get("id"), layout, cells
+        )
 
 
 def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given]:
@@ -119,7 +107,7 @@ def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given
         if not isinstance(text, str):
             raise DataError(
                 f'{where}: expected "answers", each as {_ANSWER_FORM}, found {item!r:.60}. '
-                "--target names another field."
+                f"{argument('target')} names another field."
             )
         if text.strip():
             given.append(_Given(text, _read_start(parts.get("answer_start"), where)))
@@ -135,38 +123,35 @@ def _read_start(value: Any, where: str) -> int | None:
     return start
 
 
-def _read_table(path: StrPath, options: RecordOptions, needs_label: bool) -> Iterator[Record]:
-    trained = options.trained
+def _read_table(
+    path: StrPath, options: ReadOptions, trained: Layout, needs_label: bool
+) -> Iterator[Record]:
     named = replace(
         options,
         text=options.text or tuple(trained.text_names) or TEXT_FIELDS,
-        label=(options.label or trained.label_name or "answer") if needs_label else None,
+        target=(options.target or trained.label_name or "answer") if needs_label else None,
     )
-    rows = labelled_rows(path, named, n_texts=2, needs_label=needs_label, extra="answer_start")
-    for record, start in rows:
-        given = [_Given(record.target, _read_start(start, record.where))] if needs_label else None
-        yield record._replace(target=given)
+    for record in read_labelled(path, named, n_texts=2, needs_label=needs_label, trained=trained):
+        cells = {name.lower(): value for name, value in (record.cells or {}).items()}
+        start = _read_start(cells.get("answer_start"), record.where) if needs_label else None
+        yield record._replace(target=[_Given(record.target, start)] if needs_label else None)
 
 
 def _with_spans(records: Iterable[Record]) -> Iterator[Record]:
-    """Find each answer in its paragraph, and say what was amiss."""
-    moved, absent, unanswered = list[str](), list[str](), list[str]()
+    """Find each answer in its paragraph, and warn of those that aren't where the file says."""
+    faults, skipped = Faults(), "Training skips such questions, and a score counts them"
     for record in records:
         located = [(given, _locate(given, str(record.texts[0]))) for given in record.target]
         given, span = next(((g, span) for g, span in located if span), (None, None))
-        if not (given and span):
-            (absent if located else unanswered).append(record.where)
+        if not located:
+            faults.add(record.where, f"the question has no answer. {skipped} as wrong")
+        elif not (given and span):
+            faults.add(record.where, f"the answer isn't in the paragraph. {skipped}")
         elif given.start not in (None, span[0] - given.text.index(given.text.strip())):
-            moved.append(record.where)
+            moved = "the answer isn't at its offset. Its nearest place in the paragraph is used"
+            faults.add(record.where, moved)
         yield record._replace(target=Answers(tuple(g.text for g in record.target), span))
-    skipped = "Training skips such questions, and a score counts them"
-    for places, fault, outcome in (
-        (moved, "the answer isn't at its offset", "Its nearest place in the paragraph is used"),
-        (absent, "the answer isn't in the paragraph", skipped),
-        (unanswered, "the question has no answer", f"{skipped} as wrong"),
-    ):
-        if places:
-            warn(f"{places[0]}: {fault}. {outcome} ({len(places):,} in this file).")
+    faults.warn()
 
 
 def _locate(given: _Given, paragraph: str) -> tuple[int, int] | None:

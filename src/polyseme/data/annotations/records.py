@@ -1,14 +1,19 @@
 """What the files of every task are read into."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from polyseme.data.passage import Content
-from polyseme.data.source import ReadOptions, Source
-from polyseme.data.table import TableOptions, table_format
+from polyseme.data.formats import named_format
+from polyseme.data.options import ReadOptions
+from polyseme.data.texts.passage import Content
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, TextFile
 
 _OPENING_LINES = 50
@@ -16,7 +21,7 @@ _OPENING_LINES = 50
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Where a file has its texts and labels."""
+    """Where a file has its texts and labels. Model files store these fields' names."""
 
     text_names: Sequence[str] = ()
     label_name: str | None = None
@@ -35,43 +40,40 @@ class Record(NamedTuple):
     texts: tuple[Content, ...]
     target: Any  # the task's own; None where it isn't wanted or given
     where: str  # its file and line
-    id: str | None = None
+    id: Any = None  # as the file has it
     layout: Layout = UNKNOWN_LAYOUT
+    cells: Mapping[str, Any] | None = None  # its row of a table, kept when predicting
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecordOptions:
-    """Whatever is None or empty is guessed."""
+class Faults:
+    """Counts what a reader leaves out or repairs, and gives one warning for each kind."""
 
-    text: tuple[str, ...] = ()  # columns or fields
-    label: str | None = None
-    format: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    header: bool | None = None
-    quoting: bool | None = None
-    sheet: str | None = None
-    trained: Layout = UNKNOWN_LAYOUT  # the first training file's, for a later one that is like it
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._counts = Counter[str]()
 
-    def for_table(self) -> TableOptions:
-        return TableOptions(**{k: v for k, v in vars(self).items() if hasattr(TableOptions, k)})
+    def add(self, where: str, message: str) -> None:
+        self._first.setdefault(message, where)
+        self._counts[message] += 1
+
+    def warn(self) -> None:
+        for message, count in self._counts.items():
+            warn(f"{self._first[message]}: {message} ({count:,} in this file).")
 
 
-def read_unlabelled(
-    path: StrPath, options: RecordOptions, kind: str | None, column: str | None
-) -> Iterator[Record]:
-    """As `embed` reads."""
-    given = {
-        name: getattr(options, name) for name in ("encoding", "delimiter", "header", "quoting")
-    }
-    source = Source(path, ReadOptions(format=kind, column=column, **given), column_flag="--text")
-    for content, line, row_id in source:
-        yield Record((content,), None, f"{path}:{line}", row_id)
+NO_LABEL = "this row has no label. Such rows are left out"
 
 
-def opening_lines(path: StrPath, options: RecordOptions) -> list[str]:
-    """The first few that aren't blank, to tell a format by; none for a workbook or Parquet."""
-    if {table_format(path), options.format} & {"xlsx", "parquet"}:
+def text_column(options: ReadOptions) -> str | None:
+    """The column that the user named, for a task with one text."""
+    if len(options.text) > 1:
+        raise UsageError(f"This task reads one text, so give {argument('text')} once.")
+    return next(iter(options.text), None)
+
+
+def opening_lines(path: StrPath, options: ReadOptions) -> list[str]:
+    """The first few that aren't blank, to tell a format by; none for a workbook or a folder."""
+    if named_format(path, options) in ("xlsx", "parquet") or os.path.isdir(path):
         return []
     with closing(TextFile(path, encoding=options.encoding).__iter__()) as lines:
         return list(islice(filter(str.strip, lines), _OPENING_LINES))

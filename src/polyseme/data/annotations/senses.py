@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
-from polyseme.data.annotations.trees import unescape
 from polyseme.errors import DataError, UsageError
 from polyseme.files import StrPath, TextFile
 from polyseme.files.limits import DEEPEST_NESTING, too_deep
+from polyseme.text.escapes import unescape
 
 Lemma = tuple[str, str]  # and its part of speech
 

@@ -7,21 +7,16 @@ from typing import NamedTuple
 from polyseme.errors import DataError
 from polyseme.files.limits import DEEPEST_NESTING, too_deep
 from polyseme.metrics.spans import Span
+from polyseme.text.escapes import unescape
 
 OPENING = re.compile(r"\s*\([^\s()]+ +(\([^\s()]+ .*\)|[^ ()]+) *\)\s*$")
 
 _PARTS = re.compile(r"[()]|[^ \t\n()]+")  # a no-break space may be part of a word
-_PLAIN = {"``": '"', "''": '"', "`": "'", "-LRB-": "(", "-RRB-": ")", "-LCB-": "{", "-RCB-": "}"}
 
 
 class Tree(NamedTuple):
     words: list[str]
     nodes: list[Span]  # the root last
-
-
-def unescape(word: str) -> str:
-    """A biLM has read the treebanks' escapes as plain signs."""
-    return _PLAIN.get(word, word).replace("\\/", "/").replace("\\*", "*")
 
 
 def read_trees(lines: Iterable[str], name: str) -> Iterator[tuple[int, Tree]]:
