@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyseme import tasks
-from polyseme.data.annotations.records import RecordOptions
+from polyseme.data.options import ReadOptions
 from polyseme.metrics import clusters
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.datasets import read_examples
@@ -63,7 +63,7 @@ def tallies(model: tasks.TaskModel, path: Path) -> list:
     """Something for each example, whose sum `score` turns into the task's headline."""
     task = TASKS[model.task]
     with warnings.catch_warnings(action="ignore"):
-        examples = list(read_examples(task, path, RecordOptions(), "words", True))
+        examples = list(read_examples(task, path, ReadOptions(), "words", True))
     found = []
     for example, answer in zip(examples, model._predictor(examples), strict=True):
         if model.task == "coref":

@@ -16,7 +16,7 @@ from task_cases import CASES
 
 from polyseme import tasks
 from polyseme.data.annotations.frames import read_frames
-from polyseme.data.annotations.records import RecordOptions
+from polyseme.data.options import ReadOptions
 from polyseme.metrics.spans import Span, span_scores
 from polyseme.wording import percent
 
@@ -64,7 +64,7 @@ def count_words(paragraphs: list[dict]) -> int:
 
 def predicates(model: tasks.TaskModel, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):  # of frames with no predicate
-        records = list(read_frames(path, RecordOptions(), needs_label=True))
+        records = list(read_frames(path, ReadOptions(), needs_label=True))
     truths, found = [], []
     for record, answer in zip(records, model.predict(r.texts[0] for r in records), strict=True):
         marked = {frame.predicate for frame in record.target} - {None}

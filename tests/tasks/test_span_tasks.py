@@ -10,7 +10,8 @@ from support.span_data import as_documents, as_propbank, as_squad, paragraphs, s
 from support.task_data import main_field, write_task
 
 from polyseme import Embedder, PolysemeWarning, tasks
-from polyseme.data.annotations.records import Record, RecordOptions
+from polyseme.data.annotations.records import Record
+from polyseme.data.options import ReadOptions
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.datasets import hold_out
@@ -50,7 +51,7 @@ def test_a_paragraph_is_embedded_once_however_many_questions_it_has(learnt, tiny
 def test_a_long_paragraph_is_read_in_windows_of_which_one_has_the_answer(learnt):
     Path("in.json").write_text(as_squad(paragraphs()))
     task, text = TASKS["qa"], " ".join(f"w{n}" for n in range(5000))
-    target = next(task.read("in.json", RecordOptions(), needs_label=True)).target
+    target = next(task.read("in.json", ReadOptions(), needs_label=True)).target
     for first in 0, 287, 380, 4990:
         span = text.index(f"w{first} "), text.index(f" w{first + 9}")
         example = ExampleTokenizer("words")(
@@ -150,7 +151,7 @@ def test_clusters_are_written_as_conll_from_columns_and_from_raw_text(learnt, co
     ours, given = (name.read_text().splitlines() for name in (Path("same.conll"), path))
     assert [line.rsplit("\t", 1)[0] for line in ours] == [line.rsplit("\t", 1)[0] for line in given]
     assert main_field(model.predict(Path("new.conll"))) == [[], *expected[:2]]
-    command("task", "predict", learnt("srl")[0], "in.txt", "-o", "no.conll").assert_error("coref")
+    command("task", "predict", learnt("srl")[0], "in.txt", "-o", "no.conll").assert_error(".jsonl")
     assert not Path("no.conll").exists()
 
 

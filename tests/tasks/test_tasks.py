@@ -25,7 +25,8 @@ from support.task_data import (
 import polyseme
 from polyseme import DataError, ModelError, UsageError, tasks
 from polyseme.data.annotations.records import Record
-from polyseme.data.annotations.tagged import TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import TaggedFile
+from polyseme.data.options import ReadOptions
 from polyseme.tasks.common.bilm import FrozenBilm
 from polyseme.tasks.common.example import ExampleTokenizer
 from polyseme.tasks.common.stored import read_model
@@ -160,7 +161,9 @@ def test_empty_and_very_long_inputs_get_a_prediction_in_their_place(command, lea
     ],
 )
 def test_the_papers_shapes_take_a_step(task, shapes):
-    model = tasks.train(task, train=write_task(task)[0], output="run", size="paper", max_steps=1)
+    model = tasks.train(
+        task, train=write_task(task)[0], output="run", size="paper", elmo="mini", max_steps=1
+    )
     found = weights("run")
     assert {name: tuple(found[name].shape) for name in shapes} == shapes
     assert model.mix["input"]["gamma"] != 1
@@ -223,7 +226,7 @@ def test_chinese_rows_work_with_no_flags(command):
         f"{filler}很{label[0]}。" for filler, label in zip(fillers, table["评价"], strict=True)
     ]
     table.to_csv("in.csv", index=False)
-    flags = "--max-steps", 80, "--threads", 1
+    flags = "--max-steps", 80, "--threads", 1, "--elmo", "mini"
     outcome = command("task", "train", "sentiment", "--train", "in.csv", "-o", "run", *flags)
     assert "'内容' as the text" in outcome.stderr
     assert main_field(tasks.load("run").predict(["房间很差。", "酒店很好。"])) == ["差评", "好评"]
@@ -261,7 +264,7 @@ def test_a_limit_in_minutes_ends_the_run_with_its_rate_low(monkeypatch):
     monkeypatch.setattr(
         "polyseme.training.loop.time", type("", (), {"monotonic": lambda: next(clock)})
     )
-    records, options = [], {"elmo": None, "max_minutes": 0.5, "_started": 0, "threads": 1}
+    records, options = [], {"elmo": None, "max_minutes": 0.5, "started": 0, "threads": 1}
     tasks.train(
         "ner", train=write_task("ner")[0], output="run", on_record=records.append, **options
     )
@@ -281,11 +284,11 @@ def test_an_interrupted_run_resumes_to_the_same_model(tiny):
             sent.append(update)
             signal.raise_signal(signal.SIGINT)
 
-    with pytest.raises(KeyboardInterrupt, match="--resume"):
+    with pytest.raises(KeyboardInterrupt, match="resume"):
         tasks.train("ner", output="run", max_steps=50, progress=interrupt, **options)
-    with pytest.raises(ModelError, match="--resume"):
+    with pytest.raises(ModelError, match="resume=True"):
         tasks.load("run")
-    with pytest.raises(UsageError, match="another --seed"):
+    with pytest.raises(UsageError, match="another `seed`"):
         tasks.train("ner", output="run", resume=True, seed=1, **options)
     for _ in range(2):  # a finished run stays as it is
         tasks.train("ner", output="run", resume=True, **options)
@@ -298,7 +301,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(tiny):
 @pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_model(command):
     flags = ["task", "train", "ner", "--train", str(write_task("ner")[0]), "--threads", "1"]
-    flags += ["--max-steps", "200", "-o"]
+    flags += ["--elmo", "mini", "--max-steps", "200", "-o"]
     with subprocess.Popen([*COMMAND, *flags, "run"], stderr=subprocess.DEVNULL) as process:
         while not Path("run/model.safetensors").exists() and process.poll() is None:
             time.sleep(0.02)
@@ -337,8 +340,8 @@ def test_mistakes_in_python(learnt):
         learnt("ner")[1].predict("Ada sings.")
     with pytest.raises(UsageError, match="pairs"):
         learnt("entailment")[1].predict(["A cat sleeps.", "It rests."])
-    with pytest.raises(UsageError, match="no argument called epoch"):
-        tasks.train("ner", train="x", output="run", epoch=1)
+    with pytest.raises(UsageError, match="`warm_up` has no meaning with elmo='none'"):
+        tasks.train("ner", train="x", output="run", elmo=None, warm_up="auto")
     with pytest.raises(DataError, match="absent"):
         learnt("ner")[1].evaluate("absent")
     pairs().assign(label="maybe").to_csv("in.csv", index=False)
@@ -370,6 +373,6 @@ def test_span_f1_agrees_with_seqeval(learnt):
 @pytest.mark.slow
 def test_span_f1_agrees_with_seqeval_on_conll_2003():
     dev, test = (shared(f"data/conll2003/eng.{name}.gz") for name in ("testa", "testb"))
-    model = tasks.train("ner", train=dev, output="run", max_steps=100)
-    truths = [tags for _, tags, _ in TaggedFile(test, TagOptions(column=-1))]
+    model = tasks.train("ner", train=dev, output="run", elmo="mini", max_steps=100)
+    truths = [tags for _, tags, _ in TaggedFile(test, ReadOptions(target="-1"))]
     assert_agrees_with_seqeval(model, test, truths)

@@ -1,17 +1,14 @@
 """`polyseme task train`, `evaluate` and `predict`."""
 
 import json
-import sys
 import time
-from contextlib import ExitStack
-from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from polyseme.cli import groups
+from polyseme.cli import groups, model_flags
 from polyseme.cli import options as shared
 from polyseme.cli.options import (
     argument,
@@ -23,12 +20,14 @@ from polyseme.cli.options import (
     tuning_option,
 )
 from polyseme.cli.terminal import progress_bars, reporting_stops, say
+from polyseme.defaults import DEFAULT_MODEL
 from polyseme.errors import UsageError
 from polyseme.progress import OnProgress
 from polyseme.report.table import format_table
 from polyseme.wording import counted, percent
 
 if TYPE_CHECKING:
+    from polyseme.embedder import ModelSpec, RuntimeOptions
     from polyseme.tasks import TaskModel
     from polyseme.training import Record
 
@@ -40,8 +39,8 @@ def train(
     train: Annotated[list[str], option("FILE", "Labelled examples. May be repeated.")],
     output: shared.RunFolder,
     dev: Annotated[
-        str | None,
-        option("FILE", "Examples to pick the best model by. By default a tenth of --train."),
+        list[str] | None,
+        option("FILE", "Picks the best model. May be repeated. By default a tenth of --train."),
     ] = None,
     size: Annotated[str, option("NAME", "default, for two cores, or paper.")] = "default",
     word_vectors: Annotated[Path | None, option("FILE", "GloVe or word2vec, as text.")] = None,
@@ -74,24 +73,25 @@ def train(
     ] = 3.0,
     cache_dir: Annotated[Path | None, hardware_option("DIR", "Keep the rest of them here.")] = None,
     *,
-    bilm: groups.Elmo,
-    reading: groups.TaskFlags,
+    spec: model_flags.Elmo,
+    runtime: model_flags.Runtime,
+    reading: groups.TaskReading,
 ) -> None:
     """Train a model, and keep the one that is best on dev."""
     flags, started = dict(locals()), time.monotonic()
     from polyseme import tasks
 
-    del flags["bilm"], flags["reading"]
-    flags |= asdict(bilm) | {"warm_up": bilm.record().warm_up}
-    flags["elmo"] = flags.pop("model") or "mini"
+    del flags["spec"], flags["runtime"], flags["reading"]
+    flags |= reading.given()
     with reporting_stops(), progress_bars() as progress:
+        flags |= _model_arguments(spec, runtime, progress)
+        flags["elmo"] = spec.model or DEFAULT_MODEL
         model = tasks.train(
             **flags,
-            **reading,
-            progress=progress,
+            warm_up=spec.read_warm_up(),
             on_start=say,
-            on_record=_comment,
-            _started=started,
+            on_record=_report_dev_score,
+            started=started,
         )
     score = (
         "" if model.dev_score is None else f", with dev {model.metric} {percent(model.dev_score)}"
@@ -105,13 +105,16 @@ def evaluate(
     path: Annotated[str, argument("FILE", "Labelled examples.")],
     as_json: shared.AsJson = False,
     *,
-    bilm: groups.Elmo,
-    reading: groups.TaskFlags,
+    spec: model_flags.Elmo,
+    runtime: model_flags.Runtime,
+    reading: groups.TaskReading,
 ) -> None:
     """Score a model on labelled examples."""
+    from polyseme.tasks.catalogue import TASKS
+
     with progress_bars() as progress:
-        model = _load(folder, bilm, progress)
-        scores = model.evaluate(path, **reading)
+        model = _load(folder, spec, runtime, progress)
+        scores = model.evaluate(path, **reading.given())
     if as_json:
         typer.echo(json.dumps({**scores, "mix": model.mix}, indent=2))
         return
@@ -119,7 +122,7 @@ def evaluate(
     typer.echo(
         f"{metric} {percent(scores['score'])} on {counted(scores['n_examples'], 'example')}."
     )
-    typer.echo(f"\n{format_table(model._table(scores))}")
+    typer.echo(f"\n{format_table(TASKS[model.task].table(scores))}")
 
 
 def predict(
@@ -127,45 +130,49 @@ def predict(
     path: Annotated[str, argument("INPUT", "Text, or the task's own formats; - for stdin.")],
     output: Annotated[
         Path | None,
-        output_option("FILE", "JSON Lines (coref: or .conll), else stdout."),
+        output_option("FILE", "A .jsonl, .csv or .tsv file, or for coref .conll. Else stdout."),
     ] = None,
+    overwrite: shared.Overwrite = False,
     *,
-    bilm: groups.Elmo,
-    reading: groups.TaskFlags,
+    spec: model_flags.Elmo,
+    runtime: model_flags.Runtime,
+    reading: groups.TaskReading,
 ) -> None:
-    """Write a line of JSON for each example."""
+    """Predict for each row of the input."""
     from polyseme.checkpoint.layout import MODEL_FILE
-    from polyseme.files import atomic_output, check_outputs, format_suffix
+    from polyseme.files import guard_outputs
+    from polyseme.tasks.output import predictions_kind, write_predictions
 
     output = None if str(output) == "-" else output
-    check_outputs([output], inputs=[path, folder, folder / MODEL_FILE, *bilm.files])
-    n_lines = 0
-    with ExitStack() as stack:
-        progress = stack.enter_context(progress_bars(is_wanted=output is not None))
-        model = _load(folder, bilm, progress)
-        answers = model.predict_file(path, **reading)
-        lines = (f"{json.dumps(answer, ensure_ascii=False)}\n" for answer in answers)
-        as_conll = output and format_suffix(output).endswith("conll")
-        file: Any = sys.stdout.buffer
+    with progress_bars(is_wanted=output is not None) as progress:
+        model = _load(folder, spec, runtime, progress)
         if output:
-            file = stack.enter_context(stack.enter_context(atomic_output(output)).open("wb"))
-        for line in model._predict_conll(path, **reading) if as_conll else lines:
-            file.write(line.encode(errors="backslashreplace"))
-            n_lines += 1
+            inputs = path, folder, folder / MODEL_FILE, *spec.files
+            kind = predictions_kind(model.task, output)
+            guard_outputs((output, kind), inputs=inputs, overwrite=overwrite)
+        n_rows = write_predictions(model.task, model._answer_file(path, reading), output)
     if output:
-        say(f"Wrote {counted(n_lines, 'prediction')} to {output}.")
+        say(f"Wrote {counted(n_rows, 'prediction')} to {output}.")
 
 
-def _load(folder: Path, bilm: groups.Elmo, progress: OnProgress) -> "TaskModel":
+def _load(
+    folder: Path, spec: "ModelSpec", runtime: "RuntimeOptions", progress: OnProgress
+) -> "TaskModel":
     from polyseme import tasks
 
-    flags = asdict(bilm)
-    if flags.pop("warm_up") is not None:
+    if spec.warm_up is not None:
         raise UsageError("A task model keeps the --warm-up of its training, so leave it out.")
-    return tasks.load(folder, elmo=flags.pop("model"), progress=progress, **flags)
+    return tasks.load(folder, **_model_arguments(spec, runtime, progress))
 
 
-def _comment(record: "Record") -> None:
+def _model_arguments(
+    spec: "ModelSpec", runtime: "RuntimeOptions", progress: OnProgress
+) -> dict[str, Any]:
+    bilm = {"elmo": spec.model, "options": spec.options, "tokenizer": spec.tokenizer}
+    return bilm | vars(runtime) | {"progress": progress}
+
+
+def _report_dev_score(record: "Record") -> None:
     if "dev_score" in record and "loss" in record:
         say(
             f"step {record['step']:,}, epoch {record['epoch']:.1f}, loss {record['loss']:.3f}, "

@@ -2,26 +2,28 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
 from polyseme.data.annotations.records import Record
-from polyseme.embedder.record import Running
+from polyseme.data.options import ReadOptions
+from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_saved
 from polyseme.errors import ModelError, PolysemeError, UsageError
-from polyseme.errors.arguments import check_choice
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm
-from polyseme.tasks.common.datasets import Reading, as_options, find_unknown, read_examples
+from polyseme.tasks.common.choices import Columns, Format, TokenizerName, read_options
+from polyseme.tasks.common.datasets import find_unknown, read_examples
 from polyseme.tasks.common.example import Example, ExampleTokenizer
 from polyseme.tasks.common.prediction import Predictor
 from polyseme.tasks.common.stored import SavedModel, damaged, read_model
 from polyseme.tasks.common.task import Json
+from polyseme.tasks.output import as_line
 from polyseme.text import TOKENIZERS
 from polyseme.text.reading import checked
 
@@ -33,57 +35,79 @@ def load(
     *,
     elmo: StrPath | None = None,
     options: StrPath | None = None,
-    tokenizer: str | None = None,
-    precision: str = "float32",
+    tokenizer: TokenizerName | None = None,
+    precision: Precision = "float32",
     device: str = "cpu",
     threads: int | None = None,
     progress: OnProgress = ignore_progress,
 ) -> "TaskModel":
-    """Read the model that `train` left in a folder.
+    """Load a model that `train` saved.
 
     Args:
-        elmo, options: where its biLM is now, if that has moved. Another biLM is refused.
-        tokenizer: by default the one of training.
-        precision, device, threads: as for `polyseme.load`. The precision is the biLM's.
+        folder: the run's folder, or the model's file.
+        elmo: where its biLM is, if that has moved or came from an address. Another biLM is refused.
+        options: the biLM's options file, if it isn't beside the weights.
+        tokenizer: by default the one used in training.
+        precision: of the biLM. The task's network always runs in float32.
+        device: "cpu", "cuda" or "cuda:N".
+        threads: by default, as many as the process has CPUs to use.
+        progress: called as a download or a prediction goes on.
+
+    Returns:
+        The model. Threads may share it, and a forked process may go on using it.
+
+    Example:
+        >>> tagger = tasks.load("tagger")
+        >>> tagger.predict(["Mary Shelley lived in Rome."])[0]["entities"]
     """
-    running = Running(precision=precision, device=device, threads=threads, progress=progress)
+    runtime = RuntimeOptions(precision=precision, device=device, threads=threads, progress=progress)
     path = Path(folder, MODEL_FILE) if Path(folder).is_dir() else Path(folder)
     if not path.is_file():
-        advice = " Its run stopped too early: --resume it." * (path.parent / TRAINING_FILE).exists()
-        raise ModelError(f"There is no task model at {folder}.{advice}")
+        advice = f" Its run stopped before it saved one. Go on with {argument('resume', True)}."
+        has_run = (path.parent / TRAINING_FILE).exists()
+        raise ModelError(f"There is no task model at {folder}.{advice * has_run}")
     saved, bilm = read_model(path), None
-    if tokenizer is not None:
-        check_choice("tokenizer", tokenizer, TOKENIZERS)
-    if record := saved.config.bilm:
-        embedder, _ = record.moved_to(elmo, options, flag="--elmo").load(running, flag="--elmo")
-        bilm = FrozenBilm(embedder, top_only=record.layers == "top")
+    if spec := saved.config.bilm:
+        given = ModelSpec(model=elmo, options=options)
+        embedder = load_saved(spec, given, runtime, argument_name="elmo")
+        bilm = FrozenBilm(embedder, top_only=spec.layers == "top")
     elif elmo not in (None, "none"):
-        raise UsageError("This model was trained without a biLM, so leave out --elmo.")
-    return TaskModel(path, saved, bilm, running, tokenizer)
+        raise UsageError(f"This model was trained without a biLM, so leave out {argument('elmo')}.")
+    return TaskModel(path, saved, bilm, runtime, tokenizer)
 
 
 class TaskModel:
-    """Make one with `train` or `load`. Keyword arguments say how to read a file, as in `train`."""
+    """A trained model. Make one with `train` or `load`.
+
+    Attributes:
+        task: the task's name.
+        labels: the classes, entity types or roles that it can predict.
+        metric: the name of the headline `score`.
+        mix: for each place where ELMo joins the network, the layers' `weights` and `gamma`.
+        dev_score: from 0 to 1, or None if there were no dev examples.
+        n_steps: the steps of training that it had taken when it was saved.
+    """
 
     def __init__(
         self,
         path: Path,
         saved: SavedModel,
         bilm: FrozenBilm | None,
-        running: Running,
+        runtime: RuntimeOptions,
         tokenizer: str | None = None,
     ) -> None:
         from polyseme.tasks.nn.module import TorchScorer
 
         config, notes = saved.config, saved.notes
         try:
-            scorer = TorchScorer(saved, running.device, running.threads)
+            scorer = TorchScorer(saved, runtime.device, runtime.threads)
         except PolysemeError:
             raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise damaged(path, repr(error)) from error
         self._predictor = Predictor(TASKS[config.task], config, scorer, bilm)
-        self._running, self._tokenizer = running, tokenizer or config.tokenizer
+        self._runtime, self._tokenizer = runtime, tokenizer or config.tokenizer
+        check_choice(argument("tokenizer"), self._tokenizer, TOKENIZERS)
         self.task: str = config.task
         self.labels: list[str] = config.labels
         self.metric: str = TASKS[config.task].metric
@@ -96,33 +120,114 @@ class TaskModel:
         return f"<TaskModel: {self.task}{labels}>"
 
     def predict(
-        self, inputs: Iterable[Any] | os.PathLike[str], **reading: Unpack[Reading]
+        self,
+        inputs: Iterable[Any] | os.PathLike[str],
+        *,
+        text: Columns = None,
+        target: str | int | None = None,
+        format: Format | None = None,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        header: bool | None = None,
+        quoting: bool | None = None,
+        sheet: str | None = None,
+        skip_rows: int | None = None,
     ) -> list[Json]:
-        """What `task predict` writes, for each input.
+        """Predict for each input.
 
         Args:
             inputs: texts or lists of tokens; pairs of them, as (premise, hypothesis) or (context,
                 question); or a file's `Path`.
+            text: the column or field of the text, by name or by index from 0; two for pairs.
+            target: the column or field of the labels.
+            format: the file's format, if its name and its first lines don't tell.
+            encoding: such as "cp1251". By default it is detected.
+            delimiter: what separates a table's cells.
+            header: whether a table has a header.
+            quoting: whether quotation marks enclose cells.
+            sheet: a workbook's sheet. By default the first.
+            skip_rows: how many rows at the top of a table to pass over.
+
+        Returns:
+            For each input in order, the object that `polyseme task predict` writes.
         """
+        options = read_options(locals())
         if isinstance(inputs, os.PathLike):
-            return list(self.predict_file(inputs, **reading))
+            return list(starmap(as_line, self._answer_file(inputs, options)))
+        if given := options.given():
+            raise UsageError(
+                f"{argument(min(given))} applies only when the input is a file's Path."
+            )
         examples = map(ExampleTokenizer(self._tokenizer), self._as_records(inputs))
         return [answer for _, answer in self._answer(examples)]
 
-    def predict_file(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[Json]:
-        """The same for a file, lazily and in bounded memory. `-` is stdin."""
-        for example, answer in self._answer(self._read(path, reading, needs_label=False)):
-            yield answer if example.id is None else {"id": example.id, **answer}
+    def predict_file(
+        self,
+        path: StrPath,
+        *,
+        text: Columns = None,
+        target: str | int | None = None,
+        format: Format | None = None,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        header: bool | None = None,
+        quoting: bool | None = None,
+        sheet: str | None = None,
+        skip_rows: int | None = None,
+    ) -> Iterator[Json]:
+        """Predict for each row of a file, lazily and in bounded memory.
 
-    def _predict_conll(self, path: StrPath, **reading: Unpack[Reading]) -> Iterator[str]:
-        """A coref model's clusters in CoNLL-2012's columns, a document at a time."""
-        answers = self._answer(self._read(path, reading, needs_label=False))
-        for number, (example, answer) in enumerate(answers):
-            yield self._predictor.task.as_conll(example, answer, example.id or f"document_{number}")
+        Args:
+            path: the file, or `-` for stdin.
+            text: the column or field of the text, by name or by index from 0; two for pairs.
+            target: the column or field of the labels.
+            format: the file's format, if its name and its first lines don't tell.
+            encoding: such as "cp1251". By default it is detected.
+            delimiter: what separates a table's cells.
+            header: whether a table has a header.
+            quoting: whether quotation marks enclose cells.
+            sheet: a workbook's sheet. By default the first.
+            skip_rows: how many rows at the top of a table to pass over.
 
-    def evaluate(self, path: StrPath, **reading: Unpack[Reading]) -> Json:
-        """The task's figures on a labelled file, with its headline as `score`, from 0 to 1."""
-        task, examples = self._predictor.task, list(self._read(path, reading, needs_label=True))
+        Returns:
+            For each row in order, the object that `polyseme task predict` writes.
+        """
+        return starmap(as_line, self._answer_file(path, read_options(locals())))
+
+    def evaluate(
+        self,
+        path: StrPath,
+        *,
+        text: Columns = None,
+        target: str | int | None = None,
+        format: Format | None = None,
+        encoding: str | None = None,
+        delimiter: str | None = None,
+        header: bool | None = None,
+        quoting: bool | None = None,
+        sheet: str | None = None,
+        skip_rows: int | None = None,
+    ) -> Json:
+        """Score the model on labelled examples.
+
+        Args:
+            path: the file, or `-` for stdin.
+            text: the column or field of the text, by name or by index from 0; two for pairs.
+            target: the column or field of the labels.
+            format: the file's format, if its name and its first lines don't tell.
+            encoding: such as "cp1251". By default it is detected.
+            delimiter: what separates a table's cells.
+            header: whether a table has a header.
+            quoting: whether quotation marks enclose cells.
+            sheet: a workbook's sheet. By default the first.
+            skip_rows: how many rows at the top of a table to pass over.
+
+        Returns:
+            The task's figures, from 0 to 1. `score` is the headline, `metric` is its name, and
+            `n_examples` counts the examples that were scored.
+        """
+        examples = list(self._read(path, read_options(locals()), needs_label=True))
+        task = self._predictor.task
         if unknown := find_unknown(task, examples, self.labels):
             warn(f"{unknown} It counts as wrong.")
         scores = task.score(examples, [answer for _, answer in self._answer(examples)])
@@ -132,13 +237,12 @@ class TaskModel:
             "n_examples": len(examples),
         } | scores
 
-    def _table(self, scores: Json) -> list[list[str]]:
-        """What `evaluate` returned, by label. The first row is the header."""
-        return self._predictor.task.table(scores)
+    def _answer_file(self, path: StrPath, options: ReadOptions) -> Iterator[tuple[Example, Json]]:
+        return self._answer(self._read(path, options, needs_label=False))
 
-    def _read(self, path: StrPath, reading: Reading, *, needs_label: bool) -> Iterator[Example]:
-        options = replace(as_options(reading), trained=self._predictor.config.layout)
-        return read_examples(self._predictor.task, path, options, self._tokenizer, needs_label)
+    def _read(self, path: StrPath, options: ReadOptions, *, needs_label: bool) -> Iterator[Example]:
+        task, layout = self._predictor.task, self._predictor.config.layout
+        return read_examples(task, path, options, self._tokenizer, needs_label, layout)
 
     def _as_records(self, inputs: Iterable[Any]) -> Iterator[Record]:
         rows: Iterable[list[str | list[str]]]
@@ -154,7 +258,7 @@ class TaskModel:
         total, done, rest = len(examples) if isinstance(examples, list) else None, 0, iter(examples)
         while window := _next_window(rest):
             answers = self._predictor(window)
-            self._running.progress(
+            self._runtime.progress(
                 Progress("Predicting", done := done + len(window), total, "rows")
             )
             yield from zip(window, answers, strict=True)

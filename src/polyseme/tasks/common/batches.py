@@ -51,7 +51,7 @@ def _text_batch(
 
 def _mask(sentences: Sequence[Words]) -> NDArray[np.bool_]:
     lengths = np.array(list(map(len, sentences)))
-    return np.less(np.arange(rounded_up(int(lengths.max()))), lengths[:, None])
+    return np.asarray(np.arange(rounded_up(int(lengths.max()))) < lengths[:, None])
 
 
 def _character_ids(words: Sequence[str], vocabulary: Vocabulary) -> NDArray[np.int64]:
@@ -73,7 +73,7 @@ def shared_words(pairs: Sequence[Sequence[Text]]) -> NDArray[np.bool_]:
         padded = np.full((*mask.shape, 2), -1 - side)
         padded[mask] = [[codes.setdefault(f, len(codes)) for f in (w, w[:_STEM])] for w in words]
         sides.append(padded.swapaxes(1, 2))
-    return np.equal(sides[0][..., None], sides[1][:, :, None])
+    return np.asarray(sides[0][..., None] == sides[1][:, :, None])
 
 
 def rounded_up(length: int) -> int:

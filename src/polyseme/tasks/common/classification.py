@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from polyseme.data.annotations.labelled import read_labelled
-from polyseme.data.annotations.records import Record, RecordOptions
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
+from polyseme.data.options import ReadOptions
 from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.task import Json, Task, score_row
+from polyseme.tasks.common.task import PREDICTION, Json, Task, score_row
+from polyseme.wording import counted
 
 _FEW_ROWS = 10  # in which even distinct labels may be classes
 
@@ -22,9 +26,25 @@ class Classification(Task):
     """An example's target is its label."""
 
     metric = "accuracy"
+    answer_keys = ("label", "probabilities")
 
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        return read_labelled(path, options, n_texts=len(self.text_names), needs_label=needs_label)
+    def read(
+        self,
+        path: StrPath,
+        options: ReadOptions,
+        *,
+        needs_label: bool,
+        trained: Layout = UNKNOWN_LAYOUT,
+    ) -> Iterator[Record]:
+        n_texts = len(self.text_names)
+        return read_labelled(
+            path,
+            options,
+            n_texts=n_texts,
+            needs_label=needs_label,
+            trained=trained,
+            leaves_out_undecided=n_texts == 2,
+        )
 
     def labels(self, example: Example) -> Mapping[str, str]:
         return {str(example.target): example.where}
@@ -32,12 +52,20 @@ class Classification(Task):
     def check(self, examples: Sequence[Example], name: str) -> None:
         counts = Counter(label for example in examples for label in self.labels(example))
         if len(counts) == 1:
-            raise DataError(f"{name} has only the label {min(counts)!r}. Check --target.")
+            raise DataError(
+                f"{name} has only the label {min(counts)!r}. Check {argument('target')}."
+            )
         if len(examples) > _FEW_ROWS and 2 * len(counts) > len(examples):
             raise DataError(
                 f"{name} has {len(counts):,} distinct labels in {len(examples):,} rows, so they "
-                "aren't classes. Check --target."
+                f"aren't classes. Check {argument('target')}."
             )
+        if single := [e for e in examples if counts[str(e.target)] == 1]:  # a row of totals, say
+            listed = (
+                f"{e.where} has {str(e.target)!r} for {e.texts[0].source[:30]!r}"
+                for e in single[-5:]
+            )
+            warn(f"Only one row has each of {counted(len(single), 'label')}: {'; '.join(listed)}.")
 
     def pieces(self, example: Example) -> list[Example]:
         return [example._replace(texts=tuple(map(Text.truncated, example.texts)))]
@@ -46,6 +74,10 @@ class Classification(Task):
         """From (batch, n_labels) logits to probabilities."""
         odds = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
         return list((odds / odds.sum(axis=1, keepdims=True)).tolist())
+
+    def columns(self, answer: Json) -> Json:
+        shares = {f"probability_{label}": p for label, p in answer["probabilities"].items()}
+        return {PREDICTION: answer["label"], **shares}
 
     def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
         shares = dict(zip(config.labels, predictions[0], strict=True))

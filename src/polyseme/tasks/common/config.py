@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from polyseme.data.annotations.records import Layout
-from polyseme.embedder.record import BilmRecord
+from polyseme.embedder import ModelSpec
 from polyseme.tasks.common.vocabulary import Vocabulary
 
 # For each choice of `elmo_at`, where the task's RNN gets a mix of the biLM's layers.
@@ -42,7 +42,7 @@ class TaskModelConfig:
     layers: dict[str, Any]  # the network's own keyword arguments
     dropout: float
     elmo: ElmoConfig | None
-    bilm: BilmRecord | None
+    bilm: ModelSpec | None
     layout: Layout  # of the first training file
 
     @classmethod
@@ -51,7 +51,7 @@ class TaskModelConfig:
             "vocabulary": Vocabulary,
             "inputs": InputShape,
             "elmo": ElmoConfig,
-            "bilm": BilmRecord,
+            "bilm": ModelSpec,
             "layout": Layout,
         }
         built = {name: fields[name] and build(**fields[name]) for name, build in parts.items()}

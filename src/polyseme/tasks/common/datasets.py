@@ -4,10 +4,10 @@ import math
 import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import TypedDict
 
-from polyseme.data.annotations.records import RecordOptions
-from polyseme.errors import DataError, UsageError
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout
+from polyseme.data.options import ReadOptions
+from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.files.pipes import rereadable
 from polyseme.tasks.common.example import Example, ExampleTokenizer
@@ -17,39 +17,21 @@ from polyseme.wording import first_few
 _HELD_OUT = 0.1
 
 
-class Reading(TypedDict, total=False):
-    """The flags that say how to read a file."""
-
-    text: str | int | Sequence[str | int] | None
-    target: str | int | None
-    format: str | None
-    encoding: str | None
-    delimiter: str | None
-    header: bool | None
-    quoting: bool | None
-    sheet: str | None
-
-
-def as_options(reading: Reading) -> RecordOptions:
-    if unknown := reading.keys() - Reading.__annotations__.keys():
-        raise UsageError(f"There is no argument called {min(unknown)}.")
-    rest = dict(reading)
-    text, label = reading.get("text"), rest.pop("target", None)
-    texts = [text] if isinstance(text, str | int) else text or ()
-    rest |= {"text": tuple(map(str, texts)), "label": None if label is None else str(label)}
-    return RecordOptions(**rest)  # type: ignore[arg-type]
-
-
 def read_examples(
-    task: Task, path: StrPath, options: RecordOptions, tokenizer: str, needs_label: bool
+    task: Task,
+    path: StrPath,
+    options: ReadOptions,
+    tokenizer: str,
+    needs_label: bool,
+    trained: Layout = UNKNOWN_LAYOUT,
 ) -> Iterator[Example]:
     n_examples, tokenise = 0, ExampleTokenizer(tokenizer)
     with rereadable(path) as file:
-        for record in task.read(file, options, needs_label=needs_label):
+        for record in task.read(file, options, needs_label=needs_label, trained=trained):
             n_examples += 1
-            yield tokenise(record)
+            yield tokenise(record._replace(cells=None) if needs_label else record)
         if needs_label and not n_examples:
-            raise DataError(f"{file} is empty: it has no examples.")
+            raise DataError(f"{file} is empty: it has no labelled examples.")
 
 
 def find_unknown(task: Task, examples: Sequence[Example], labels: Collection[str]) -> str | None:

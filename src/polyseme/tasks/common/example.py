@@ -1,20 +1,20 @@
 """An example, tokenised."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import regex
 
 from polyseme.data.annotations.entities import token_offsets
 from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
-from polyseme.data.passage import Content
+from polyseme.data.texts.passage import Content
 from polyseme.errors.warnings import warn
 from polyseme.text import TOKENIZERS, Token
+from polyseme.text.unspaced import is_unspaced, split_characters
 from polyseme.text.words import PLAIN_SIGNS, UNSPACED
 
 _MOST_TOKENS = 512  # of a text that is read whole, since attention takes their square
 _HAS_UNSPACED = regex.compile(f"[{UNSPACED}]")
-_LETTERS_OR_RUNS = regex.compile(rf"(?=[{UNSPACED}])\X|[^{UNSPACED}]+")
 
 
 class Text(NamedTuple):
@@ -52,8 +52,9 @@ class Example(NamedTuple):
     texts: tuple[Text, ...]
     target: Any  # the task's own; None where it isn't known
     where: str
-    id: str | None = None
+    id: Any = None
     layout: Layout = UNKNOWN_LAYOUT
+    cells: Mapping[str, Any] | None = None
 
     @property
     def n_tokens(self) -> int:
@@ -78,14 +79,14 @@ class ExampleTokenizer:
         if not isinstance(content, str):
             return Text(tuple(content), token_offsets(content), " ".join(content), True)
         tokens = self._tokenize(content)
-        if self._name == "words" and not content.isascii() and _HAS_UNSPACED.search(content):
-            tokens = [part for token in tokens for part in _split_unspaced(token, content)]
+        if self._name in ("words", "whitespace") and not content.isascii():
+            tokens = [part for token in tokens for part in self._split(token, content)]
         words, offsets = tuple(token.text for token in tokens), [token[1:] for token in tokens]
         return Text(words, offsets, content, self._name == "whitespace")
 
-
-def _split_unspaced(token: Token, text: str) -> Iterable[Token]:
-    if not _HAS_UNSPACED.search(token.text):
-        return [token]
-    parts = _LETTERS_OR_RUNS.finditer(text, token.start, token.end)
-    return [Token(part[0], *part.span()) for part in parts]
+    def _split(self, token: Token, text: str) -> list[Token]:
+        """Where the user has put the spaces, only a token too long to be a word is split."""
+        is_run = (
+            _HAS_UNSPACED.search(token.text) if self._name == "words" else is_unspaced(token.text)
+        )
+        return split_characters(token, text) if is_run else [token]

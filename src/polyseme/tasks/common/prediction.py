@@ -1,6 +1,7 @@
 """Running a network over examples, whatever computes its scores."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, Protocol
@@ -16,6 +17,9 @@ _BATCHES_AHEAD = 4  # that are embedded together
 
 class Scorer(Protocol):
     """A task's network, with NumPy arrays in and out."""
+
+    def running(self) -> AbstractContextManager[None]:
+        """Entered around the calls below, to set up threads and precision."""
 
     def score_batch(self, texts: Sequence[TextBatch], pieces: Sequence[Example]) -> Any:
         """What the task's `decode` takes."""
@@ -35,10 +39,11 @@ class Predictor:
 
     def __call__(self, examples: Sequence[Example]) -> list[Json]:
         divided = list(map(self.task.pieces, examples))
-        decoded, answers = iter(self._decode(list(chain(*divided)))), []
-        for example, own in zip(examples, divided, strict=True):
-            predictions = self.scorer.score_example(own, list(islice(decoded, len(own))))
-            answers.append(self.task.answer(example, predictions, self.config))
+        with self.scorer.running():
+            decoded, answers = iter(self._decode(list(chain(*divided)))), []
+            for example, own in zip(examples, divided, strict=True):
+                predictions = self.scorer.score_example(own, list(islice(decoded, len(own))))
+                answers.append(self.task.answer(example, predictions, self.config))
         return answers
 
     def _decode(self, pieces: Sequence[Example]) -> list[Any]:

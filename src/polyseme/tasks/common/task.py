@@ -1,19 +1,21 @@
 """What a task supplies: its reader, decoder, metric and output format."""
 
+import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from polyseme.data.annotations.records import Record, RecordOptions
-from polyseme.errors import UsageError
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
+from polyseme.data.options import ReadOptions
 from polyseme.files import StrPath
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
 from polyseme.wording import percent
 
 Json = dict[str, Any]
+PREDICTION = "prediction"  # the first column that is added to a table
 _Item = TypeVar("_Item")
 
 
@@ -35,14 +37,22 @@ class Task(ABC):
     """An example is divided into pieces to predict, and turned into instances to train on."""
 
     metric: ClassVar[str]  # the name of the `score`
+    answer_keys: ClassVar[tuple[str, ...]]  # that every answer starts with
     text_names: ClassVar[tuple[str, ...]] = ("text",)
     dev_tokens: ClassVar[int] = 60_000  # that are scored during training
     has_rare_labels: ClassVar[bool] = False  # if so, dev may have a label that training lacks
     sizes: ClassVar[Mapping[str, Size]]
 
     @abstractmethod
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        """`path` can be opened more than once."""
+    def read(
+        self,
+        path: StrPath,
+        options: ReadOptions,
+        *,
+        needs_label: bool,
+        trained: Layout = UNKNOWN_LAYOUT,
+    ) -> Iterator[Record]:
+        """`path` can be opened more than once. `trained` is the first training file's layout."""
 
     def labels(self, example: Example) -> Mapping[str, str]:
         """The labels that an example uses, each with its file and line."""
@@ -76,8 +86,9 @@ class Task(ABC):
     def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
         """A line of `task predict`, from the predictions for the example's pieces."""
 
-    def as_conll(self, example: Example, answer: Json, name: str) -> str:
-        raise UsageError("Only a coref model writes CoNLL. The others write JSON Lines.")
+    def columns(self, answer: Json) -> Json:
+        """An answer as cells of a table."""
+        return {PREDICTION: json.dumps(answer[self.answer_keys[-1]], ensure_ascii=False)}
 
     @abstractmethod
     def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:

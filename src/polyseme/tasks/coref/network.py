@@ -201,7 +201,7 @@ class SpanRanker(Network):
             return Links([], [], {})
         segments, device = [piece.texts[0].words for piece in pieces], self.width_bias.device
         rows = [Spans(*(torch.from_numpy(part).to(device) for part in own)) for own in decoded]
-        spans, antecedents = _joined(rows, segments), {}
+        spans, antecedents = _joined(rows, segments), dict[int, int]()
         for candidates in self._rank(spans, [*chain(*segments)]):
             scores, columns = candidates.scores.max(dim=1)
             best = candidates.best.gather(1, columns[:, None])[:, 0]

@@ -1,15 +1,14 @@
 """Coreference: which mentions in a document stand for the same thing."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import Any, ClassVar
 
 from polyseme.data.annotations.coreference import as_columns, new_document, read_documents
-from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
-from polyseme.files import StrPath
+from polyseme.errors.arguments import argument
 from polyseme.metrics.clusters import METRICS, Clusters, cluster_scores
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
@@ -27,6 +26,8 @@ class Coref(Task):
     """An example's target is its `Document`, if it came in columns. An instance's is clusters."""
 
     metric = "mean F1"
+    answer_keys = ("text", "clusters")
+    read = staticmethod(read_documents)
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=64, character_dim=24, n_filters=96),
@@ -50,12 +51,11 @@ class Coref(Task):
         ),
     }
 
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        return read_documents(path, options, needs_label=needs_label)
-
     def check(self, examples: Sequence[Example], name: str) -> None:
         if not any(len(own) > 1 for example in examples for own in example.target.clusters):
-            raise DataError(f"{name} has no cluster of two or more mentions. Check --target.")
+            raise DataError(
+                f"{name} has no cluster of two or more mentions. Check {argument('target')}."
+            )
 
     def data_options(self, examples: Sequence[Example]) -> Json:
         sizes = [len(cluster) for example in examples for cluster in example.target.clusters]
@@ -83,11 +83,6 @@ class Coref(Task):
         tokens = {"tokens": [*text.words]} if text.is_pretokenized else {}
         return {"text": text.source, "clusters": clusters, **tokens}
 
-    def as_conll(self, example: Example, answer: Json, name: str) -> str:
-        (text,) = example.texts
-        document = example.target or new_document(name, text.words, sentence_cuts(text))
-        return as_columns(document._replace(clusters=clusters_in_tokens(example, answer)))
-
     def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:
         pairs: list[tuple[Clusters, Clusters]] = [
             (example.target.clusters, clusters_in_tokens(example, answer))
@@ -101,6 +96,12 @@ class Coref(Task):
             [name, *(percent(scores[key][figure]) for figure in ("precision", "recall", "f1"))]
             for key, name in METRICS.items()
         ]
+
+
+def as_conll(example: Example, answer: Json, name: str) -> str:
+    (text,) = example.texts
+    document = example.target or new_document(name, text.words, sentence_cuts(text))
+    return as_columns(document._replace(clusters=clusters_in_tokens(example, answer)))
 
 
 def clusters_in_tokens(example: Example, answer: Json) -> list[list[tuple[int, int]]]:

@@ -1,17 +1,16 @@
 """Named entities."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 
 from polyseme.data.annotations.entities import read_entities
-from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
-from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
@@ -26,6 +25,8 @@ class Ner(Task):
     """An example's target is spans of characters, and an instance's is spans of tokens."""
 
     metric = "F1"
+    answer_keys = ("text", "entities")
+    read = staticmethod(read_entities)
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=64, character_dim=24, n_filters=96),
@@ -49,16 +50,13 @@ class Ner(Task):
         ),
     }
 
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        return read_entities(path, options, needs_label=needs_label)
-
     def labels(self, example: Example) -> Mapping[str, str]:
         places = example.target.places
         return {span.label: places.get(span.label, example.where) for span in example.target}
 
     def check(self, examples: Sequence[Example], name: str) -> None:
         if not any(example.target for example in examples):
-            raise DataError(f"{name} has no entities to learn from. Check --target.")
+            raise DataError(f"{name} has no entities to learn from. Check {argument('target')}.")
         split = [
             (example.where, example.texts[0].source[span.start : span.stop])
             for example in examples
@@ -69,7 +67,7 @@ class Ner(Task):
             warn(
                 f"{split[0][0]}: the entity {split[0][1]!r} starts or ends inside a token, so it "
                 f"can't be predicted exactly ({len(split):,} do). Check its offsets, or use "
-                "--tokenizer chars."
+                f"{argument('tokenizer', 'chars')}."
             )
 
     def pieces(self, example: Example) -> list[Example]:

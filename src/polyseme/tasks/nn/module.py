@@ -1,13 +1,16 @@
 """A whole task model as a PyTorch module."""
 
+import os
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from polyseme.engine.cpu import choose_threads
 from polyseme.nn.devices import choose_device
 from polyseme.tasks.common.batches import TextBatch
 from polyseme.tasks.common.config import TaskModelConfig
@@ -23,6 +26,8 @@ from polyseme.tasks.sentiment.network import Biattentive
 from polyseme.tasks.srl.network import RoleTagger
 from polyseme.training.hardware import using_threads
 
+_IMPORTING_PROCESS = os.getpid()
+_GPU_SETTINGS = threading.Lock()  # they belong to the whole process
 _NETWORKS: dict[str, type[Network]] = {
     "ner": Tagger,
     "sentiment": Biattentive,
@@ -55,24 +60,42 @@ class TorchScorer:
     """Runs a saved model in float32."""
 
     def __init__(self, saved: SavedModel, device: str, threads: int | None) -> None:
-        self._threads, place = threads, choose_device(device)
-        with self._running(), torch.random.fork_rng([]):
+        self._threads, self._device = threads, choose_device(device)
+        with self.running(), torch.random.fork_rng([]):
             tensors = {name: torch.tensor(values) for name, values in saved.arrays.items()}
-            self.module = TaskModule(saved.config, tensors.pop(FIXED_VECTORS, None))
-            self.module.load_state_dict(tensors)
-            self.module.to(place).eval()
-
-    def score_batch(self, texts: Sequence[TextBatch], pieces: Sequence[Example]) -> Any:
-        with self._running():
-            return self.module.network.score_batch(list(map(self.module.inputs, texts)), pieces)
-
-    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Any:
-        if type(self.module.network).score_example is Network.score_example:
-            return decoded  # with no second pass, changing threads for each example is a waste
-        with self._running():
-            return self.module.network.score_example(pieces, decoded)
+            self._module = TaskModule(saved.config, tensors.pop(FIXED_VECTORS, None))
+            self._module.load_state_dict(tensors)
+            self._module.to(self._device).eval()
 
     @contextmanager
-    def _running(self) -> Iterator[None]:
-        with using_threads(self._threads), torch.no_grad():
+    def running(self) -> Iterator[None]:
+        # OpenMP's threads don't survive a fork, and a child that used them would wait for ever.
+        threads = choose_threads(self._threads) if os.getpid() == _IMPORTING_PROCESS else 1
+        with (
+            nullcontext() if threads == torch.get_num_threads() else using_threads(threads),
+            without_tf32() if self._device.type == "cuda" else nullcontext(),
+            torch.no_grad(),
+        ):
             yield
+
+    def score_batch(self, texts: Sequence[TextBatch], pieces: Sequence[Example]) -> Any:
+        return self._module.network.score_batch(list(map(self._module.inputs, texts)), pieces)
+
+    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Any:
+        return self._module.network.score_example(pieces, decoded)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN's LSTMs round their inputs to 10 bits of mantissa."""
+    backends: Any = torch.backends
+    kinds = backends.cudnn.rnn, backends.cudnn.conv, backends.cuda.matmul
+    with _GPU_SETTINGS:
+        before = [kind.fp32_precision for kind in kinds]
+        for kind in kinds:
+            kind.fp32_precision = "ieee"
+        try:
+            yield
+        finally:
+            for kind, precision in zip(kinds, before, strict=True):
+                kind.fp32_precision = precision

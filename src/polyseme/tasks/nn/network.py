@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
 
@@ -36,7 +37,7 @@ class Network(nn.Module, ABC):
 
     def balance(self, instances: Sequence[Example]) -> None:
         """Learn as if every label were equally common."""
-        raise UsageError("--balance is for tasks that give each example one label.")
+        raise UsageError(f"{argument('balance')} is for tasks that give each example one label.")
 
 
 class ClassifierNetwork(Network):

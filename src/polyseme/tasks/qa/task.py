@@ -1,22 +1,20 @@
 """Questions whose answer is a span of a paragraph."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
 
 from polyseme.data.annotations.questions import TEXT_FIELDS, read_questions
-from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
 from polyseme.errors.warnings import warn
-from polyseme.files import StrPath
 from polyseme.metrics.answers import answer_scores
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
 from polyseme.tasks.common.segments import token_range
-from polyseme.tasks.common.task import Json, Size, Task, split_evenly
+from polyseme.tasks.common.task import PREDICTION, Json, Size, Task, split_evenly
 from polyseme.tasks.qa.decoding import best_span
 from polyseme.wording import percent
 
@@ -30,8 +28,10 @@ class Qa(Task):
     """An example is a paragraph and a question. An instance is a window and several questions."""
 
     metric = "F1"
+    answer_keys = ("answer", "start", "end", "score")
     text_names = TEXT_FIELDS
     dev_tokens = 400_000
+    read = staticmethod(read_questions)
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=64, character_dim=16, n_filters=64),
@@ -54,9 +54,6 @@ class Qa(Task):
             epochs=24,
         ),
     }
-
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        return read_questions(path, options, needs_label=needs_label)
 
     def check(self, examples: Sequence[Example], name: str) -> None:
         answered = [example for example in examples if example.target.span]
@@ -107,6 +104,10 @@ class Qa(Task):
         total = np.logaddexp.reduce([found.log_totals for found in predictions]).sum()
         answer, score = example.texts[0].source[start:end], round(math.exp(logit - total), 4)
         return {"answer": answer, "start": start, "end": end, "score": score}
+
+    def columns(self, answer: Json) -> Json:
+        rest = {f"{PREDICTION}_{key}": answer[key] for key in self.answer_keys[1:]}
+        return {PREDICTION: answer["answer"], **rest}
 
     def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:
         pairs = zip(examples, answers, strict=True)

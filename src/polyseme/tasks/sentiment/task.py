@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from polyseme.data import jsonl
 from polyseme.data.annotations import trees
-from polyseme.data.annotations.labelled import USUAL_TEXTS
-from polyseme.data.annotations.records import Record, RecordOptions, opening_lines, read_unlabelled
-from polyseme.data.table import is_prose, table_format
+from polyseme.data.annotations.labelled import read_unlabelled
+from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record, opening_lines
+from polyseme.data.options import ReadOptions
 from polyseme.files import StrPath, TextFile
 from polyseme.metrics.spans import Span
 from polyseme.tasks.common.classification import Classification
@@ -46,20 +45,28 @@ class Sentiment(Classification):
         ),
     }
 
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        opening = opening_lines(path, options)
-        kind = options.format or _guess_format(path, opening, options, needs_label)
-        if kind == "trees":
+    def read(
+        self,
+        path: StrPath,
+        options: ReadOptions,
+        *,
+        needs_label: bool,
+        trained: Layout = UNKNOWN_LAYOUT,
+    ) -> Iterator[Record]:
+        first = "".join(opening_lines(path, options)[:1])
+        # A remark in brackets looks like a tree of one word.
+        has_trees = trees.OPENING.match(first) and (needs_label or first.count("(") > 2)
+        if options.format == "trees" or (has_trees and not options.format):
             for line, tree in trees.read_trees(
                 TextFile(path, encoding=options.encoding), str(path)
             ):
                 label = _TreeLabel(tree.nodes[-1].label)
                 label.phrases = tree.nodes
                 yield Record((tree.words,), label, f"{path}:{line}")
-        elif kind in ("text", "jsonl") and not needs_label:
-            yield from read_unlabelled(path, options, kind, next(iter(options.text), None))
+        elif needs_label:
+            yield from super().read(path, options, needs_label=True, trained=trained)
         else:
-            yield from super().read(path, options, needs_label=needs_label)
+            yield from read_unlabelled(path, options, trained, keeps_tokens=False)
 
     def labels(self, example: Example) -> Mapping[str, str]:
         phrases = getattr(example.target, "phrases", ())
@@ -76,20 +83,3 @@ class Sentiment(Classification):
                 if (phrase := example.texts[0].cut(start, stop)).words not in seen:
                     seen.add(phrase.words)
                     yield from self.pieces(Example((phrase,), label, example.where))
-
-
-def _guess_format(
-    path: StrPath, opening: list[str], options: RecordOptions, needs_label: bool
-) -> str | None:
-    """None for a table. Without labels, a file is lines of text unless it shows otherwise."""
-    by_name, first = table_format(path), "".join(opening[:1])
-    # A remark in brackets looks like a tree of one word.
-    if trees.OPENING.match(first) and (needs_label or first.count("(") > 2):
-        return "trees"
-    if needs_label or not opening or by_name in ("csv", "tsv"):
-        return None
-    if by_name == "jsonl" or jsonl.OPENING.match(first):
-        return None if first.lstrip().startswith("{") else "jsonl"
-    names = [*options.trained.text_names, *(name for (name,) in USUAL_TEXTS[1])]
-    is_told = options.text or options.delimiter or options.header is not None
-    return "text" if not is_told and is_prose(opening, names) else None

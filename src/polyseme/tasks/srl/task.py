@@ -7,9 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from polyseme.data.annotations.frames import OWN_LABELS, PREDICATE, Frame, read_frames
-from polyseme.data.annotations.records import Record, RecordOptions
 from polyseme.errors import DataError
-from polyseme.files import StrPath
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
@@ -25,7 +23,9 @@ class Srl(Task):
     """An example's target is its frames, or None if its predicates are to be found."""
 
     metric = "F1"
+    answer_keys = ("text", "frames")
     has_rare_labels = True
+    read = staticmethod(read_frames)
     sizes: ClassVar[Mapping[str, Size]] = {
         "default": Size(
             inputs=InputShape(word_dim=64, character_dim=24, n_filters=96),
@@ -48,9 +48,6 @@ class Srl(Task):
             epochs=500,
         ),
     }
-
-    def read(self, path: StrPath, options: RecordOptions, *, needs_label: bool) -> Iterator[Record]:
-        return read_frames(path, options, needs_label=needs_label)
 
     def labels(self, example: Example) -> Mapping[str, str]:
         found = (span.label for frame in example.target for span in frame.spans)
