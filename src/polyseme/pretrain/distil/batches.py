@@ -1,7 +1,7 @@
 """Batches of whole sentences, each a function of its number alone.
 
 A teacher costs more than its student, so each batch is labelled once and read `N_READINGS` times,
-some hundreds of steps apart. Only the batches between a first and a last reading are in memory.
+over a hundred steps apart. Only the batches between a first and a last reading are in memory.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from polyseme.pretrain.corpus import Corpus, Words
 
 N_READINGS = 3
-_GAP_TOKENS = 250_000  # new tokens between one reading of a batch and the next
+_GAP_TOKENS = 120_000  # new tokens between one reading of a batch and the next
 _WINDOW_BLOCKS = 16
 _GROUP_TOKENS = 600  # sentences of like length are kept together, so that teachers pad little
 _LONGEST_SENTENCE = 128  # a longer one is read in parts
