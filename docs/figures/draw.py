@@ -140,7 +140,7 @@ def play() -> Figure:
 
 def probes() -> Figure:
     """From the tables in probes.md."""
-    page = (Path(__file__).parents[1] / "probes.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "results" / "senses.md").read_text(encoding="utf-8")
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     rows = {
         ("Parts of speech, accuracy in %", "most frequent tag"): "`mini`",

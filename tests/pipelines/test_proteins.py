@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "proteins.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "guides" / "proteins.md").read_text(encoding="utf-8")
 USES = re.findall(r"^\| `(-o .*?)` \| `(.*?)` \| `(.*?)` \|$", PAGE, re.MULTILINE)
 PROTEINS = {"sp|P2|B_HUMAN": "MKTAYIAK", "tr|A1|A_YEAST": "GSX"}
 FASTA = ">sp|P2|B_HUMAN\r\nmkta\r\nYIak\r\n\r\n>tr|A1|A_YEAST\r\nGSX"

@@ -217,7 +217,10 @@ def test_the_wheel_has_the_package_its_kernels_and_its_licences(source, wheel):
     assert kernels.startswith("polyseme/engine/_kernels.")
     assert tracked < package
     licences = {name.partition("/licenses/")[2] for name in names if "/licenses/" in name}
-    assert licences == {"LICENSE", "docs/mini.md"}  # the second has the bundled model's credits
+    assert licences == {
+        "LICENSE",
+        "docs/reference/mini.md",
+    }  # with the model's credits
 
     metadata = metadata_of(wheel).metadata
     assert metadata["Version"] == polyseme.__version__

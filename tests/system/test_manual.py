@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import posix_only
-from support.manual import BLOCK, ROOT, follow, read_blocks
+from support.manual import BLOCK, PAGES, ROOT, follow, read_blocks, refresh
+from support.shown_output import agrees, refreshed
 
 from polyseme.compat import allennlp
 from polyseme.compat.allennlp.__main__ import main as old_command
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 # Training, starting processes and drawing take seconds each.
 COSTLY = re.compile(r"pretrain|tasks?[ .]train|workers|explore|probe|\| polyseme")
 
@@ -67,21 +67,24 @@ def check_chinese(names, command):
 
 
 CHECKS = {
-    DOCS / "migration.md": check_migration,
-    DOCS / "proteins.md": check_proteins,
+    DOCS / "guides/migration.md": check_migration,
+    DOCS / "guides/proteins.md": check_proteins,
     DOCS / "quickstart-zh.md": check_chinese,
 }
 
 
-def as_case(page):
-    is_costly = any(block.is_run and COSTLY.search(block.code) for block in read_blocks(page))
-    return pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * is_costly)
+def runnable_pages():
+    for page in PAGES:
+        if blocks := read_blocks(page.read_text(encoding="utf-8")):
+            is_costly = any(block.is_run and COSTLY.search(block.code) for block in blocks)
+            name = f"{page.parent.name}-{page.stem}" if DOCS in page.parents else page.stem
+            yield pytest.param(page, id=name, marks=[pytest.mark.slow] * is_costly)
 
 
 @posix_only
-@pytest.mark.parametrize("page", [as_case(page) for page in PAGES if read_blocks(page)])
-def test_a_pages_code_runs_and_its_own_assertions_hold(command, page):
-    names = follow(page, command)
+@pytest.mark.parametrize("page", list(runnable_pages()))
+def test_a_pages_code_runs_and_prints_what_is_shown(command, page):
+    names = follow(page)
     if page in CHECKS:
         CHECKS[page](names, command)
 
@@ -96,10 +99,45 @@ def test_a_pages_code_runs_and_its_own_assertions_hold(command, page):
         ("<!-- not run: a reason -->\n", "torchrun -m polyseme info --absent", "--absent"),
     ],
 )
-def test_a_wrong_example_fails(command, mark, line, phrase):
+def test_a_wrong_example_fails(mark, line, phrase):
     (page := Path("page.md")).write_text(f"{mark}```sh\n{line}\n```\n")
     with pytest.raises(Exception, match=phrase):
-        follow(page, command)
+        follow(page)
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_right"),
+    [
+        ("rows  3\nscore 0.51\ntook 2 s", True),
+        ("rows 3\n...", True),
+        ("...\nscore 0.52\ntook ... s", True),
+        ("rows 3\nscore 0.53\n...", False),
+        ("rows 4\n...", False),
+        ("rows 3\nscore 0.51", False),
+        ("rows 3\ntook 2 s", False),
+        ("", False),
+    ],
+)
+def test_shown_output_is_compared_line_by_line(shown, is_right):
+    assert agrees(shown, "rows 3\n\nscore 0.51\ntook 2 s\n") == is_right
+
+
+def test_refreshing_keeps_what_a_page_leaves_out():
+    shown = "rows 3 in ... s\n...\nscore 0.51\n...\nend a\n"
+    printed = "rows 1,400 in 2.5 s\nx\ny\nscore 0.75\nz\nend b\n"
+    assert refreshed(shown, printed) == "rows 1,400 in ... s\n...\nscore 0.75\n...\nend b\n"
+
+
+@posix_only
+def test_stale_output_fails_until_it_is_refreshed():
+    text = (
+        "```python\nprint(6 * 7)\n```\n\n```text\n{}```\n\n```sh\necho a\n```\n\n```text\n{}```\n"
+    )
+    (page := Path("page.md").resolve()).write_text(text.format("41\n", ""))
+    with pytest.raises(AssertionError, match="but prints\n42"):
+        follow(page)
+    refresh(page)
+    assert page.read_text() == text.format("42\n", "a\n")
 
 
 def test_no_block_is_missed():
@@ -108,7 +146,7 @@ def test_no_block_is_missed():
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in (*PAGES, ROOT / "examples" / "README.md"):
+    for page in {*PAGES, *ROOT.glob("*.md"), *ROOT.glob("[a-z]*/README.md")}:
         for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name}: {name}"
@@ -121,7 +159,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_the_command_for_bilm_tfs_dump_carries_the_state_from_line_to_line(tiny):
-    (flags,) = find(r"allennlp (in\.txt .* --weight-file) DIR", "migration.md")
+    (flags,) = find(r"allennlp (in\.txt .* --weight-file) DIR", "guides/migration.md")
     Path("in.txt").write_text("a b\na b\n")
     assert old_command([*flags.split(), str(tiny)]) == 0
     embedder = allennlp.ElmoEmbedder(None, tiny)

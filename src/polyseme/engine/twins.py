@@ -1,6 +1,6 @@
 """The model in plain NumPy: the specification of the native kernels, and their fall-back.
 
-The equations are those of Peters et al. 2018 as bilm-tf computes them; docs/engine.md has them.
+The equations are those of Peters et al. 2018 as bilm-tf computes them; see docs/how/engine.md.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The limits on what is read, each far above real use. docs/limits.md lists them."""
+"""The limits on what is read, each far above real use. docs/reference/limits.md lists them."""
 
 import json
 import math
