@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from polyseme.analysis.corpus import Corpus, TextFormat, open_corpus
 from polyseme.analysis.senses.clustering import (
     Reals,
     UseVectors,
@@ -17,7 +18,6 @@ from polyseme.analysis.senses.clustering import (
     use_features,
 )
 from polyseme.analysis.senses.contexts import Occurrence, UseInContext, in_context, occurrences
-from polyseme.analysis.senses.corpus import Corpus, TextFormat, open_corpus
 from polyseme.analysis.senses.keywords import find_keywords
 from polyseme.analysis.senses.layout import lay_out
 from polyseme.analysis.senses.neighbours import NearestUses

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.analysis.senses.corpus import Corpus, TextFormat, open_corpus
+from polyseme.analysis.corpus import Corpus, TextFormat, open_corpus
 from polyseme.analysis.senses.search import Match, MatchedSentence, WordSearch
 from polyseme.arrays import Floats
 from polyseme.data.options import ReadOptions, as_columns
