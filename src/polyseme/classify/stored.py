@@ -62,9 +62,12 @@ def storable(cls: T) -> T:
     return stored_as(cls.__name__)(cls)
 
 
-def write_state(path: StrPath, value: object, *, kind: str, version: int = FORMAT_VERSION) -> None:
+def write_state(
+    path: StrPath, value: object, *, kind: str, version: int = FORMAT_VERSION, as_is: bool = False
+) -> None:
+    """`as_is` ignores `for_saving`, so that work can go on from the file with the same bits."""
     tensors: dict[str, Array] = {}
-    header = {"state": _pack(value, tensors)}
+    header = {"state": _pack(value, tensors, as_is)}
     write_stored(path, tensors, kind=kind, format_version=version, header=header)
 
 
@@ -78,11 +81,11 @@ def read_state(path: StrPath, *, kind: str, version: int = FORMAT_VERSION) -> ob
             raise ModelError(f"{path} is damaged ({error!r}). Copy it or fit it again.") from error
 
 
-def _pack(value: Any, tensors: dict[str, Array]) -> Any:
+def _pack(value: Any, tensors: dict[str, Array], as_is: bool) -> Any:
     """JSON's own values stand for themselves, and any other is `{its type: its content}`."""
 
     def each(items: Any) -> list[Any]:
-        return [_pack(item, tensors) for item in items]
+        return [_pack(item, tensors, as_is) for item in items]
 
     if isinstance(value, np.number | np.bool_):
         return value.item()
@@ -112,8 +115,10 @@ def _pack(value: Any, tensors: dict[str, Array]) -> Any:
     if type(value) not in _NAMES:
         raise UsageError(f"Can't save a value of type {type(value).__name__}: {value!r:.60}.")
     name, renamed = _NAMES[type(value)]
-    fields = _fields(value.for_saving() if hasattr(value, "for_saving") else value).items()
-    return {name: {renamed.get(key, key): _pack(field, tensors) for key, field in fields}}
+    if hasattr(value, "for_saving") and not as_is:
+        value = value.for_saving()
+    fields = _fields(value).items()
+    return {name: {renamed.get(key, key): _pack(own, tensors, as_is) for key, own in fields}}
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Chunk:
 
     def has_percentages(self, column: int) -> bool:
         cells = self.columns[column]
-        return not isinstance(cells, np.ndarray) and any("%" in cell for cell in cells)
+        return not isinstance(cells, np.ndarray) and "%" in "".join(cells)
 
     def check_percentages(self, column: int, values: Values, had_them: bool | None) -> None:
         """In a column of numbers, `20%` is 0.2. Name a cell that may be on the other scale.
