@@ -14,6 +14,7 @@ from polyseme.report.style import chart, short
 Array = NDArray[Any]
 
 _N_BINS = 24
+_LONG_NUMBER = 10_000
 _MOST_CATEGORIES = 12
 
 
@@ -34,6 +35,9 @@ class Distribution:
     def of_numbers(cls, name: str, numbers: Array, labels: Array) -> Self:
         known = numbers[~np.isnan(numbers)]
         low, high = (known.min(), known.max()) if len(known) else (0, 0)
+        if (size := max(-low, high)) >= _LONG_NUMBER:  # such as a phone's, which an edge would show
+            unit = 10 ** (np.floor(np.log10(max(high - low, size / 100))) - 1)
+            low, high = np.floor(low / unit) * unit, np.ceil(high / unit) * unit
         if (known % 1 == 0).all():  # every bin gets equally many whole numbers
             step = np.ceil((high - low + 1) / _N_BINS)
             edges = low - 0.5 + step * np.arange((high - low) // step + 2)
