@@ -55,12 +55,12 @@ def write(path, rows, write=sharded.write_shard):
         hold()
     write(path, rows)
 
-def encoder(*arguments, encoder=folds.encoder):
+def cached(*arguments, cached=folds.load_cached):
     hold()
-    return encoder(*arguments)
+    return cached(*arguments)
 
 if sharded.write_shard.__name__ != "write":  # Dask imports this file several times
-    loading.load_spec, sharded.write_shard, folds.encoder = load, write, encoder
+    loading.load_spec, sharded.write_shard, folds.load_cached = load, write, cached
 """
 
 
@@ -253,7 +253,7 @@ def test_a_fit_counts_a_killed_workers_shard_once(cluster, fit, tiny):
     ours, theirs = map(polyseme.pipelines.load_classifier, ("saved", "theirs"))
     # BLAS may sum in another order on another number of threads.
     assert theirs.predict_proba(table) == pytest.approx(ours.predict_proba(table), abs=1e-6)
-    assert theirs._fitted.learner.on_matrix.class_count_.sum() == 2000
+    assert theirs._fitted.model.on_matrix.class_count_.sum() == 2000
 
 
 @pytest.mark.parametrize(("listens", "reason"), [(False, "refused"), (True, "no answer")])

@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,11 @@ from support.tables import notes, plants
 
 import polyseme
 from polyseme import classify as estimators
-from polyseme.data.table import chunks
+from polyseme.data.tables import chunks
+from polyseme.embedder import ModelSpec
 from polyseme.pipelines import ElmoVectorizer, load_classifier
-from polyseme.pipelines.tabular import sample
-from polyseme.pipelines.tabular.methods import METHODS
+from polyseme.pipelines.tabular import features
+from polyseme.pipelines.tabular.options import METHODS
 from polyseme.pipelines.tabular.words import terms_of
 
 LDA = estimators.LinearDiscriminantAnalysis
@@ -35,6 +37,13 @@ SIZES = ["length", "width"]
 def table_of(outcome):
     assert outcome.status == 0, outcome.stderr
     return pd.read_csv(io.StringIO(outcome.stdout), dtype={"prediction": str})
+
+
+def uncalibrated(path="saved"):
+    """The saved classifier with its estimators' own probabilities, to compare with theirs."""
+    classifier = load_classifier(path)
+    classifier._fitted = replace(classifier._fitted, calibration=None)
+    return classifier
 
 
 @pytest.mark.parametrize(
@@ -59,16 +68,17 @@ def test_the_command_python_and_the_estimator_agree(fit, command, monkeypatch, m
     table[SIZES[::-1]].assign(extra="x").to_csv("new.csv", index=False)
     found = table_of(command("classify", "predict", "saved", "new.csv", "--proba"))
     assert list(found.columns[:4]) == ["width", "length", "extra", "prediction"]
-    assert_allclose(found.iloc[:, 4:], expected, atol=1e-9)
+    assert_allclose(uncalibrated().predict_proba(table), expected, atol=1e-9)
+    assert_array_equal(found.prediction, estimator.predict(table[SIZES]))
     saved = load_classifier("saved")
     assert_array_equal(saved.predict(table), found.prediction)
-    for data in table, table[SIZES].to_numpy(), table.to_dict("records"):
+    for data in table, table[SIZES].to_numpy(), table.to_dict("records"), "new.csv":
         with (
             pytest.warns(match="order of training")
             if isinstance(data, np.ndarray)
             else nullcontext()
         ):
-            assert_allclose(saved.predict_proba(data), expected, atol=1e-9)
+            assert_allclose(saved.predict_proba(data), found.iloc[:, 4:], atol=1e-9)
 
 
 def test_fit_says_how_it_read_each_column(fit):
@@ -108,15 +118,15 @@ def test_cross_validation_never_sees_the_rows_that_it_scores(fit):
 
 def test_a_large_file_is_scored_on_a_sample_and_learnt_whole(fit, monkeypatch):
     monkeypatch.setattr(chunks, "_MOST_ROWS", 100)
-    monkeypatch.setattr(sample, "MOST_ROWS", 200)
+    monkeypatch.setattr(features, "MOST_SAMPLED_ROWS", 200)
     table = plants(3000)[["kind", *SIZES]]
-    assert "on a sample of 1" in fit(table, "--method", "lda").stdout
+    assert "on a sample of 200 rows" in fit(table, "--method", "lda").stdout
     expected = LDA().fit(table[SIZES], table.kind).predict_proba(table[SIZES])
-    assert_allclose(load_classifier("saved").predict_proba(table), expected, atol=1e-9)
+    assert_allclose(uncalibrated().predict_proba(table), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("method", ["multinomial-nb", "bernoulli-nb", "gaussian-nb", "lda"])
-def test_a_vocabulary_grown_in_pieces_is_that_of_one_pass(fit, monkeypatch, method):
+def test_words_counted_in_pieces_are_those_of_one_pass(fit, monkeypatch, method):
     monkeypatch.setattr(chunks, "_MOST_ROWS", 4)
     table = notes()
     table.loc[:3, "text"] = ""
@@ -127,20 +137,19 @@ def test_a_vocabulary_grown_in_pieces_is_that_of_one_pass(fit, monkeypatch, meth
         table.text, table.kind
     )
     texts = [*table.text, "entirely new words", ""]
-    assert_allclose(
-        load_classifier("saved").predict_proba(texts), expected.predict_proba(texts), atol=1e-6
-    )
+    assert_allclose(uncalibrated().predict_proba(texts), expected.predict_proba(texts), atol=1e-6)
 
 
 def test_words_and_columns_multiply(fit):
     table = plants().assign(text=notes(90).text)
-    fit(table)
+    table["kind"] = np.where(table.kind == "fern", "moss", table.kind)
+    table["colour"] = np.where(table.kind == "moss", table.colour, "grün")
+    fit(table, "--numeric", "width", "--categorical", "colour")
     counts = CountVectorizer(analyzer=terms_of).fit_transform(table.text)
     parts = (estimators.MultinomialNB(), counts), (estimators.MixedNB(), table[[*SIZES, "colour"]])
     joint = np.exp(sum(e.fit(X, table.kind).predict_joint_log_proba(X) for e, X in parts))
-    assert_allclose(
-        load_classifier("saved").predict_proba(table), joint / joint.sum(axis=1)[:, None]
-    )
+    joint /= [2 / 3, 1 / 3]  # the priors count once
+    assert_allclose(uncalibrated().predict_proba(table), joint / joint.sum(axis=1)[:, None])
 
 
 def test_terms():
@@ -148,7 +157,7 @@ def test_terms():
     assert list(terms_of("房间很wifi大")) == ["房", "间", "很", "房间", "间很", "wifi", "大"]
 
 
-def test_fisher_has_no_probabilities_and_takes_two_classes(fit, command):
+def test_fisher_takes_two_classes_and_gets_probabilities_from_its_folds(fit, command):
     fit(plants(), "--method", "fisher", fails=True).assert_error("two classes, and there are 3")
     table = plants()[["kind", *SIZES]]
     fit(table, "--method", "fisher", "--label-map", "moss=fern", "--report", "report.html")
@@ -159,7 +168,8 @@ def test_fisher_has_no_probabilities_and_takes_two_classes(fit, command):
     )
     found = json.loads(command("classify", "evaluate", "saved", "train.csv", "--json").stdout)
     assert found["accuracy"] == (expected == labels).mean()
-    command("classify", "predict", "saved", "train.csv", "--proba").assert_error("no probabilities")
+    sureness = load_classifier("saved").predict_proba(table).max(axis=1)
+    assert sureness.mean() == pytest.approx(found["accuracy"], abs=0.05)
 
 
 def test_evaluate_scores_each_class_and_says_what_it_made_of_new_labels(fit, command):
@@ -219,7 +229,8 @@ def test_elmo_features_are_the_vectorisers(fit, command, tiny_copy, seeded):
         table.text, table.kind
     )
     found = table_of(command("classify", "predict", "saved", "train.csv", "--proba"))
-    assert_allclose(found.iloc[:, 3:], expected.predict_proba(table.text), atol=1e-6)
+    textbook = uncalibrated().predict_proba(table)
+    assert_allclose(textbook, expected.predict_proba(table.text), atol=1e-6)
     saved = pickle.loads(pickle.dumps(load_classifier("saved")))
     assert_allclose(saved.predict_proba(list(table.text)), found.iloc[:, 3:], atol=1e-12)
     why = json.loads(command("classify", "explain", "saved", "train.csv", "--json").stdout)
@@ -237,11 +248,9 @@ def test_elmo_features_are_the_vectorisers(fit, command, tiny_copy, seeded):
 
 
 def test_the_bundled_model_keeps_its_fingerprint_through_convert():
-    from polyseme.embedder.record import BilmRecord, Running
-
     with pytest.warns(polyseme.PolysemeWarning, match="softmax"):
         converted = polyseme.convert("mini", "mini", to="hdf5")
-    found = {BilmRecord(model=m).load(Running())[1].fingerprint for m in (None, str(converted))}
+    found = {ModelSpec(model=model).pinned().fingerprint for model in ("mini", converted)}
     assert found == {"cfe79d50def8b2f3dc16f3a37b5e77dff4fb23bb8762f580b44ad62390e53907"}
 
 
@@ -259,10 +268,10 @@ def test_vectors_are_joined_by_id(fit, command, tiny, elmo, suffix):
     expected = LDA(shrinkage="auto").fit(X, table.kind[2:-1]).predict_proba(X)
     found = table_of(command("classify", "predict", "saved", "train.csv", *vectors, "--proba"))
     assert found.prediction[:2].isna().all()
-    assert_allclose(found.iloc[2:, 4:], expected, atol=1e-6)
-    saved = load_classifier("saved")
+    assert_allclose(found.iloc[2:, 4:], load_classifier("saved").predict_proba(X), atol=1e-6)
+    saved = uncalibrated()
     assert_allclose(saved.predict_proba(X), expected, atol=1e-6)
-    assert_allclose(saved.predict_proba(table[2:-1], vectors=vectors[1]), expected, atol=1e-6)
+    assert_allclose(saved.predict_proba(table[2:], vectors=vectors[1])[:-1], expected, atol=1e-6)
     command("classify", "predict", "saved", "train.csv").assert_error("--vectors")
 
 

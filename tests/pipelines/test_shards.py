@@ -20,7 +20,7 @@ from polyseme.data.tables import chunks
 from polyseme.embedder import loading
 from polyseme.pipelines import embed_corpus
 from polyseme.pipelines.corpus import input_shards, sharded
-from polyseme.pipelines.tabular import folds, sample
+from polyseme.pipelines.tabular import folds
 
 TEXT = numbered_text(40)
 FASTA = "".join(f">sp/{number % 7}\n{'mkTV' * number}\n" for number in range(12))
@@ -243,7 +243,7 @@ def test_two_runs_cannot_share_a_folder(embed, stopped):
         (["--resume", "-o", "."], "has other files in it"),
         (["--resume", "-o", "in.jsonl/out.h5"], "Can't write in.jsonl/out.h5"),
         (["--resume", "-o", "out.h5", "--layers", 7], "no layer 7"),
-        (["--resume", "-o", "out.h5", "--pool", "sum"], "--pool must be"),
+        (["--resume", "-o", "out.h5", "--pool", "sum"], "pool must be"),
         (["--resume", "-o", "out.h5", "--threads", 0], "threads must be"),
         (["--resume", "-o", "out.h5", "--format", "jsonl"], "in.jsonl:100"),
     ],
@@ -333,7 +333,7 @@ def test_classify_takes_a_folder_of_vectors(fit, command, tiny):
 @pytest.mark.parametrize("features", ["words", "elmo", "vectors"])
 def test_a_resumed_fit_is_an_unbroken_one(fit, command, calls, monkeypatch, tiny, features):
     monkeypatch.setattr(chunks, "_MOST_ROWS", 30)
-    monkeypatch.setattr(sample, "MOST_ROWS", 50)
+    monkeypatch.setattr("polyseme.pipelines.tabular.features.MOST_SAMPLED_ROWS", 50)
     table = labelled_text(150).assign(size=np.arange(150) % 13 / 3)
     if features == "words":
         table["colour"] = ["red", "?", "7"] * 50
@@ -345,9 +345,9 @@ def test_a_resumed_fit_is_an_unbroken_one(fit, command, calls, monkeypatch, tiny
     expected = fit("train.csv", "--json", *flags).stdout, Path("saved").read_bytes()
 
     flags += ["--json", "--resume"]
-    calls(folds.Lesson, "learn", stop_at=3)
+    calls(folds.ShardTask, "run", stop_at=3)
     assert "saved.partial" in fit("train.csv", *flags, fails=130).stderr
-    learnt = calls(folds.Lesson, "learn")
+    learnt = calls(folds.ShardTask, "run")
     fit("train.csv", *flags, "--label-map", "a=b", fails=True).assert_error("--label-map was not")
     fit(table[:-1], *flags, fails=True).assert_error("the input has changed")
     Path("saved").unlink()

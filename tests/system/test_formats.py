@@ -13,6 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 from safetensors import safe_open
 from safetensors.numpy import load, save
+from scipy.special import softmax
+from sklearn.feature_extraction.text import CountVectorizer
 from support import REFERENCE, SENTENCES, assert_close, read_golden
 from support.estimators import outputs
 from support.tables import notes, plants
@@ -152,16 +154,25 @@ def test_a_classifier(path, case):
     assert_allclose(found, case["log_proba"], atol=1e-2 if path.stem == "elmo" else 1e-7)
 
 
-def test_a_classifier_of_words_beside_other_columns(fit):
-    fit(table := plants().assign(text=notes(90).text))
+@cases("classifiers-v2")
+def test_a_calibrated_classifier(path, case):
+    model = load_classifier(path, model=case["model"] and REFERENCE / case["model"])
+    assert_allclose(model.predict_proba(case["rows"]), case["proba"], atol=1e-4)
+
+
+def test_a_classifier_of_words_beside_other_columns():
+    table = plants().assign(text=notes(90).text)
+    words = CountVectorizer(analyzer=str.split).fit_transform(table.text)
+    parts = (classify.MultinomialNB(), words), (classify.MixedNB(), table.iloc[:, :3])
+    joint = sum(model.fit(X, table.kind).predict_joint_log_proba(X) for model, X in parts)
     old = load_classifier(REFERENCE / "classifier-v1.safetensors")
-    assert_allclose(old.predict_proba(table), load_classifier("saved").predict_proba(table))
+    assert_allclose(old.predict_proba(table), softmax(joint, axis=1))  # the priors are equal
 
 
 def test_an_unfinished_fit_is_for_the_release_that_began_it(command, monkeypatch):
     place("unfinished-fit-v1.safetensors", "saved.partial")
     notes(6).to_csv("in.csv", index=False)
-    monkeypatch.setattr("polyseme.pipelines.tabular.fit.__version__", "9.0")
+    monkeypatch.setattr("polyseme.pipelines.tabular.training.__version__", "9.0")
     command(*FIT).assert_error("polyseme's version was 0.1.0 and is now 9.0")
 
 

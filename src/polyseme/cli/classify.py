@@ -3,14 +3,14 @@
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import asdict
-from itertools import groupby
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from polyseme.cli import groups
+from polyseme.cli import groups, model_flags
 from polyseme.cli import options as shared
 from polyseme.cli.options import (
     argument,
@@ -21,12 +21,12 @@ from polyseme.cli.options import (
     tuning_option,
 )
 from polyseme.cli.terminal import progress_bars, say
-from polyseme.errors import UsageError, check_number
-from polyseme.report.plain import aligned, counted, printable
+from polyseme.wording import counted, printable
 
 if TYPE_CHECKING:
-    from polyseme.metrics.classification import Confusion
-    from polyseme.pipelines.tabular.plan import Plan
+    from polyseme.embedder import ModelSpec, RuntimeOptions
+    from polyseme.pipelines.tabular.classifier import TableClassifier
+    from polyseme.pipelines.tabular.evaluation import Evaluation
 
 _DATA_HELP = "CSV, TSV, xlsx, Parquet or JSON Lines; - for stdin."
 DataPath = Annotated[str, argument("DATA", _DATA_HELP)]
@@ -34,8 +34,6 @@ Saved = Annotated[Path, argument("MODEL", "What `classify fit` wrote.")]
 Vectors = Annotated[Path | None, option("FILE", "The rows' vectors, from `embed --pool`.")]
 Id = Annotated[str | None, option("COLUMN", "The ids that join rows to --vectors.", "--id")]
 LabelMap = Annotated[list[str] | None, option("OLD=NEW", "Rename a label. May be repeated.")]
-
-_MOST_LISTED = 6
 
 
 def _columns(help_text: str) -> Any:
@@ -72,75 +70,68 @@ def fit(
     ] = None,
     shrinkage: Annotated[str | None, tuning_option("S", "LDA: from 0 to 1, or auto.")] = None,
     report: shared.Report = None,
+    overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
     layers: Annotated[
-        str | None, model_option("LAYERS", "For --features elmo. By default concat.")
+        str | None,
+        model_option(
+            "LAYERS", "For --features elmo. By default the biLM's sentence vector, or else concat."
+        ),
     ] = None,
     pool: Annotated[
         str | None, model_option("mean|max", "For --features elmo. By default mean.")
     ] = None,
     *,
     reading: groups.TableReading,
-    settings: groups.Model,
-    sharding: groups.Shards,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
+    sharding: model_flags.Shards,
 ) -> None:
     """Fit a classifier, and say how well it does in cross-validation."""
-    from polyseme.files import check_outputs
-    from polyseme.pipelines.tabular.fit import fit_classifier
-    from polyseme.pipelines.tabular.plan import Wishes
-    from polyseme.pipelines.tabular.survey import Roles
+    from polyseme.pipelines import fit_classifier
 
-    unfinished = f"{output}.partial" if sharding.is_wanted else None
-    check_outputs([output, report, unfinished], inputs=[path, vectors, *settings.files])
-    if features != "elmo" and (settings.model or settings.tokenizer or layers or pool):
-        raise UsageError("--model, --tokenizer, --layers and --pool go with --features elmo.")
-    roles = Roles(
-        target=target,
-        text=text or (),
-        categorical=categorical or (),
-        numeric=numeric or (),
-        drop=drop or (),
-        id=id_column,
-        label_map=label_map or (),
-    )
-    wishes = Wishes(
-        method=method,
-        features=features,
-        alpha=alpha,
-        prior_alpha=prior_alpha,
-        shrinkage=_number_or_text(shrinkage),
-    )
-    chosen = shared.parse_layers(layers)
-    bilm = settings.record(layers="concat" if chosen is None else chosen, pool=pool or "mean")
+    choices: dict[str, Any] = {  # which `fit_classifier` checks
+        "method": method,
+        "features": features,
+        "pool": pool,
+        "shrinkage": _number_or_text(shrinkage),
+        "layers": shared.parse_layers(layers),
+    }
+    bilm = {name: getattr(spec, name) for name in ("model", "options", "tokenizer", "warm_up")}
     with progress_bars() as progress:
-        fitted, plan, n_rows, confusion, sample = fit_classifier(
+        classifier = fit_classifier(
             path,
-            reading,
-            roles,
-            wishes,
-            bilm=bilm,
-            running=settings.running(progress),
+            target,
             output=output,
-            sharding=sharding,
+            report=report,
+            overwrite=overwrite,
+            text=text,
+            categorical=categorical,
+            numeric=numeric,
+            drop=drop,
+            label_map=label_map or (),
             vectors=vectors,
-            on_plan=_describe,
-            tell=say,
+            id_column=id_column,
+            alpha=alpha,
+            prior_alpha=prior_alpha,
+            on_message=say,
+            **choices,
+            **bilm,
+            **vars(replace(runtime, progress=progress)),
+            **reading.given(),
+            **vars(sharding),
         )
-    say(f"Learnt from {n_rows:,} rows, and wrote {output}.")
+    found = cast("Evaluation", classifier.cross_validation)
+    say(f"Learnt from {found.n_learnt:,} rows, and wrote {output}.")
     if report:
-        from polyseme.pipelines.tabular.report import write_report
-
-        how = "Cross-validated accuracy"
-        write_report(report, fitted, confusion, sample, name=Path(path).name, how=how)
         say(f"Wrote the report to {report}.")
     if as_json:
-        columns = {found.name: found.role for found in plan.readings}
+        columns = {"columns": classifier.column_roles, "used_columns": classifier.used_columns}
         typer.echo(
-            json.dumps({**confusion.summary(), "method": plan.method, "columns": columns}, indent=2)
+            json.dumps({**found.summary(), "method": classifier.method, **columns}, indent=2)
         )
-        return
-    some = f" on a sample of {confusion.n_rows:,} rows" if confusion.n_rows < n_rows else ""
-    typer.echo(f"Cross-validated accuracy {confusion.accuracy:.1%}{some}; {_baseline(confusion)}.")
+    else:
+        typer.echo(repr(found).partition("\n")[0])
 
 
 def predict(
@@ -151,24 +142,26 @@ def predict(
         output_option("FILE", ".csv, .tsv or .jsonl. By default CSV on stdout."),
     ] = None,
     proba: Annotated[bool, switch("--proba", "Add each class's probability.")] = False,
+    overwrite: shared.Overwrite = False,
     vectors: Vectors = None,
     id_column: Id = None,
     *,
     reading: groups.TableReading,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """Write each row with its prediction."""
-    from polyseme.data.table.output import check_table_output
-    from polyseme.files import check_outputs
-    from polyseme.pipelines.tabular.apply import Data, predict_file
-    from polyseme.pipelines.tabular.fitted import Fitted
-
-    if output := None if str(output) == "-" else output:
-        check_outputs([output], inputs=[saved, path, vectors, *settings.files])
-        check_table_output(output)
+    output = None if str(output) == "-" else output
     with progress_bars(is_wanted=output is not None) as progress:
-        data = Data(path, reading, settings, vectors, id_column, progress)
-        n_rows = predict_file(Fitted.load(saved), data, output, with_proba=proba)
+        n_rows = _load(saved, spec, replace(runtime, progress=progress)).write_predictions(
+            path,
+            output,
+            proba=proba,
+            vectors=vectors,
+            id_column=id_column,
+            reading=reading.given(),
+            overwrite=overwrite,
+        )
     if output:
         say(f"Wrote {counted(n_rows, 'row')} to {output}.")
 
@@ -181,32 +174,32 @@ def evaluate(
     vectors: Vectors = None,
     id_column: Id = None,
     report: shared.Report = None,
+    overwrite: shared.Overwrite = False,
     as_json: shared.AsJson = False,
     *,
     reading: groups.TableReading,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """Score a classifier on rows that have labels."""
-    from polyseme.files import check_outputs
-    from polyseme.pipelines.tabular.apply import Data, evaluate_file
-    from polyseme.pipelines.tabular.fitted import Fitted
-
-    check_outputs([report], inputs=[saved, path, vectors, *settings.files])
-    fitted = Fitted.load(saved)
     with progress_bars() as progress:
-        data = Data(path, reading, settings, vectors, id_column, progress)
-        confusion, sample = evaluate_file(fitted, data, target=target, label_map=label_map or ())
+        classifier = _load(saved, spec, replace(runtime, progress=progress))
+        run = (
+            partial(classifier.report, report, overwrite=overwrite)
+            if report
+            else classifier.evaluate
+        )
+        found = run(
+            path,
+            target=target,
+            label_map=label_map or (),
+            vectors=vectors,
+            id_column=id_column,
+            reading=reading.given(),
+        )
     if report:
-        from polyseme.pipelines.tabular.report import write_report
-
-        write_report(report, fitted, confusion, sample, name=Path(path).name, how="Accuracy")
         say(f"Wrote the report to {report}.")
-    if as_json:
-        typer.echo(json.dumps(confusion.summary(), indent=2))
-        return
-    rows = counted(confusion.n_rows, "row")
-    typer.echo(f"Accuracy {confusion.accuracy:.1%} on {rows}; {_baseline(confusion)}.\n")
-    typer.echo(aligned(confusion.table()))
+    typer.echo(json.dumps(found.summary(), indent=2) if as_json else repr(found))
 
 
 def explain(
@@ -221,39 +214,34 @@ def explain(
     as_json: shared.AsJson = False,
     *,
     reading: groups.TableReading,
-    settings: groups.Model,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
 ) -> None:
     """List each class's telling features or, given DATA, the reasons for one row's label."""
-    from polyseme.pipelines.tabular.apply import Data
-    from polyseme.pipelines.tabular.explain import explain_row, telling_features
-    from polyseme.pipelines.tabular.fitted import Fitted
-
-    check_number("--top", top, whole=True)
-    fitted = Fitted.load(saved)
-    if path is None:
-        if row is not None:
-            raise UsageError("--row needs a file: polyseme classify explain MODEL DATA --row N.")
-        telling = telling_features(fitted, top)
-        if as_json:
-            typer.echo(
-                json.dumps({label: _as_json(found) for label, found in telling.items()}, indent=2)
-            )
-            return
+    found = _load(saved, spec, runtime).explain(
+        path, row=row, top=top, vectors=vectors, id_column=id_column, reading=reading.given()
+    )
+    if isinstance(found, dict) and as_json:
+        typer.echo(json.dumps({label: _as_json(why) for label, why in found.items()}, indent=2))
+    elif isinstance(found, dict):
         say("What each feature adds to the log-odds of a class, on average over that class's rows:")
-        typer.echo(
-            "\n\n".join(f"{printable(label)}\n{_listed(found)}" for label, found in telling.items())
-        )
-        return
-    check_number("--row", number := 1 if row is None else row, whole=True)
-    why = explain_row(fitted, Data(path, reading, settings, vectors, id_column), number, top)
-    if as_json:
-        fields = asdict(why) | {"margin": _finite(why.margin), "reasons": _as_json(why.reasons)}
-        typer.echo(json.dumps(fields, indent=2))
-        return
-    sure = "" if why.probability is None else f" ({why.probability:.1%})"
-    lead = f"ahead of {why.runner_up} by {why.margin:.2f} in log-odds"
-    typer.echo(printable(f"Row {number} ({why.where}) is {why.prediction}{sure}, {lead}:"))
-    typer.echo(_listed(why.reasons))
+        lists = (f"{printable(label)}\n{_listed(why)}" for label, why in found.items())
+        typer.echo("\n\n".join(lists))
+    elif as_json:
+        fields = {"margin": _finite(found.margin), "reasons": _as_json(found.reasons)}
+        typer.echo(json.dumps(asdict(found) | fields, indent=2))
+    else:
+        sure = "" if found.probability is None else f" ({found.probability:.1%})"
+        answer = f"Row {row or 1} ({found.where}) is {found.prediction}{sure}"
+        lead = f"ahead of {found.runner_up} by {found.margin:.2f} in log-odds"
+        typer.echo(f"{printable(f'{answer}, {lead}:')}\n{_listed(found.reasons)}")
+
+
+def _load(saved: Path, spec: "ModelSpec", runtime: "RuntimeOptions") -> "TableClassifier":
+    from polyseme.pipelines.tabular.classifier import TableClassifier
+    from polyseme.pipelines.tabular.fitted import FittedClassifier
+
+    return TableClassifier(FittedClassifier.load(saved), spec, runtime, saved)
 
 
 def _number_or_text(text: str | None) -> float | str | None:
@@ -261,21 +249,6 @@ def _number_or_text(text: str | None) -> float | str | None:
         return None if text is None else float(text)
     except ValueError:
         return text
-
-
-def _describe(plan: "Plan") -> None:
-    rows = []
-    for (role, note), group in groupby(plan.readings, lambda found: (found.role, found.note)):
-        names = [found.name for found in group]
-        if len(names) > _MOST_LISTED and role != "left out":
-            names = [f"{names[0]} to {names[-1]} ({len(names):,} columns)"]
-        rows += [[f"  {name}", role, note] for name in names]
-    say(f"Columns:\n{aligned(rows, n_left=3)}\nMethod: {plan.reason}")
-
-
-def _baseline(confusion: "Confusion") -> str:
-    label, share = confusion.majority()
-    return printable(f"the majority baseline (always {label}) is {share:.1%}")
 
 
 def _listed(reasons: Iterable[tuple[str, float]]) -> str:

@@ -1,23 +1,6 @@
 """Jobs that go from file to file, and the pieces that join ELMo to scikit-learn."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from polyseme.lazy import on_first_use
-
-if TYPE_CHECKING:
-    from polyseme.pipelines.corpus import embed_corpus
-    from polyseme.pipelines.tabular.classifier import load_classifier
-    from polyseme.pipelines.vectorizer import ElmoVectorizer
-
-__all__ = ["ElmoVectorizer", "embed_corpus", "load_classifier"]
-
-_HOMES = {
-    "ElmoVectorizer": "vectorizer",
-    "embed_corpus": "corpus",
-    "load_classifier": "tabular.classifier",
-}
-__getattr__ = on_first_use(__name__, _HOMES)  # embedding doesn't need scikit-learn
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The names in __init__.pyi are imported on first use: embedding needs no scikit-learn.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from polyseme.data.annotations.coreference import FILLERS
-from polyseme.data.table.output import write_table
+from polyseme.data.tables.output import write_table
 from polyseme.data.tables.typed import ABSENT, cell_text
 from polyseme.files import OutputKind, atomic_output
 from polyseme.tasks.catalogue import TASKS

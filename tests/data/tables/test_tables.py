@@ -148,7 +148,6 @@ def spoilt(row, column, value):
         (spoilt(9, "width", "inf"), (), ("train.csv:11", "'inf'")),
         (spoilt(9, "width", "?"), ("--method", "lda"), ("train.csv:11", "'width'", "missing")),
         (spoilt(9, "width", -1), ("--method", "multinomial-nb"), ("train.csv:11", "counts")),
-        (spoilt(9, "kind", ""), (), ("train.csv:11", "target is missing")),
         (plants().assign(kind="fern"), (), ("only one class",)),
         (plants().assign(kind=lambda t: t.length), (), ("distinct values in 90 rows",)),
         (plants().rename(columns={"kind": "sort"}), (), ("no column 'kind'", "'sort'", "--target")),
@@ -165,11 +164,6 @@ def spoilt(row, column, value):
         (plants(), ("--sheet", "one"), ("--sheet doesn't apply",)),
         (plants(), ("--format", "xlsx"), ("as a workbook",)),
         (plants(), ("--format", "parquet"), ("as Parquet",)),
-        (
-            pd.DataFrame({"kind": ["a", "b"], "text": [" ".join(map(str, range(9000)))] * 2}),
-            ("--method", "lda", "--text", "text"),
-            ("9,000 columns are too many", "naive Bayes"),
-        ),
     ],
 )
 def test_mistakes_in_fitting(fit, table, flags, phrases):
@@ -232,7 +226,7 @@ def test_long_codes_stay_distinct_and_doubtful_spellings_are_named(fit):
         code=["007", "7", "8", "8.0"] * 5, colour=["grün", "gru\u0308n", "red", "Red"] * 5
     )
     said = fit(table).stderr
-    assert "'007' and '7' are one category" in said
+    assert "'007' and '7' are one number, and so one category" in said
     assert "'red' and 'Red' are different categories" in said
     assert "3 values" in said
 

@@ -1,25 +1,29 @@
-"""`classify explain`: what speaks for each class, and why one row got its label."""
+"""What speaks for each class, and why one row got its label."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from polyseme.classify.arrays import Reals
-from polyseme.classify.base import probabilities
-from polyseme.data.table.typed import cell_text
+from polyseme.classify.base import Clue
+from polyseme.data.tables.chunks import Chunk
+from polyseme.data.tables.typed import cell_text
 from polyseme.embedder import Embedder
 from polyseme.errors import DataError, UsageError
 from polyseme.metrics.classification import natural_order
-from polyseme.pipelines.tabular.apply import Data, open_rows
 from polyseme.pipelines.tabular.features import Features
-from polyseme.pipelines.tabular.fitted import Fitted
-from polyseme.pipelines.tabular.learner import Feature
-from polyseme.pipelines.tabular.methods import METHODS
+from polyseme.pipelines.tabular.fitted import FittedClassifier
+from polyseme.pipelines.tabular.join import join_vectors
+from polyseme.pipelines.tabular.model import Feature, has_evidence
+from polyseme.pipelines.tabular.options import METHODS
+from polyseme.pipelines.tabular.reading import NewRows, open_rows
 from polyseme.pipelines.tabular.schema import display_name
-from polyseme.pipelines.tabular.words import split_term
+from polyseme.pipelines.tabular.words import is_bucket, split_term
+
+Weights = defaultdict[str, float]  # by the feature's description
 
 
 class Reason(NamedTuple):
@@ -29,25 +33,23 @@ class Reason(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class RowExplanation:
+    """Why a row got its label."""
+
     where: str
     prediction: str
     probability: float | None
     runner_up: str
-    margin: float  # the log-odds of the one against the other
+    margin: float  # the log-odds of the prediction against the runner-up
     reasons: list[Reason]  # the weightiest first; they add up to `margin`
 
 
-class _Names:
-    def __init__(self, fitted: Fitted) -> None:
+class _FeatureNames:
+    def __init__(self, fitted: FittedClassifier) -> None:
         self._fitted = fitted
-        self._terms = list(fitted.learner.vocabulary)
         self._texts = [display_name(column.name) for column in fitted.schema.texts]
 
     def column(self, feature: Feature) -> str:
-        return display_name(self._fitted.learner.columns[feature.place].name)
-
-    def word(self, feature: Feature) -> str:
-        return self.token(*split_term(self._terms[feature.place]))
+        return display_name(self._fitted.model.columns[feature.place].name)
 
     def token(self, text: int, word: str) -> str:
         return f'"{word}"' + (f" in {self._texts[text]}" if self._texts[1:] else "")
@@ -57,76 +59,59 @@ class _Names:
         fitted = self._fitted
         if (place := feature.place - fitted.joined_dim) < 0:
             return None
-        return place * len(self._texts) // (fitted.learner.vector_dim - fitted.joined_dim)
+        return place * len(self._texts) // (fitted.model.vector_dim - fitted.joined_dim)
 
     def vector(self, feature: Feature) -> str:
         text = self.text_of(feature)
         return "the vector" if text is None else f"the vector of {self._texts[text]}"
 
-
-def telling_features(fitted: Fitted, top: int) -> dict[str, list[Reason]]:
-    """For each class, what adds most to its log-odds, on average over its own rows."""
-    learner, names = fitted.learner, _Names(fitted)
-    features = learner.features()
-
-    def describe(feature: Feature, sign: Any, spread: str) -> str:
+    def clue(self, feature: Feature, clue: Clue) -> str:
         if feature.source == "vector":  # whose values mean nothing one by one
-            return names.vector(feature)
+            return self.vector(feature)
         if feature.source == "word":
-            return f"no {names.word(feature)}" if sign == "low" else names.word(feature)
-        if feature.category is not None:
-            relation = "is not" if sign == "low" else "is"
-            return f"{names.column(feature)} {relation} {cell_text(feature.category)}"
-        if spread:
-            return f"{names.column(feature)} has a {spread} range"
-        return f"{names.column(feature)} is {cell_text(sign)}"
+            if is_bucket(term := self._fitted.schema.vocabulary.terms[feature.place]):
+                return "words that one row has"
+            return "no " * (clue.sign == "low") + self.token(*split_term(term))
+        if clue.spread:
+            return f"{self.column(feature)} has a {clue.spread} range"
+        value = clue.sign if feature.category is None else feature.category
+        relation = "is not" if feature.category is not None and clue.sign == "low" else "is"
+        shown = "a rare or private value" if is_bucket(value) else cell_text(value) or "blank"
+        return f"{self.column(feature)} {relation} {shown}"
 
+
+def telling_features(fitted: FittedClassifier, top: int) -> dict[str, list[Reason]]:
+    """For each class, what adds most to its textbook log-odds, on average over its own rows."""
+    features, names = fitted.model.features(), _FeatureNames(fitted)
     found = {}
-    for code, label in enumerate(learner.classes):
-        weights: defaultdict[str, float] = defaultdict(float)
-        for clue in learner.clues(code):
+    for code, label in enumerate(fitted.model.classes):
+        weights: Weights = defaultdict(float)
+        for clue in fitted.model.clues(code):
             if len(weights) <= top or features[clue.column].source == "vector":
-                name = describe(features[clue.column], clue.sign, clue.spread)
-                weights[name] += float(clue.strength)
+                weights[names.clue(features[clue.column], clue)] += float(clue.strength)
         found[label] = _ranked(weights)[:top]
     return {label: found[label] for label in sorted(found, key=natural_order)}
 
 
-def explain_row(fitted: Fitted, data: Data, number: int, top: int) -> RowExplanation:
+def explain_row(fitted: FittedClassifier, rows: NewRows, number: int, top: int) -> RowExplanation:
     """`number` counts the rows under the header, from 1."""
-    with open_rows(fitted, data) as opened:
-        before = 0
-        for chunk in opened.chunks:
-            if number <= before + len(chunk):
-                break
-            before += len(chunk)
-        else:
-            raise UsageError(
-                f"{opened.table.name} has {before:,} rows, so there is no row {number}."
-            )
-        if (join := opened.featurise.join) and opened.featurise.places.id is None:
-            if (n_rows := before + len(chunk) + sum(map(len, opened.chunks))) != len(join.file):
-                raise join.unpaired(opened.table.name, n_rows)
-            join.skip(number - 1)
-        chunk = chunk.select([number - before - 1])
-        row, kept = opened.featurise(chunk)
-        if not len(kept):
-            raise DataError(f"{chunk.where(0)}: this row's id is not in {data.vectors}.")
-        places = opened.featurise.places.columns
-        texts = [chunk.texts(places[column.name])[0] for column in fitted.schema.texts]
-    learner = fitted.learner
-    scores = learner.scores(row)
-    best, second = np.argsort(-scores[0], kind="stable")[:2]
-    weights: defaultdict[str, float] = defaultdict(float)
-    with np.errstate(invalid="ignore"):  # what is impossible in both classes favours neither
-        evidence = learner.evidence(row)
-        gaps = np.nan_to_num(evidence[best] - evidence[second], posinf=np.inf, neginf=-np.inf)
-    for name, weight in _row_reasons(fitted, row, gaps):
-        weights[name] += weight
-    if opened.elmo and fitted.bilm and fitted.bilm.pool == "mean":
-        _share_among_tokens(weights, fitted, opened.elmo, texts, (best, second))
+    chunk, row, cells = _read_row(fitted, rows, number)
+    (scores,), (logs,) = fitted.score(row)
+    best, second = np.argsort(-scores, kind="stable")[:2]
+    weights: Weights = defaultdict(float)
+    if has_evidence(row)[0]:
+        with np.errstate(invalid="ignore"):  # what is impossible in both classes favours neither
+            evidence = fitted.model.evidence(row)
+            gaps = np.nan_to_num(evidence[best] - evidence[second], posinf=np.inf, neginf=-np.inf)
+        for name, weight in _row_reasons(fitted, cells, gaps):
+            weights[name] += weight
+        if rows.elmo and rows.elmo.spec.pool == "mean" and METHODS[fitted.method].is_discriminant:
+            _share_among_tokens(weights, fitted, rows.elmo, cells, [best, second])
 
-    reasons, margin = _ranked(weights), float(scores[0, best] - scores[0, second])
+    # Calibration shrinks the log-odds, and with them each feature's part.
+    margin, gap = float(logs[best] - logs[second]), float(scores[best] - scores[second])
+    scale = margin / gap if 0 < gap < np.inf else 1
+    reasons = [Reason(name, scale * weight) for name, weight in _ranked(weights)]
     shown = reasons[:top]
     if reasons[top:]:
         shown.append(Reason(f"{len(reasons) - top:,} others", sum(r.weight for r in reasons[top:])))
@@ -135,51 +120,93 @@ def explain_row(fitted: Fitted, data: Data, number: int, top: int) -> RowExplana
         shown.append(Reason("the classes' sizes" + " and spreads" * is_quadratic, rest))
     return RowExplanation(
         where=chunk.where(0),
-        prediction=learner.classes[best],
-        probability=float(probabilities(scores)[0, best]) if fitted.has_probabilities else None,
-        runner_up=learner.classes[second],
+        prediction=fitted.model.classes[best],
+        probability=float(np.exp(logs[best])) if fitted.has_probabilities else None,
+        runner_up=fitted.model.classes[second],
         margin=margin,
         reasons=shown,
     )
 
 
-def _row_reasons(fitted: Fitted, row: Features, gaps: Reals) -> Iterator[tuple[str, float]]:
-    names, features = _Names(fitted), fitted.learner.features()
-    present = {fitted.learner.vocabulary.get(term) for term in row.words.terms}
+def _read_row(
+    fitted: FittedClassifier, rows: NewRows, number: int
+) -> tuple[Chunk, Features, dict[str, str]]:
+    """The row, its features, and its cells by the classifier's names for their columns."""
+    n_before, found = 0, None
+    with open_rows(fitted, rows) as opened:
+        for chunk in opened.chunks:
+            _, joined, kept = join_vectors(chunk, opened.join)
+            if 0 <= (at := number - 1 - n_before) < len(chunk):
+                found = chunk.select([at]), [part[kept == at] for part in joined]
+                if not opened.join:  # with vectors, all the rows have to be checked
+                    break
+            n_before += len(chunk)
+        if found is None:
+            name = opened.table.name
+            raise UsageError(f"{name} has {n_before:,} rows, so there is no row {number}.")
+        chunk, joined = found
+        features = None if joined and not len(joined[0]) else opened.featurise(chunk, joined)
+        opened.finish("can't be explained")
+    if features is None:
+        raise DataError(f"{chunk.where(0)}: this row's id is not in {rows.vectors}.")
+    cells = {name: chunk.texts(at)[0] for name, at in opened.indices.columns.items()}
+    return chunk, features, cells
+
+
+def _row_reasons(
+    fitted: FittedClassifier, cells: dict[str, str], gaps: Reals
+) -> Iterator[tuple[str, float]]:
+    """The row's own cells and words are named, since the classifier may have only their hashes."""
+    names, features, schema = _FeatureNames(fitted), fitted.model.features(), fitted.schema
+    words = {
+        schema.vocabulary.find(term): names.token(*split_term(term))
+        for at, column in enumerate(schema.texts)
+        for term in schema.vocabulary.terms_in(cells[column.name], at)
+    }
     for at in np.flatnonzero(gaps):
         feature = features[at]
         if feature.source == "column":
-            name = f"{names.column(feature)} is {cell_text(row.columns[feature.place][0])}"
+            cell = cells[fitted.model.columns[feature.place].name]
+            name = f"{names.column(feature)} is {cell or 'blank'}"
         elif feature.source == "vector":
             name = names.vector(feature)
         else:
-            name = names.word(feature) if feature.place in present else "the words that it lacks"
+            name = words.get(feature.place, "the words that it lacks")
         yield name, float(gaps[at])
 
 
 def _share_among_tokens(
-    weights: dict[str, float], fitted: Fitted, elmo: Embedder, texts: list[str], pair: Any
+    weights: Weights,
+    fitted: FittedClassifier,
+    elmo: Embedder,
+    cells: dict[str, str],
+    pair: list[int],
 ) -> None:
     """A linear score of a mean vector is the mean of its tokens' scores."""
-    learner, names = fitted.learner, _Names(fitted)
-    if not METHODS[fitted.method].is_discriminant or fitted.bilm is None:
-        return
-    features, (model,) = learner.features(), learner.models()
-    for text_at, text in enumerate(texts):
+    features, names, (model,) = fitted.model.features(), _FeatureNames(fitted), fitted.model.solve()
+    for text_at, column in enumerate(fitted.schema.texts):
         places = [
             at
-            for at, f in enumerate(features)
-            if f.source == "vector" and names.text_of(f) == text_at
+            for at, feature in enumerate(features)
+            if feature.source == "vector" and names.text_of(feature) == text_at
         ]
-        if words := [token.text for token in elmo.tokenize(text)]:
-            (vectors,) = elmo.embed([words], layers=fitted.bilm.layers)
-            by_token = np.hstack(list(vectors)) if vectors.ndim == 3 else vectors
-            scores = by_token @ np.subtract(*model.weights[places][:, list(pair)].T)
+        if words := [token.text for token in elmo.tokenize(cells[column.name])]:
+            scores = _token_vectors(elmo, words) @ np.subtract(*model.weights[places][:, pair].T)
             total = weights.pop(names.vector(features[places[0]]), 0.0)
             shares = (scores - scores.mean() + total) / len(words)
             for word, share in zip(words, shares, strict=True):
                 weights[names.token(text_at, word)] += float(share)
 
 
-def _ranked(weights: dict[str, float]) -> list[Reason]:
-    return sorted(map(Reason._make, weights.items()), key=lambda reason: -abs(reason.weight))
+def _token_vectors(elmo: Embedder, words: list[str]) -> Reals:
+    """(n_tokens, dim), whose mean is the text's vector."""
+    sentence_map = elmo._sentence_map if elmo.spec.layers == "sentence" else None
+    (vectors,) = elmo.embed([words], layers="concat" if sentence_map else elmo.spec.layers)
+    by_token = np.hstack(list(vectors)) if vectors.ndim == 3 else vectors
+    return np.asarray(sentence_map(by_token) if sentence_map else by_token, dtype=np.float64)
+
+
+def _ranked(weights: Weights) -> list[Reason]:
+    """Of two weights that differ only by rounding, `is a` comes before `is not b`."""
+    reasons = map(Reason._make, weights.items())
+    return sorted(reasons, key=lambda r: (-round(abs(r.weight), 9), " is not " in r.feature))

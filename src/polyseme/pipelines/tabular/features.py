@@ -1,146 +1,162 @@
 """From a chunk of cells to what the estimators read."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from polyseme.checkpoint import Floats
-from polyseme.classify.arrays import Array, Indices
-from polyseme.data.table.chunks import Chunk
-from polyseme.data.vectors import VectorFile
-from polyseme.errors import DataError, first_few, warn
-from polyseme.pipelines.tabular.methods import METHODS
-from polyseme.pipelines.tabular.schema import Column, Places, Schema
-from polyseme.pipelines.tabular.words import WordCounts
+from polyseme.arrays import Floats
+from polyseme.classify.arrays import Array, Indices, Matrix
+from polyseme.data.reservoir import Reservoir
+from polyseme.data.tables.chunks import Chunk
+from polyseme.data.tables.typed import cell_text
+from polyseme.embedder import Embedder
+from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
+from polyseme.pipelines.tabular.options import METHODS
+from polyseme.pipelines.tabular.schema import (
+    UNTICKED,
+    Category,
+    Column,
+    ColumnIndices,
+    Schema,
+    read_values,
+)
+from polyseme.pipelines.tabular.words import bucket
+from polyseme.wording import counted, first_few
 
-Encode = Callable[[list[str]], Floats]
+MOST_SAMPLED_ROWS = 100_000
+_MOST_SAMPLED_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
 class Features:
     columns: list[Array]  # the numbers and the categories, as `Schema.tabular` lists them
-    vectors: Floats  # (n_rows, any width from 0)
-    words: WordCounts
+    vectors: list[Floats]  # (n_rows, dim) each: those from a file, and then each text's
+    words: Matrix  # (n_rows, n_terms)
 
     def __len__(self) -> int:
-        return len(self.vectors)
+        return int(self.words.shape[0])
 
-    def select(self, rows: Indices) -> "Features":
-        columns = [column[rows] for column in self.columns]
-        return Features(columns, self.vectors[rows], self.words.select(rows))
-
-    def n_bytes(self) -> int:
-        words = 16 * self.words.counts.nnz + 64 * len(self.words.terms)
-        return int(self.vectors.nbytes + 16 * len(self) * len(self.columns) + words)
-
-
-class Join:
-    """Finds each row's vector by its id, and keeps count of those that have none."""
-
-    def __init__(self, file: VectorFile) -> None:
-        self.file = file
-        self._n_rows = self._n_unmatched = 0
-        self._examples: list[str] = []
-
-    def rows(self, chunk: Chunk, id_column: int | None) -> Indices:
-        """Into the file; -1 for none."""
-        numbers = range(self._n_rows, self._n_rows + len(chunk))
-        ids = list(map(str, numbers)) if id_column is None else chunk.texts(id_column)
-        rows = self.file.find(ids)
-        unmatched = np.flatnonzero(rows < 0)
-        self._n_rows += len(chunk)
-        self._n_unmatched += len(unmatched)
-        self._examples += [ids[at] for at in unmatched[: 6 - len(self._examples)]]
-        return rows
-
-    def skip(self, n_rows: int) -> None:
-        self._n_rows += n_rows
-
-    def unpaired(self, name: str, n_rows: int) -> DataError:
-        return DataError(
-            f"{name} has {n_rows:,} rows and {self.file.name} has {len(self.file):,} vectors, so "
-            "they can't be paired in order. Give embed and classify the same --id."
+    def select(self, rows: Indices | slice) -> Self:
+        columns, vectors = (
+            [part[rows] for part in parts] for parts in (self.columns, self.vectors)
         )
-
-    def report(self, name: str, fate: str, *, by_number: bool) -> None:
-        unused = self.file.unused()
-        if self._n_unmatched == self._n_rows > 0:
-            raise DataError(
-                f"No id in {name} ({first_few(self._examples, 5)}) is in {self.file.name} "
-                f"({first_few(unused, 5)}). Give embed and classify the same --id."
-            )
-        if by_number and (self._n_unmatched or unused):
-            raise self.unpaired(name, self._n_rows)
-        if self._n_unmatched and self._n_rows == len(self.file) and self.file.has_only_numbers():
-            raise DataError(
-                f"{self.file.name} has only row numbers for ids, and {name} has others "
-                f"({first_few(self._examples, 5)}). Give embed and classify the same --id, or fit "
-                "with --drop for the column of ids, which pairs the rows in order."
-            )
-        if self._n_unmatched:
-            warn(
-                f"{self._n_unmatched:,} of the rows in {name} have no vector in {self.file.name}, "
-                f"and {fate}: {first_few(self._examples, 5)}."
-            )
-        if unused:
-            warn(
-                f"{len(unused):,} of the ids in {self.file.name} are not in {name}: "
-                f"{first_few(unused, 5)}."
-            )
+        return type(self)(columns, vectors, self.words[rows])
 
 
-@dataclass(frozen=True)
+class LabelledRows(NamedTuple):
+    features: Features
+    labels: Array
+    folds: Array
+
+    def select(self, rows: Indices) -> "LabelledRows":
+        return LabelledRows(self.features.select(rows), self.labels[rows], self.folds[rows])
+
+
+class RowSample(Reservoir[LabelledRows]):
+    """A random sample in bounded memory. A small table is kept whole."""
+
+    def __init__(self, most_rows: int | None = None) -> None:
+        super().__init__(most_rows or MOST_SAMPLED_ROWS, LabelledRows.select)
+
+    def add_rows(self, rows: LabelledRows) -> None:
+        features = rows.features
+        n_values = 4 * len(features.columns) + sum(part.shape[1] for part in features.vectors)
+        n_bytes = 4 * n_values + 16 * np.diff(features.words.indptr)
+        sizes = np.maximum(n_bytes * (MOST_SAMPLED_ROWS / _MOST_SAMPLED_BYTES), 1)
+        self.add(rows, len(features), sizes)
+
+
 class Featuriser:
-    schema: Schema
-    method: str
-    places: Places
-    encode: Encode | None = None  # without it, texts become words
-    join: Join | None = None
+    """Reads chunks of one table. Texts become vectors if there is an embedder, or else words."""
 
-    def __call__(self, chunk: Chunk) -> tuple[Features, Indices]:
-        """The features, and which of the chunk's rows they are of: those that have a vector."""
-        chunk, joined, kept = self.joined(chunk)
-        return self.read(chunk, joined), kept
+    def __init__(
+        self, schema: Schema, method: str, indices: ColumnIndices, elmo: Embedder | None
+    ) -> None:
+        self._schema, self._method, self._indices, self._elmo = schema, method, indices, elmo
+        self._n_unknown: Counter[str] = Counter()
+        self._examples: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
-    def joined(self, chunk: Chunk) -> tuple[Chunk, Floats, Indices]:
-        """The rows that are kept, their vectors from the file, and which rows they were."""
-        if not self.join:
-            return chunk, np.empty((len(chunk), 0), dtype=np.float32), np.arange(len(chunk))
-        rows = self.join.rows(chunk, self.places.id)
-        kept = np.flatnonzero(rows >= 0)
-        return chunk.select(kept.tolist()), self.join.file.read(rows[kept]), kept
+    def __call__(self, chunk: Chunk, joined: list[Floats]) -> Features:
+        """`joined` has the rows' vectors from a file, if there is one."""
+        schema, vectors = self._schema, list(joined)
+        columns = [self._read(chunk, column) for column in schema.tabular]
+        texts = [chunk.texts(self._indices.columns[column.name]) for column in schema.texts]
+        if elmo := self._elmo:
+            encode = partial(elmo.encode, layers=elmo.spec.layers, pool=elmo.spec.pool or "mean")
+            vectors, texts = [*vectors, *map(encode, texts)], []
+        return Features(columns, vectors, schema.vocabulary.count(texts, len(chunk)))
 
-    def read(self, chunk: Chunk, joined: Floats) -> Features:
-        vectors = [joined]
-        columns = [self._read(chunk, column) for column in self.schema.tabular]
-        texts = [chunk.texts(self.places.columns[column.name]) for column in self.schema.texts]
-        if self.encode:
-            vectors, texts = [*vectors, *map(self.encode, texts)], []
-        return Features(columns, np.hstack(vectors), WordCounts.of(texts, len(chunk)))
+    def warn_of_unknown_categories(self, name: str) -> None:
+        for column, count in self._n_unknown.items():
+            warn(
+                f"{name}: column {column!r} has {counted(count, 'cell')} with a value that the "
+                f"classifier never learnt ({first_few(list(self._examples[column]), 3)}). Such "
+                "cells count as missing."
+            )
 
     def _read(self, chunk: Chunk, column: Column) -> Array:
-        at, method = self.places.columns[column.name], METHODS[self.method]
-        values = chunk.values(at)
+        at, method = self._indices.columns[column.name], METHODS[self._method]
+        values = read_values(chunk, at, keeps_na=column.keeps_na)
+        is_number = column.kind == "number"
 
-        def refuse(is_wrong: Array, fault: str) -> None:
-            if is_wrong.any():
-                cell = chunk.texts(at)[row := int(is_wrong.argmax())]
-                raise DataError(f"{chunk.where(row)}: column {column.name!r} {fault.format(cell)}")
+        def refuse(is_wrong: Array, fault: Callable[[str], str]) -> None:
+            for row in np.flatnonzero(is_wrong).tolist():
+                if not _is_blank(chunk, row):  # which gets the priors
+                    cell = chunk.texts(at)[row]
+                    raise DataError(f"{chunk.where(row)}: column {column.name!r} {fault(cell)}")
 
-        if column.kind == "number" and values.texts is not None:
+        if is_number and values.texts is not None:
+            advice = "An empty cell, ? or NA is a missing value."
             refuse(
                 pd.notna(values.texts),
-                "has {!r:.60} where a number is needed. An empty cell, ? or NA is a missing value.",
+                lambda cell: f"has {cell!r:.60} where a number is needed. {advice}",
             )
-        cells = values.numbers if column.kind == "number" else chunk.categories(at, values)
-        if method.is_discriminant:
+        if (is_number or column.is_ordinal) and column.has_percent_signs is not None:
+            chunk.check_percentages(at, values, column.has_percent_signs)
+        cells = values.numbers if is_number else chunk.categories(at, values)
+        if method.is_discriminant and column.fill is None and UNTICKED not in column.categories:
             refuse(
                 pd.isna(cells),
-                f"has a missing value, which {self.method} can't use. Fill it in, or fit with "
-                "--method mixed-nb, which skips it.",
+                lambda _: (
+                    f"has a missing value, which {self._method} can't use. Fill it in, or "
+                    f"fit with {argument('method', 'mixed-nb')}, which skips it."
+                ),
             )
-        if method.needs_counts and column.kind == "number":
-            refuse(cells < 0, f"has {{}}, and {self.method} needs counts. Try --method lda.")
-        return cells
+        if method.needs_counts and is_number:
+            advice = f"{self._method} needs counts. Try {argument('method', 'lda')}."
+            refuse(cells < 0, lambda cell: f"has {cell}, and {advice}")
+        return self._as_categories(cells, column) if column.categories else cells
+
+    def _as_categories(self, cells: Array, column: Column) -> Array:
+        """Each cell as one of the column's categories, or NaN."""
+        codes, values = pd.factorize(cells)
+        known = set(column.categories)
+        found = [_find_category(value, column, known) for value in values.tolist()]
+        unknown = [code for code, category in enumerate(found) if category is None]
+        if unknown:
+            self._n_unknown[column.name] += int(np.isin(codes, unknown).sum())
+            if len(examples := self._examples[column.name]) < 4:
+                examples.update(dict.fromkeys(cell_text(values[code]) for code in unknown[:4]))
+        found.append(UNTICKED if UNTICKED in known else None)  # for the code of a missing cell
+        dtype = object if isinstance(column.categories[-1], str) else np.float64
+        return np.array([np.nan if value is None else value for value in found], dtype)[codes]
+
+
+def _find_category(value: Category, column: Column, known: set[Category]) -> Category | None:
+    if value in known:
+        return value
+    if column.is_ordinal and not isinstance(value, str):
+        return min(column.categories, key=lambda category: abs(float(category) - value))
+    hashed = bucket(cell_text(value), column.n_buckets) if column.n_buckets else None
+    return hashed if hashed in known else None
+
+
+def _is_blank(chunk: Chunk, row: int) -> bool:
+    return not any(cell_text(cells[row]).strip() for cells in chunk.columns)

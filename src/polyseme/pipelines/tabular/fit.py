@@ -1,157 +1,191 @@
-"""`classify fit`: one pass to learn what the columns are, and one to learn from them.
+"""`fit_classifier`, the Python form of `polyseme classify fit`."""
 
-In the second pass each chunk of rows is a shard. Its statistics are made here or on a worker, and
-added up here in the table's order, so that every way of running gives the same classifier.
-"""
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import asdict, replace
-from functools import partial, reduce
-from typing import Any, NamedTuple
+import pandas as pd
 
-import numpy as np
+from polyseme.cluster import Sharding
+from polyseme.data.options import ReadOptions, as_column, as_columns
+from polyseme.embedder import ModelSpec, Precision, RuntimeOptions
+from polyseme.embedder.layers import Layers, Pool
+from polyseme.errors import UsageError
+from polyseme.errors.arguments import argument
+from polyseme.files import REPORT, StrPath, guard_outputs
+from polyseme.pipelines.tabular.classifier import LabelMap, TableClassifier, label_entries
+from polyseme.pipelines.tabular.fitted import CLASSIFIER
+from polyseme.pipelines.tabular.options import FitOptions, MethodName
+from polyseme.pipelines.tabular.partial import PARTIAL_FIT
+from polyseme.pipelines.tabular.training import FitJob
+from polyseme.progress import OnProgress, ignore_progress
 
-from polyseme import __version__
-from polyseme.cluster import Sharding, settings_of
-from polyseme.data.table import TableOptions, open_table
-from polyseme.data.table.chunks import Chunk, read_chunks
-from polyseme.data.vectors import VectorFile
-from polyseme.embedder.record import BilmRecord, Running
-from polyseme.errors import DataError, without_warnings
-from polyseme.files import StrPath
-from polyseme.files.pipes import rereadable
-from polyseme.metrics.classification import Confusion
-from polyseme.pipelines.tabular.features import Featuriser, Join
-from polyseme.pipelines.tabular.fitted import Fitted
-from polyseme.pipelines.tabular.folds import N_FOLDS, Dealer, Folds, Learnt, Lesson
-from polyseme.pipelines.tabular.labels import LabelReader, check_classes
-from polyseme.pipelines.tabular.learner import Learner
-from polyseme.pipelines.tabular.plan import Plan, Wishes, make_plan
-from polyseme.pipelines.tabular.sample import Sample
-from polyseme.pipelines.tabular.schema import Places
-from polyseme.pipelines.tabular.survey import Roles, survey
-from polyseme.pipelines.tabular.unfinished import Unfinished, file_digest
-from polyseme.progress import OnProgress, Progress
-
-
-class Fit(NamedTuple):
-    fitted: Fitted
-    plan: Plan
-    n_rows: int
-    confusion: Confusion  # cross-validated, on the sample
-    sample: Sample
+Columns = str | int | Iterable[str | int] | None
 
 
 def fit_classifier(
-    path: StrPath,
-    options: TableOptions,
-    roles: Roles,
-    wishes: Wishes,
+    data: StrPath | pd.DataFrame,
+    target: str | int,
     *,
-    bilm: BilmRecord,
-    running: Running,
-    output: StrPath,
-    sharding: Sharding,
+    output: StrPath | None = None,
+    report: StrPath | None = None,
+    overwrite: bool = False,
+    method: MethodName = "auto",
+    features: Literal["words", "elmo"] = "words",
+    text: Columns = None,
+    categorical: Columns = None,
+    numeric: Columns = None,
+    drop: Columns = None,
+    label_map: LabelMap = (),
     vectors: StrPath | None = None,
-    on_plan: Callable[[Plan], None] = lambda plan: None,
-    tell: Callable[[str], None] = lambda message: None,
-) -> Fit:
-    """Fit a classifier and save it. `bilm` is used only if the features are ELMo's."""
-    unfinished = Unfinished(output, tell) if sharding.is_wanted else None
-    with ExitStack() as until_saved:
-        with sharding.team() as team, rereadable(path) as path:
-            name, join = str(path), None if vectors is None else Join(VectorFile(vectors))
-            with open_table(path, options, roles.hints()) as table:
-                chunks = read_chunks(table, decimal=options.decimal)
-                chunks = reporting_rows(chunks, "Reading", running.progress)
-                found = survey(table, chunks, roles, has_vectors=bool(join))
-            plan = make_plan(found, name, roles, wishes, has_file=bool(join))
-            schema = plan.schema
-            at = {column: index for index, column in enumerate(schema.names)}
-            places = Places(at, at[schema.target], None if schema.id is None else at[schema.id])
-            lesson = Lesson(plan.learner, Featuriser(schema, plan.method, places), None)
-            lesson.check_width(0)
-            on_plan(plan)
-            if wishes.features == "elmo":
-                lesson = replace(lesson, bilm=team.share(bilm, running))
+    id_column: str | int | None = None,
+    alpha: float | None = None,
+    prior_alpha: float | None = None,
+    shrinkage: float | Literal["auto"] | None = None,
+    model: StrPath | None = None,
+    options: StrPath | None = None,
+    tokenizer: str | None = None,
+    warm_up: StrPath | None = None,
+    layers: Layers | None = None,
+    pool: Pool | None = None,
+    precision: Precision = "float32",
+    device: str = "cpu",
+    threads: int | None = None,
+    format: Literal["csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext"] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    quoting: bool | None = None,
+    sheet: str | None = None,
+    skip_rows: int | None = None,
+    decimal: Literal[".", ","] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    resume: bool = False,
+    progress: OnProgress = ignore_progress,
+    on_message: Callable[[str], None] = lambda message: None,
+) -> TableClassifier:
+    """Fit a classifier to a table, cross-validate it, and calibrate its probabilities.
 
-            folds = Folds([plan.learner.fresh() for _ in range(N_FOLDS)], Sample())
-            if unfinished:
-                settings = _settings(path, lesson, join, options, roles, wishes)
-                folds = unfinished.open(folds, settings, resume=sharding.resume)
-                until_saved.enter_context(unfinished.saving_on_failure(folds))
-            dealer = Dealer(found.classes)
-            chunks = without_warnings(_read_again(path, options, roles, is_slow=bool(lesson.bilm)))
-            running.progress(Progress("Fitting", 0, found.classes.total(), "rows"))
-            for n_rows, learnt in team.run(_tasks(chunks, lesson, join, dealer, folds.n_shards)):
-                if learnt:
-                    folds.add(learnt, lesson)
-                    if unfinished:
-                        unfinished.save_if_due(folds)
-                running.progress(Progress("Fitting", n_rows, found.classes.total(), "rows"))
-        if join:
-            join.report(name, "are left out", by_number=schema.id is None)
-            check_classes(dealer.seen, name, schema.target)
-        learner = reduce(Learner.merge, folds.learners)
-        if not learner.features():
-            raise DataError(f"{name} has no words in {schema.texts[0].name!r}. Check --text.")
-        fitted = Fitted(
-            method=plan.method,
-            schema=schema,
-            learner=learner,
-            bilm=lesson.bilm.record if lesson.bilm else None,
-            joined_dim=join.file.dim if join else 0,
-        )
-        learner.models()  # any warning belongs to this model, and not to a fold's
-        confusion = folds.validate()
-        fitted.save(output)
-    if unfinished:
-        unfinished.remove()
-    return Fit(fitted, plan, dealer.seen.total(), confusion, folds.sample)
+    A column is a name, or an index from 0. Rows with no label are left out.
 
+    Args:
+        data: the path of a table, or a DataFrame.
+        target: the labels' column.
+        output: where to save the classifier, if anywhere.
+        report: where to write an HTML report on the cross-validation, if anywhere.
+        overwrite: allow `output` and `report` to replace files of another kind.
+        method: "auto" takes linear discriminant analysis (LDA) for vectors and numbers, and naive
+            Bayes for words, categories and missing cells.
+        features: whether a text becomes counts of its words, or a biLM's vector.
+        text: columns to read as text. Any column that isn't named is judged by its cells.
+        categorical: columns to read as categories. In these, `NA` is a category too.
+        numeric: columns to read as numbers.
+        drop: columns to leave out.
+        label_map: labels to rename or join, as a dict or as entries `OLD=NEW`.
+        vectors: a file of the rows' vectors, which `embed` wrote with pooling.
+        id_column: the ids that join the rows to `vectors`. With none, they are joined in order.
+        alpha: naive Bayes adds this to each count. By default 1.
+        prior_alpha: naive Bayes adds this to each class's number of rows. By default 0.
+        shrinkage: how far LDA moves the covariance towards its diagonal, from 0 to 1, or "auto".
+        model: the biLM for `features="elmo"`, as for `polyseme.load`.
+        options: its options file, if that isn't beside the weights.
+        tokenizer: "words", "whitespace", "chars" or "zh". By default the biLM's own.
+        warm_up: "auto", or a file of text that the biLM reads before each text.
+        layers: which layers to pool. By default the biLM's sentence vector, or all layers joined
+            for a biLM that has none.
+        pool: "mean" (the default) or "max", over a text's tokens.
+        precision: how to run the biLM, as for `polyseme.load`.
+        device: where to run it, as for `polyseme.load`.
+        threads: by default, as many as the process has CPUs to use.
+        format: the file's format. This and the next seven are detected by default.
+        encoding: the file's encoding, such as "cp1251".
+        delimiter: what separates the cells.
+        header: whether the table has a header.
+        quoting: whether quotation marks enclose cells.
+        sheet: a workbook's sheet.
+        skip_rows: how many rows to skip at the top of the table.
+        decimal: the decimal mark.
+        workers: share the work among this many processes, with Dask. A script must then make this
+            call under `if __name__ == "__main__"`.
+        scheduler: the address of a running Dask cluster, whose workers to use.
+        resume: go on from the work that a stopped fit kept beside `output`.
+        progress: called as the rows are read.
+        on_message: called with how each column is read, and with other news.
 
-def reporting_rows(chunks: Iterable[Chunk], task: str, progress: OnProgress) -> Iterator[Chunk]:
-    n_rows = 0
-    for chunk in chunks:
-        progress(Progress(task, n_rows, None, "rows"))
-        yield chunk
-        n_rows += len(chunk)
+    Returns:
+        The classifier. Its `cross_validation` says how well it did.
 
-
-def _read_again(
-    path: StrPath, options: TableOptions, roles: Roles, *, is_slow: bool
-) -> Iterator[Chunk]:
-    with open_table(path, options, roles.hints()) as table:
-        yield from read_chunks(table, decimal=options.decimal, is_slow=is_slow)
-
-
-def _tasks(
-    chunks: Iterable[Chunk], lesson: Lesson, join: Join | None, dealer: Dealer, n_done: int
-) -> Iterator[tuple[int, Callable[[], Learnt] | None]]:
-    """Each with the number of rows read. Shards that are done still take their turn at the deal."""
-    featuriser = replace(lesson.featuriser, join=join)
-    schema, n_rows = featuriser.schema, 0
-    read_labels = LabelReader(schema.label_map)
-    for number, chunk in enumerate(chunks):
-        n_rows += len(chunk)
-        chunk, joined, _ = featuriser.joined(chunk)
-        labels = np.array(read_labels(chunk, schema.names.index(schema.target)), dtype=object)
-        task = partial(lesson.learn, chunk, joined, labels, dealer.deal(labels))
-        yield n_rows, task if number >= n_done else None
-
-
-def _settings(path: StrPath, lesson: Lesson, join: Join | None, *flags: Any) -> dict[str, Any]:
-    """`flags` are dataclasses with a field for each flag."""
-    settings = {
-        f"--{name.replace('_', '-')}": list(value) if isinstance(value, tuple) else value
-        for group in flags
-        for name, value in asdict(group).items()
-    }
-    return {
-        "polyseme's version": __version__,  # which decides where a table is cut
-        **settings,
-        **(settings_of(lesson.bilm) if lesson.bilm else {}),
-        "--vectors": join.file.digest() if join else None,
-        "the input": file_digest(path),
-    }
+    Example:
+        >>> classifier = fit_classifier("tickets.csv", "label", features="elmo")
+        >>> classifier.cross_validation.accuracy
+        >>> classifier.predict(["My card hasn't arrived."])
+    """
+    for name, value in {
+        "model": model,
+        "tokenizer": tokenizer,
+        "layers": layers,
+        "pool": pool,
+    }.items():
+        if features != "elmo" and value is not None:
+            raise UsageError(f"{argument(name)} goes with {argument('features', 'elmo')}.")
+    if resume and output is None:
+        raise UsageError("`resume` needs the `output` of the fit that was stopped.")
+    job = FitJob(
+        reading=ReadOptions(
+            format=format,
+            encoding=encoding,
+            delimiter=delimiter,
+            header=header,
+            quoting=quoting,
+            sheet=sheet,
+            skip_rows=skip_rows,
+            decimal=decimal,
+        ),
+        options=FitOptions(
+            target=str(target),
+            text=as_columns(text),
+            categorical=as_columns(categorical),
+            numeric=as_columns(numeric),
+            drop=as_columns(drop),
+            id_column=as_column(id_column),
+            label_map=label_entries(label_map),
+            method=method,
+            features=features,
+            alpha=alpha,
+            prior_alpha=prior_alpha,
+            shrinkage=shrinkage,
+        ),
+        vectors=vectors,
+        spec=ModelSpec(
+            model=model,
+            options=options,
+            tokenizer=tokenizer,
+            warm_up=warm_up if warm_up is None or warm_up == "auto" else Path(warm_up),
+            layers=layers,
+            pool=pool or "mean",
+        ),
+        runtime=RuntimeOptions(
+            precision=precision, device=device, threads=threads, progress=progress
+        ),
+        sharding=Sharding(workers=workers, scheduler=scheduler, resume=resume),
+        output=output,
+        on_message=on_message,
+    )
+    if not isinstance(data, str | os.PathLike | pd.DataFrame):
+        raise UsageError(f"`data` must be a path or a DataFrame; got {type(data).__name__}.")
+    guard_outputs(
+        (output, CLASSIFIER),
+        (report, REPORT),
+        (f"{output}.partial" if output and job.sharding.is_wanted else None, PARTIAL_FIT),
+        inputs=[None if isinstance(data, pd.DataFrame) else data, vectors, *job.spec.files],
+        overwrite=overwrite,
+    )
+    fitted, plan, cross_validation = job.run(data)
+    classifier = TableClassifier(fitted, job.spec, job.runtime, output)
+    classifier.cross_validation = cross_validation
+    classifier.column_roles = {column.name: column.role for column in plan.columns}
+    if report:
+        classifier.report(report, overwrite=overwrite)
+    return classifier

@@ -1,86 +1,100 @@
-"""What `classify fit` saves, and making it ready to read rows."""
+"""What `classify fit` saves."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any
 
-from polyseme.classify.stored import read_state, storable, write_state
-from polyseme.data.vectors import VectorFile
-from polyseme.embedder import Embedder
-from polyseme.embedder.record import BilmRecord
-from polyseme.errors import DataError, ModelError, UsageError
-from polyseme.files import StrPath
-from polyseme.pipelines.settings import ModelSettings
-from polyseme.pipelines.tabular.features import Encode, Featuriser, Join
-from polyseme.pipelines.tabular.learner import Learner
-from polyseme.pipelines.tabular.schema import Places, Schema
-from polyseme.progress import OnProgress, ignore_progress
+import numpy as np
 
-_KIND = "table classifier"
+from polyseme.classify.arrays import Reals
+from polyseme.classify.base import normalised
+from polyseme.classify.stored import read_state, stored_as, write_state
+from polyseme.embedder import ModelSpec
+from polyseme.errors import ModelError, UsageError
+from polyseme.files import StrPath, stored_output
+from polyseme.pipelines.tabular.calibration import Calibration
+from polyseme.pipelines.tabular.features import Features
+from polyseme.pipelines.tabular.model import FeatureModel, has_evidence
+from polyseme.pipelines.tabular.options import METHODS
+from polyseme.pipelines.tabular.schema import Column, Schema
+from polyseme.pipelines.tabular.words import Vocabulary
 
-storable(BilmRecord)
+_KIND, _VERSION = "table classifier", 2
+CLASSIFIER = stored_output(_KIND)
+
+stored_as("BilmRecord")(ModelSpec)
 
 
-def encoder(elmo: Embedder, record: BilmRecord) -> Encode:
-    return partial(elmo.encode, layers=record.layers, pool=record.pool or "mean")
-
-
-@storable
+@stored_as("FittedClassifier")
 @dataclass(frozen=True, kw_only=True)
-class Fitted:
+class FittedClassifier:
     method: str
     schema: Schema
-    learner: Learner
-    bilm: BilmRecord | None  # if texts become ELMo vectors
+    model: FeatureModel
+    calibration: Calibration | None  # None in version 1
+    bilm: ModelSpec | None  # if texts become ELMo vectors
     joined_dim: int  # the width of the vectors that come from a file; 0 if none do
+    joined_settings: dict[str, Any] | None = None  # what `embed` made those with
 
     def save(self, path: StrPath) -> None:
-        write_state(path, self, kind=_KIND)
+        write_state(path, self, kind=_KIND, version=_VERSION)
 
     @classmethod
-    def load(cls, path: StrPath) -> Self:
-        if not isinstance(found := read_state(path, kind=_KIND), cls):
+    def load(cls, path: StrPath) -> "FittedClassifier":
+        found = read_state(path, kind=_KIND, version=_VERSION)
+        if isinstance(found, _ClassifierV1):
+            return found.upgraded()
+        if not isinstance(found, cls):
             raise ModelError(f"{path} is damaged. Copy it or fit it again.")
         return found
 
-    def open_bilm(
-        self, settings: ModelSettings, progress: OnProgress = ignore_progress
-    ) -> Embedder | None:
-        if self.bilm is None and settings.model is not None:
-            raise UsageError("This classifier uses no biLM, so leave out --model.")
-        return settings.reopen(self.bilm, progress) if self.bilm else None
-
-    def open_vectors(self, path: StrPath | None) -> Join | None:
-        if path is None:
-            self.check_vectors("", 0)
-            return None
-        file = VectorFile(path)
-        self.check_vectors(file.name, file.dim)
-        return Join(file)
-
-    def check_vectors(self, name: str, dim: int) -> None:
-        if self.joined_dim and not dim:
-            raise UsageError(
-                "This classifier was fitted with --vectors, and needs these rows' too."
-            )
-        if dim and not self.joined_dim:
-            raise UsageError("This classifier was fitted without --vectors, so leave them out.")
-        if dim != self.joined_dim:
-            raise DataError(
-                f"{name} has vectors of {dim:,} values, and those in training had "
-                f"{self.joined_dim:,}. Embed with the same --model, --layers and --pool."
-            )
-
-    def featuriser(self, places: Places, elmo: Embedder | None, join: Join | None) -> Featuriser:
-        encode = encoder(elmo, self.bilm) if elmo and self.bilm else None
-        return Featuriser(self.schema, self.method, places, encode, join)
+    def score(self, features: Features) -> tuple[Reals, Reals]:
+        """The scores, whose highest is the prediction, and the log-probabilities."""
+        if self.calibration:
+            scores, is_empty = self.model.scores(features)
+            logs = self.calibration.log_probabilities(scores)
+            return scores, np.where(is_empty[:, None], scores, logs)
+        scores = self.model.textbook_scores(features)
+        if METHODS[self.method].is_discriminant and features.columns:  # version 1 refused these
+            scores[~has_evidence(features)] = self.model.log_priors()
+        return scores, normalised(scores)
 
     @property
     def has_probabilities(self) -> bool:
-        return self.method != "fisher"
+        return self.method != "fisher" or self.calibration is not None
 
     def require_probabilities(self) -> None:
         if not self.has_probabilities:
-            raise UsageError(
-                "Fisher's rule gives no probabilities. Fit with --method lda for those."
-            )
+            raise UsageError("This classifier has no probabilities. Fit it again to get them.")
+
+
+@stored_as("Learner")
+@dataclass(frozen=True, kw_only=True)
+class _ModelV1:
+    classes: list[str]
+    columns: list[Column]
+    on_table: Any
+    on_matrix: Any
+    vector_dim: int
+    vocabulary: dict[str, int]
+
+
+@stored_as("Fitted")
+@dataclass(frozen=True, kw_only=True)
+class _ClassifierV1:
+    method: str
+    schema: Schema
+    learner: _ModelV1
+    bilm: ModelSpec | None
+    joined_dim: int
+
+    def upgraded(self) -> FittedClassifier:
+        fields = dict(vars(self.learner))
+        terms = list(fields.pop("vocabulary"))
+        return FittedClassifier(
+            method=self.method,
+            schema=replace(self.schema, vocabulary=Vocabulary(terms, masks_private=False)),
+            model=FeatureModel(**fields, n_words=len(terms)),
+            calibration=None,
+            bilm=self.bilm,
+            joined_dim=self.joined_dim,
+        )

@@ -1,23 +1,30 @@
-"""`--report`: what it shows, worked out from a sample of the rows."""
+"""What a classifier's report shows, worked out from a sample of the rows.
+
+People send reports to others, so one names no word or category that is private or that a single
+row has.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from polyseme.classify import LinearDiscriminantAnalysis, direct
+from polyseme.classify import LinearDiscriminantAnalysis
 from polyseme.classify.arrays import Array, Matrix, Reals, dense
-from polyseme.data.table.typed import cell_text
+from polyseme.data.tables.typed import cell_text
 from polyseme.files import StrPath
-from polyseme.metrics.classification import Confusion
-from polyseme.pipelines.tabular.fitted import Fitted
-from polyseme.pipelines.tabular.learner import as_matrix
-from polyseme.pipelines.tabular.methods import METHODS
-from polyseme.pipelines.tabular.sample import Rows, Sample
-from polyseme.pipelines.tabular.schema import display_name
-from polyseme.pipelines.tabular.words import split_term
+from polyseme.pipelines.tabular.evaluation import Evaluation
+from polyseme.pipelines.tabular.features import LabelledRows, RowSample
+from polyseme.pipelines.tabular.fitted import FittedClassifier
+from polyseme.pipelines.tabular.model import as_matrix
+from polyseme.pipelines.tabular.options import METHODS
+from polyseme.pipelines.tabular.plan import is_readable
+from polyseme.pipelines.tabular.schema import UNTICKED, display_name
+from polyseme.pipelines.tabular.words import is_bucket, split_term
 from polyseme.report.classifier import write_classifier_report
 from polyseme.report.distributions import Distribution
 from polyseme.report.projection import Projection
@@ -29,16 +36,13 @@ _MOST_WORDS, _MOST_CATEGORIES, _MOST_COLUMNS = 500, 20, 4096
 _N_TELLING_WORDS = 24
 
 
-def write_report(
-    path: StrPath, fitted: Fitted, confusion: Confusion, sample: Sample, *, name: str, how: str
-) -> None:
-    """`how` names the accuracy: it is cross-validated, or on new rows."""
+def write_report(path: StrPath, fitted: FittedClassifier, evaluation: Evaluation) -> None:
     facts = {
-        how: f"{confusion.accuracy:.1%}",
-        "Majority baseline": f"{confusion.majority()[1]:.1%}",
+        evaluation.measure: f"{evaluation.accuracy:.1%}",
+        "Majority baseline": f"{evaluation.baseline:.1%}",
         "Method": fitted.method,
-        "Rows scored": f"{confusion.n_rows:,}",
-        "Classes": f"{len(fitted.learner.classes):,}",
+        "Rows scored": f"{evaluation.n_rows:,}",
+        "Classes": f"{len(fitted.model.classes):,}",
     }
     note = "The classifier's own directions, with the class means and its boundary in this view."
     if not METHODS[fitted.method].is_discriminant:
@@ -49,61 +53,65 @@ def write_report(
     note += " Rows that a projection was fitted on look better separated than new ones will."
     write_classifier_report(
         path,
-        title=f"Predicting {display_name(fitted.schema.target)} in {name}",
+        title=f"Predicting {display_name(fitted.schema.target)} in {Path(evaluation.name).name}",
         facts=facts,
-        confusion=confusion,
-        projection=_projection(fitted, sample),
+        confusion=evaluation.confusion,
+        projection=_projection(fitted, _at_most(evaluation.sample, _N_PROJECTED)),
         projection_note=note,
-        distributions=_distributions(fitted, sample),
+        distributions=_distributions(fitted, _at_most(evaluation.sample, _N_ROWS)),
     )
 
 
-def _projection(fitted: Fitted, sample: Sample) -> Projection | None:
+def _at_most(sample: RowSample, n_rows: int) -> list[LabelledRows]:
+    batches = sample.batches()
+    share = n_rows / sum(len(rows.labels) for rows in batches)
+    random = np.random.default_rng(0)
+    kept = (
+        rows.select(np.flatnonzero(random.random(len(rows.labels)) < share)) for rows in batches
+    )
+    return [rows for rows in kept if len(rows.labels)]
+
+
+def _projection(fitted: FittedClassifier, batches: list[LabelledRows]) -> Projection | None:
     """None if the classes' means all coincide."""
-    learner, pieces = fitted.learner, sample.some(_N_PROJECTED)
-    labels = np.concatenate([piece.labels for piece in pieces])
+    labels = np.concatenate([rows.labels for rows in batches])
     if METHODS[fitted.method].is_discriminant:
-        estimator = learner.estimators[0]
-        points = np.vstack([estimator.transform(learner.inputs(p.features)[0]) for p in pieces])
+        estimator = fitted.model.estimators[0]
+        matrices = [fitted.model.inputs(rows.features)[0] for rows in batches]
     else:
-        matrix = _stand_in(fitted, pieces)
-        estimator = LinearDiscriminantAnalysis(shrinkage="auto").fit(matrix, labels)
-        points = estimator.transform(matrix)
+        matrices = [_dense_approximation(fitted, batches)]
+        estimator = LinearDiscriminantAnalysis(shrinkage="auto").fit(matrices[0], labels)
+    points = np.vstack([estimator.transform(matrix)[:, :2] for matrix in matrices])
     if not points.shape[1]:
         return None
-    model, classes = direct.solved(estimator), estimator.classes_.tolist()
+    model, is_fisher = estimator.solve(), fitted.method == "fisher"
     means = estimator.transform(model.means)[:, :2]
 
     def nearness(places: Reals) -> Reals:
         return np.asarray(-np.abs(places - means.T))
 
-    is_fisher = fitted.method == "fisher"
     return Projection(
-        points=points[:, :2],
+        points=points,
         labels=labels.tolist(),
-        classes=classes,
+        classes=estimator.classes_.tolist(),
         means=means,
         scores=nearness if is_fisher else model.scores_at,
         shares=[1.0] if is_fisher else model.separations[:2].tolist(),
     )
 
 
-def _stand_in(fitted: Fitted, pieces: list[Rows]) -> Matrix:
+def _dense_approximation(fitted: FittedClassifier, batches: list[LabelledRows]) -> Matrix:
     """The commonest words and categories as numbers, and the mean in place of a missing cell."""
-    columns, terms = [], Counter[str]()
-    for at, column in enumerate(fitted.learner.columns):
+    columns = []
+    for at, column in enumerate(fitted.model.columns):
         if column.kind == "category":
-            counts = Counter(cell for cell in _cells(pieces, at).tolist() if cell == cell)
-            column = replace(
-                column, categories=[c for c, _ in counts.most_common(_MOST_CATEGORIES)]
-            )
+            common = _count(_cells(batches, at)).most_common(_MOST_CATEGORIES)
+            column = replace(column, categories=[category for category, _ in common])
         columns.append(column)
-    for piece in pieces:
-        words = piece.features.words
-        terms.update(dict(zip(words.terms, (words.counts > 0).sum(axis=0).tolist(), strict=True)))
-    vocabulary = {term: at for at, (term, _) in enumerate(terms.most_common(_MOST_WORDS))}
+    words = np.argsort(-_count_words(batches), kind="stable")[:_MOST_WORDS]
     blocks = (
-        as_matrix(columns, p.features, p.features.words.over(vocabulary).log1p()) for p in pieces
+        as_matrix(columns, replace(rows.features, words=rows.features.words[:, words].log1p()))
+        for rows in batches
     )
     matrix = np.vstack([dense(block[:, :_MOST_COLUMNS]) for block in blocks])
     is_missing = np.isnan(matrix)
@@ -111,34 +119,49 @@ def _stand_in(fitted: Fitted, pieces: list[Rows]) -> Matrix:
     return np.where(is_missing, means, matrix) if matrix.shape[1] else np.zeros((len(matrix), 1))
 
 
-def _distributions(fitted: Fitted, sample: Sample) -> Iterator[Distribution]:
+def _distributions(fitted: FittedClassifier, batches: list[LabelledRows]) -> Iterator[Distribution]:
     """Each column's, and then those of the most telling words."""
-    learner, pieces = fitted.learner, sample.some(_N_ROWS)
-    labels = np.concatenate([piece.labels for piece in pieces])
-    for at, column in enumerate(learner.columns):
-        name = display_name(column.name)
-        cells = _cells(pieces, at)
+    labels = np.concatenate([rows.labels for rows in batches])
+    for at, column in enumerate(fitted.model.columns):
+        name, cells = display_name(column.name), _cells(batches, at)
         if column.kind == "number":
             yield Distribution.of_numbers(name, cells, labels)
-        else:
-            yield Distribution.of_categories(name, list(map(cell_text, cells.tolist())), labels)
-    if learner.vocabulary:
-        features, terms = learner.features(), list(learner.vocabulary)
-        each = max(_N_TELLING_WORDS // len(learner.classes), 1)
-        telling = [
-            term
-            for code in range(min(len(learner.classes), _N_TELLING_WORDS))
-            for term in [
-                terms[features[clue.column].place]
-                for clue in learner.clues(code)
-                if features[clue.column].source == "word" and clue.sign != "low"
-            ][:each]
-        ]
-        chosen = {term: at for at, term in enumerate(dict.fromkeys(telling))}
-        present = dense(sparse.vstack([piece.features.words.over(chosen) for piece in pieces])) > 0
-        words = [split_term(term)[1] for term in chosen]
+            continue
+        shown = {
+            value: cell_text(value) if _may_show(value, count) else "(rare or private)"
+            for value, count in _count(cells).items()
+        }
+        shown[UNTICKED] = "(blank)"
+        yield Distribution.of_categories(name, [shown.get(c, "") for c in cells.tolist()], labels)
+    if chosen := _telling_words(fitted, _count_words(batches)):
+        present = dense(sparse.vstack([rows.features.words[:, chosen] for rows in batches])) > 0
+        words = [split_term(fitted.schema.vocabulary.terms[at])[1] for at in chosen]
         yield Distribution.of_flags("The most telling words", words, present, labels)
 
 
-def _cells(pieces: list[Rows], at: int) -> Array:
-    return np.concatenate([piece.features.columns[at] for piece in pieces])
+def _telling_words(fitted: FittedClassifier, n_rows: Array) -> list[int]:
+    """`n_rows` says in how many of the sample's rows each word occurs."""
+    model, terms = fitted.model, fitted.schema.vocabulary.terms
+    first_word = len(model.features()) - len(terms)
+    chosen: list[int] = []
+    for code in range(min(len(model.classes), _N_TELLING_WORDS) if terms else 0):
+        places = (clue.column - first_word for clue in model.clues(code) if clue.sign != "low")
+        telling = [at for at in places if at >= 0 and _may_show(terms[at], n_rows[at])]
+        chosen += telling[: max(_N_TELLING_WORDS // len(model.classes), 1)]
+    return list(dict.fromkeys(chosen))
+
+
+def _may_show(value: str | float, n_rows: int) -> bool:
+    return is_readable(value, n_rows) and not is_bucket(value)
+
+
+def _count_words(batches: list[LabelledRows]) -> Array:
+    return np.asarray(sum((rows.features.words > 0).sum(axis=0) for rows in batches))
+
+
+def _count(cells: Array) -> Counter[str | float]:
+    return Counter(cells[pd.notna(cells)].tolist())
+
+
+def _cells(batches: list[LabelledRows], at: int) -> Array:
+    return np.concatenate([rows.features.columns[at] for rows in batches])

@@ -4,29 +4,47 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from polyseme.classify.stored import storable
-from polyseme.data.table import Hints, Table
-from polyseme.data.table.table import fold
-from polyseme.errors import DataError, first_few, warn
+from polyseme.classify.stored import stored_as
+from polyseme.data.columns import fold
+from polyseme.data.tables import Hints, Table
+from polyseme.data.tables.chunks import Chunk, Values
+from polyseme.errors import DataError
+from polyseme.errors.arguments import argument
+from polyseme.errors.warnings import warn
+from polyseme.pipelines.tabular.options import option_name
+from polyseme.pipelines.tabular.words import Vocabulary
+from polyseme.wording import first_few
 
-Kind = Literal["number", "category", "text"]
+Category = str | float
+
+PREDICTION, PROBABILITY = "prediction", "probability_"  # the columns that `predict` adds
+UNTICKED = ""  # the category of a blank in a column of tick boxes
 
 
-@storable
+@stored_as("Column")
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind
-    categories: list[str | float] = field(default_factory=list)  # if each is to be a 0/1 column
+    kind: Literal["number", "category", "text"]
+    categories: list[Category] = field(default_factory=list)  # some of which may be buckets
     has_decimal_comma: bool = False
+    has_percent_signs: bool | None = None  # None in a classifier of version 1
+    n_buckets: int = 0  # for the categories that are stored as hashes
+    keeps_na: bool = False  # `NA`, `null` and the like are categories
+    is_ordinal: bool = False  # a new number counts as the nearest of the categories
+    fill: float | None = None  # if set, a discriminant takes missing cells, and this for a number
 
 
-class Places(NamedTuple):
-    """Where things are in one table."""
+class ColumnIndices(NamedTuple):
+    """Where a classifier's columns are in one table."""
 
     columns: dict[str, int]
     target: int | None
     id: int | None
+
+
+def read_values(chunk: Chunk, at: int, *, keeps_na: bool) -> Values:
+    return chunk.values(at, missing=("", "?")) if keeps_na else chunk.values(at)
 
 
 def display_name(name: str) -> str:
@@ -44,7 +62,7 @@ def column_names(table: Table) -> list[str]:
     return names
 
 
-@storable
+@stored_as("Schema")
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     names: list[str]  # of all the training table's columns
@@ -53,6 +71,7 @@ class Schema:
     columns: list[Column]  # the features
     id: str | None  # what joins a row to its vector; None for the row's number
     label_map: list[str]
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     @property
     def tabular(self) -> list[Column]:
@@ -62,13 +81,15 @@ class Schema:
     def texts(self) -> list[Column]:
         return [column for column in self.columns if column.kind == "text"]
 
-    def with_commas(self, places: Places) -> list[int]:
+    def with_commas(self, indices: ColumnIndices) -> list[int]:
         """Where the columns are that had decimal commas in training."""
-        return [places.columns[found.name] for found in self.columns if found.has_decimal_comma]
+        return [indices.columns[found.name] for found in self.columns if found.has_decimal_comma]
 
     def hints(self, *named: str | None) -> Hints:
         usual = [name for name in self.names if self.has_header and not name.isdigit()]
-        return Hints([name for name in named if name], usual, is_likely=False)
+        return Hints(
+            [name for name in named if name], usual, is_likely=False, keeps_empty_rows=True
+        )
 
     def locate(
         self,
@@ -77,15 +98,19 @@ class Schema:
         needs_target: bool = False,
         target: str | None = None,
         id_column: str | None = None,
-    ) -> Places:
+    ) -> ColumnIndices:
         """`target` and `id_column` name this table's, where they aren't called as in training."""
         features = [column.name for column in self.columns]
         wanted = features + [self.target] * (needs_target and target is None)
         wanted += [self.id] if self.id is not None and id_column is None else []
         found = (self._by_name(table, wanted) or self._by_position(table, wanted)) if wanted else {}
-        target_at = table.require(target, "--target") if target else found.get(self.target)
-        id_at = table.require(id_column, "--id") if id_column else found.get(self.id or "")
-        return Places({name: found[name] for name in features}, target_at, id_at)
+        target_at = table.require(target, argument("target")) if target else found.get(self.target)
+        id_at = (
+            table.require(id_column, option_name("id_column"))
+            if id_column
+            else found.get(self.id or "")
+        )
+        return ColumnIndices({name: found[name] for name in features}, target_at, id_at)
 
     def _by_name(self, table: Table, wanted: list[str]) -> dict[str, int] | None:
         if not table.columns:
@@ -96,7 +121,7 @@ class Schema:
         lacking = [name for name, at in found.items() if at < 0]
         is_numbered = table.columns == [str(at) for at in range(table.width)]
         if lacking and self.has_header and not is_numbered:
-            fix = " --target names another." if self.target in lacking else ""
+            fix = f" {argument('target')} names another." if self.target in lacking else ""
             raise DataError(
                 f"{table.name} has no column {first_few(lacking, 10)}, which the "
                 f"classifier needs. Its columns are {table.listed()}.{fix}"

@@ -1,0 +1,1 @@
+from polyseme.data.texts.conllu import *  # noqa: F403

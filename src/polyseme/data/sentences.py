@@ -1,0 +1,1 @@
+from polyseme.data.texts.sentences import *  # noqa: F403

@@ -1,0 +1,1 @@
+from polyseme.data.texts.word_list import *  # noqa: F403

@@ -1,0 +1,1 @@
+from polyseme.data.texts.word_vectors import *  # noqa: F403

@@ -1,0 +1,153 @@
+"""The first pass over a table: what each column holds, and so how to read it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyseme.classify.arrays import Array, Indices
+from polyseme.data.reservoir import Reservoir
+from polyseme.data.tables import Table
+from polyseme.data.tables.chunks import Chunk
+from polyseme.data.texts.passage import ID_COLUMN
+from polyseme.errors import DataError, UsageError
+from polyseme.errors.arguments import argument
+from polyseme.pipelines.tabular.columns import (
+    ColumnProfile,
+    ColumnProfiler,
+    Role,
+)
+from polyseme.pipelines.tabular.labels import (
+    MOST_CLASSES,
+    UNLABELLED,
+    LabelReader,
+    check_classes,
+    warn_of_near_duplicates,
+)
+from polyseme.pipelines.tabular.options import FitOptions, option_name
+from polyseme.pipelines.tabular.schema import PREDICTION, PROBABILITY, column_names, read_values
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 2_000_000
+_OUTPUT_NAME = re.compile(rf"(?s)(?:input_)*(?:{PREDICTION}|{PROBABILITY}(.+))")
+_LEAST_PATTERNS = 20
+
+LabelledChunk = tuple[Chunk, Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableProfile:
+    name: str
+    has_header: bool
+    columns: list[ColumnProfile]
+    classes: Counter[str]
+    n_unlabelled: int
+    id: str | None
+    sample: list[LabelledChunk]
+
+    def with_roles(self, *roles: Role) -> list[ColumnProfile]:
+        return [column for column in self.columns if column.role in roles]
+
+    def sampled_labels(self) -> Array:
+        return np.concatenate([labels for _, labels in self.sample])
+
+    def sampled_cells(self, column: ColumnProfile) -> Array:
+        at = column.index
+        parts = [
+            chunk.categories(at, read_values(chunk, at, keeps_na=column.keeps_na))
+            for chunk, _ in self.sample
+        ]
+        return np.concatenate(parts)
+
+    def repeats_by_chance(self, indices: Sequence[int]) -> bool:
+        """Whether these columns take so few values that different cases often have equal rows."""
+        columns = [
+            [cell for chunk, _ in self.sample for cell in chunk.columns[at]] for at in indices
+        ]
+        log_n_possible = sum(math.log(len(set(cells))) for cells in columns)
+        n_distinct = len(set(zip(*columns, strict=True)))
+        return n_distinct < _LEAST_PATTERNS or log_n_possible < math.log(len(columns[0]) / 10)
+
+
+def profile_table(
+    table: Table, chunks: Iterable[Chunk], options: FitOptions, *, has_vectors: bool
+) -> TableProfile:
+    """Only the rows that have a label count."""
+    if not table.width:
+        raise DataError(f"{table.name} is empty.")
+    names, named = column_names(table), _find_named(table, options)
+    if has_vectors and not options.id_column and (at := table.find_name(ID_COLUMN)) is not None:
+        named.setdefault(at, "id_column")
+    target = next(at for at, option in named.items() if option == "target")
+    profilers = {
+        at: ColumnProfiler(at, name, named.get(at), options, has_vectors=has_vectors)
+        for at, name in enumerate(names)
+        if named.get(at) not in ("target", "drop", "id_column")
+    }
+    read_labels, n_unlabelled = LabelReader(options.label_map), 0
+    classes: Counter[str] = Counter()
+    sample = Reservoir(_SAMPLE_CELLS, _take)
+    for chunk in chunks:
+        labels = read_labels(chunk, target)
+        if len(rows := np.flatnonzero(labels != UNLABELLED)) < len(chunk):
+            n_unlabelled += len(chunk) - len(rows)
+            chunk, labels = _take((chunk, labels), rows)
+        classes.update(labels.tolist())
+        if len(classes) > MOST_CLASSES:
+            break
+        sample.add((chunk, labels), len(chunk), max(table.width, _SAMPLE_CELLS / _SAMPLE_ROWS))
+        for profiler in profilers.values():
+            profiler.add(chunk)
+    check_classes(classes, table.name, names[target])
+    if read_labels.unused:
+        entry = argument("label_map", read_labels.unused[0])
+        raise UsageError(f"{entry} matches no label in {table.name}.")
+    warn_of_near_duplicates(classes, table.name)
+
+    def profile(at: int, name: str) -> ColumnProfile:
+        if at == target:
+            return ColumnProfile(at, name, "target", f"{len(classes):,} classes")
+        if at not in profilers:
+            note = f"by {argument('drop')}" if named[at] == "drop" else "the id"
+            return ColumnProfile(at, name, "left out", note)
+        if at not in named and _is_output(name, names, classes):
+            return ColumnProfile(at, name, "left out", "an earlier prediction")
+        return profilers[at].profile()
+
+    return TableProfile(
+        name=table.name,
+        has_header=bool(table.columns),
+        columns=[profile(at, name) for at, name in enumerate(names)],
+        classes=classes,
+        n_unlabelled=n_unlabelled,
+        id=next((names[at] for at, option in named.items() if option == "id_column"), None),
+        sample=sample.batches(),
+    )
+
+
+def _take(labelled: LabelledChunk, rows: Indices) -> LabelledChunk:
+    chunk, labels = labelled
+    return chunk.select(rows.tolist()), labels[rows]
+
+
+def _is_output(name: str, names: Collection[str], classes: Collection[str]) -> bool:
+    """Whether `predict` wrote this column. `probability_of_rain` alone is the user's."""
+    found = _OUTPUT_NAME.fullmatch(name)
+    return bool(found and (found[1] is None or found[1] in classes or PREDICTION in names))
+
+
+def _find_named(table: Table, options: FitOptions) -> dict[int, str]:
+    """The option that names each column, by the column's index."""
+    named: dict[int, str] = {}
+    for option, given in options.named_columns():
+        is_list = option not in ("target", "id_column") and table.find(given) is None
+        for column in given.split(",") if is_list else [given]:
+            other = named.setdefault(table.require(column.strip(), option_name(option)), option)
+            if other != option:
+                raise UsageError(
+                    f"The column {column!r} can't be both {option_name(other)} and "
+                    f"{option_name(option)}."
+                )
+    return named
