@@ -9,7 +9,7 @@ from pathlib import Path
 import harness
 from harness import run_polyseme
 
-from polyseme.report.plain import percent
+from polyseme.wording import percent
 
 ELMO = ["--features", "elmo"]
 
