@@ -19,7 +19,7 @@ from support.foreign import (
 import polyseme
 from polyseme import ModelError, PolysemeWarning
 from polyseme.checkpoint import open_checkpoint
-from polyseme.embedder.record import BilmRecord, Running
+from polyseme.embedder import ModelSpec
 
 VOCABULARY = [*MARKERS, "the", "猫", "\ufeffthe", "a\u2028b"]
 INDEX, DATA = "model.ckpt-20.index", "model.ckpt-20.data-00000-of-00001"
@@ -65,8 +65,7 @@ def test_each_way_to_name_a_checkpoint(run, tiny, name):
 
 
 def test_a_prefix_is_recorded_as_an_absolute_path(run):
-    _, record = BilmRecord(model="run/model.ckpt-20").load(Running())
-    assert record.moved_to(None).model == str(run / "model.ckpt-20")
+    assert ModelSpec(model="run/model.ckpt-20").pinned().model == str(run / "model.ckpt-20")
 
 
 def test_an_archive_converts_with_its_softmax(run, tiny):

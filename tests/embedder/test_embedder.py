@@ -211,7 +211,7 @@ def test_wrong_options_of_a_call(elmo, options, message):
         ({"precision": "float16"}, "float32, bfloat16, int8"),
         ({"tokenizer": "spacy"}, "words, whitespace, chars"),
         ({"threads": 0}, "threads must be"),
-        ({"device": "tpu"}, "device must be"),
+        ({"device": "tpu"}, "`device` must be"),
         ({"warm_up": "Some text"}, "list of sentences"),
     ],
 )

@@ -86,7 +86,7 @@ def test_suggestions_use_both_sides_and_not_the_token(trained):
     assert (len(first), len(first[0]), empty) == (5, 10, [])
     everything = elmo.suggest([["x"]], top=1000)[0][0]
     assert sorted(everything) == sorted(set(grammar_text(1000).split()))
-    with pytest.raises(UsageError, match="top must be"):
+    with pytest.raises(UsageError, match="`top` must be"):
         elmo.suggest(["a"], top=0)
 
 

@@ -243,7 +243,7 @@ def test_two_runs_cannot_share_a_folder(embed, stopped):
         (["--resume", "-o", "."], "has other files in it"),
         (["--resume", "-o", "in.jsonl/out.h5"], "Can't write in.jsonl/out.h5"),
         (["--resume", "-o", "out.h5", "--layers", 7], "no layer 7"),
-        (["--resume", "-o", "out.h5", "--pool", "sum"], "pool must be"),
+        (["--resume", "-o", "out.h5", "--pool", "sum"], "--pool must be"),
         (["--resume", "-o", "out.h5", "--threads", 0], "threads must be"),
         (["--resume", "-o", "out.h5", "--format", "jsonl"], "in.jsonl:100"),
     ],

@@ -102,7 +102,6 @@ def test_escapes_keep_their_offsets():
         assert Tokenizer(name).words("a -LRB-") == ["a", "("]
 
 
-@pytest.mark.parametrize("name", ["words", "whitespace"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -111,10 +110,19 @@ def test_escapes_keep_their_offsets():
         "ฉันดื่มกาแฟทุกเช้าและอ่านหนังสือพิมพ์ด้วย",
     ],
 )
-def test_unspaced_text_is_split_into_characters(name, text):
+def test_unspaced_text_is_split_into_characters(text):
     with pytest.warns(PolysemeWarning, match="no spaces between its words"):
-        found = Tokenizer(name).words(f"{text} iPhone")
-    assert found == [*regex.findall(r"\X", text), "iPhone"]
+        found = Tokenizer("words").words(f"{text} iPad")
+    assert found == [*regex.findall(r"\X", text), "iPad"]
+    with pytest.warns(PolysemeWarning, match="read as one token"):
+        assert Tokenizer("whitespace")(text) == [Token(text, 0, len(text))]
+
+
+def test_a_quoted_unspaced_phrase_gets_no_warning():
+    before, name = ["It", "says", "that", "the", "country", "is"], "中华人民共和国中央人民政府"
+    text = " ".join([*before, name])
+    assert Tokenizer("whitespace").words(text) == [*before, name]
+    assert Tokenizer("words").words(text) == [*before, *name]
 
 
 @pytest.mark.parametrize("name", ["words", "whitespace"])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from polyseme.data.texts.sentences import read_words
 from polyseme.data.texts.source import Source
@@ -32,7 +33,8 @@ def measure_perplexity(
 ) -> Perplexity:
     def sentences() -> Iterator[list[str]]:
         n_tokens = 0
-        for words in read_words(source, Tokenizer(elmo.tokenize), split_language):
+        passages = read_words(source, Tokenizer(elmo.tokenize), split_language)
+        for words in chain.from_iterable(passages):
             yield words
             n_tokens += len(words)
             fraction = source.fraction_read()

@@ -53,11 +53,11 @@ def convert(
     """
     path = Path(destination)
     named = _FORMATS.get(path.suffix.lower())
-    check_choice("to", chosen := to or named or "polyseme", ("polyseme", "hdf5"))
+    check_choice(argument("to"), chosen := to or named or "polyseme", ("polyseme", "hdf5"))
     if named not in (None, chosen):
         raise UsageError(f"{destination} is named like a model in {named} format, not {chosen}.")
     if tokenizer is not None:
-        check_choice("tokenizer", tokenizer, TOKENIZERS)
+        check_choice(argument("tokenizer"), tokenizer, TOKENIZERS)
     if not named and not path.exists():  # model.onnx or model.zip is not meant as a folder
         guard_outputs((path, _STORED))
     if path.is_dir() or not named:

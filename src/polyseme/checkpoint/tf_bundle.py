@@ -112,7 +112,7 @@ def _variable(entry: bytes) -> _Variable:
     )
 
 
-class _Reader(io.BytesIO):
+class _ByteReader(io.BytesIO):
     def __bool__(self) -> bool:
         return self.tell() < self.getbuffer().nbytes
 
@@ -137,7 +137,7 @@ class _Reader(io.BytesIO):
 def _fields(message: bytes) -> dict[int, list[Any]]:
     """The values of a protocol buffer's fields, by number."""
     fields: dict[int, list[Any]] = defaultdict(list)
-    reader = _Reader(message)
+    reader = _ByteReader(message)
     while reader:
         number, wire_type = divmod(reader.varint(), 8)
         if wire_type == 0:
@@ -157,16 +157,16 @@ def _table(content: bytes) -> Iterator[tuple[bytes, bytes]]:
     """The footer locates a block of metadata, then a block that locates the others."""
     if not content.endswith(_MAGIC):
         raise EOFError("its footer is missing")
-    footer = _Reader(content[-_FOOTER_BYTES:])
+    footer = _ByteReader(content[-_FOOTER_BYTES:])
     footer.varint(), footer.varint()
     for _, place in _block(content, footer):
-        yield from _block(content, _Reader(place))
+        yield from _block(content, _ByteReader(place))
 
 
-def _block(content: bytes, place: _Reader) -> Iterator[tuple[bytes, bytes]]:
+def _block(content: bytes, place: _ByteReader) -> Iterator[tuple[bytes, bytes]]:
     """Each key is stored as the length that it shares with the last one, and the rest."""
     start, n_bytes = place.varint(), place.varint()
-    stored = _Reader(content[start : start + n_bytes + 5])
+    stored = _ByteReader(content[start : start + n_bytes + 5])
     body, compression = stored.take(n_bytes), stored.take(1)
     if _checksum(body + compression) != stored.fixed(4):
         raise ValueError("it fails its checksum")
@@ -175,7 +175,7 @@ def _block(content: bytes, place: _Reader) -> Iterator[tuple[bytes, bytes]]:
             raise ValueError("a block declares an impossible size")
         body = bytes(cramjam.snappy.decompress_raw(body))
     n_restarts = int.from_bytes(body[-4:], "little")  # a list for binary search ends the block
-    reader, key = _Reader(body[: -4 * (n_restarts + 1)]), b""
+    reader, key = _ByteReader(body[: -4 * (n_restarts + 1)]), b""
     while reader:
         n_shared, n_new, n_value = reader.varint(), reader.varint(), reader.varint()
         key = key[:n_shared] + reader.take(n_new)

@@ -190,7 +190,7 @@ def refuse_infinity(X: Matrix, *, missing_too: bool = False) -> None:
         (
             np.isnan,
             "has a missing value (NaN), which a discriminant can't use. Fill it in, or use naive "
-            "BayesModel, which skips it.",
+            "Bayes, which skips it.",
         ),
     )[: 1 + missing_too]:
         if (found := test(values)).any():

@@ -91,8 +91,8 @@ Threads = Annotated[
 
 # For commands that read text.
 TEXT_HELP = (
-    "Text, JSON Lines, CSV, TSV, CoNLL-U, FASTA or a folder of FASTA files; plain or compressed; "
-    "- for stdin."
+    "Text, a table (CSV, TSV, xlsx, Parquet, JSON Lines), CoNLL-U or FASTA; a folder of such "
+    "files; or - for stdin. Text may be compressed."
 )
 SplitSentences = Annotated[
     bool, switch("--split-sentences", "Split each line or cell into sentences.", INPUT)

@@ -11,7 +11,7 @@ from polyseme.arrays import Floats
 from polyseme.checkpoint import State
 from polyseme.engine import BackEnd
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_number
+from polyseme.errors.arguments import argument, check_number
 from polyseme.text import BEGIN, END, Batch
 
 Tokens = Iterable[str]  # a string is read letter by letter
@@ -96,7 +96,7 @@ def as_token_lists(sentences: Iterable[Tokens]) -> list[list[str]]:
 
 def in_batches(sentences: Iterable[Tokens], batch_size: int) -> Iterator[list[list[str]]]:
     """Lazily, and in order."""
-    check_number("batch_size", batch_size, least=1, whole=True)
+    check_number(argument("batch_size"), batch_size, least=1, whole=True)
     remaining = _checked(sentences)
     return iter(lambda: list(islice(remaining, batch_size)), [])
 

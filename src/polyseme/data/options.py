@@ -25,12 +25,8 @@ class ReadOptions:
     target: str | None = None  # the labels' column
     id_column: str | None = None
     id_field: int | None = None  # of a FASTA header
-    column: str | None = None
 
     def __post_init__(self) -> None:
-        if self.column is not None:
-            object.__setattr__(self, "text", (self.column,))
-            object.__setattr__(self, "column", None)
         if self.decimal not in (None, ".", ","):
             raise UsageError(f"{argument('decimal')} must be . or , and not {self.decimal!r}.")
         if self.skip_rows is not None:

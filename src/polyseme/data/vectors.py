@@ -69,7 +69,7 @@ class VectorFile:
         return digest.hexdigest()
 
     def check_settings(self, trained: Mapping[str, Any] | None) -> None:
-        """Refuse vectors that weren't made as those of training were, whose `settings` these are."""
+        """Refuse vectors whose settings differ from `trained`, those of the training vectors."""
         if trained is None:
             return
         if self.settings is None:

@@ -14,20 +14,14 @@ from polyseme.embedder.batching import Batcher, Words, ignore_count
 from polyseme.embedder.layers import POOLS, LayerChoice, Layers, Pool, resolve_layers
 from polyseme.embedder.origin import Origin
 from polyseme.embedder.runtime import RuntimeOptions, start_back_end
-from polyseme.embedder.scoring import Perplexity, Scorer
+from polyseme.embedder.scoring import Perplexity, WordScorer
 from polyseme.embedder.sentence_map import SentenceMap
 from polyseme.embedder.spec import ModelSpec
 from polyseme.embedder.warm_up import warm_up_words
 from polyseme.errors import ModelError, UsageError
-from polyseme.errors.arguments import check_choice, check_number
+from polyseme.errors.arguments import argument, check_choice, check_number
 from polyseme.progress import ignore_progress
 from polyseme.text import Sentence, Token, Tokenizer, as_words, quote_markers
-
-
-def as_embedder(model: Any) -> "Embedder":
-    from polyseme.embedder import loading
-
-    return loading.as_embedder(model)
 
 
 class Embedder:
@@ -188,7 +182,7 @@ class Embedder:
         Returns:
             An array of (n_texts, dim), or wider where several layers are joined.
         """
-        check_choice("pool", pool, POOLS)
+        check_choice(argument("pool"), pool, POOLS)
         layers = resolve_layers(layers, pool, self._outline)
         n_outputs = 1 if layers == "sentence" else LayerChoice(layers, self.n_layers).n_outputs
         rows = (vectors.ravel() for vectors in self.stream(texts, layers=layers, pool=pool))
@@ -241,7 +235,7 @@ class Embedder:
         Returns:
             For each token of each sentence, its words, best first.
         """
-        check_number("top", top, whole=True)
+        check_number(argument("top"), top, whole=True)
         found = self._scorer().suggest(self._read(sentences), top)
         if probabilities:
             return list(found)
@@ -251,7 +245,7 @@ class Embedder:
         markers = self._engine.config.markers
         return (quote_markers(words, markers) for words in as_words(sentences, self._tokenizer))
 
-    def _scorer(self) -> Scorer:
+    def _scorer(self) -> WordScorer:
         if self._engine.softmax is None:
             raise ModelError(
                 "This model has no softmax, so it gives vectors but can't score or suggest words. "
@@ -259,7 +253,7 @@ class Embedder:
                 "beside them, or use the training checkpoint with its vocab.txt, or a name that "
                 "ends in -softmax. `polyseme pretrain CORPUS --from MODEL` trains a new one."
             )
-        return Scorer(self._batcher, self._engine.softmax, self.n_layers)
+        return WordScorer(self._batcher, self._engine.softmax, self.n_layers)
 
 
 class _Unpickled(Embedder):

@@ -28,7 +28,7 @@ def resolve_layers(
     layers are `default`, or else their average if they are pooled, and all of them if not.
     """
     if pool is not None:
-        check_choice("pool", pool, POOLS)
+        check_choice(argument("pool"), pool, POOLS)
     has_map = model.has_sentence_map and pool == "mean"
     if layers is None:
         return "sentence" if has_map else default or ("average" if pool else "all")
@@ -60,7 +60,7 @@ class LayerChoice:
         else:
             self._indices = [check_index(layers, n_layers)]
         if not self._indices:
-            raise UsageError("layers is empty. Give at least one index.")
+            raise UsageError(f"{argument('layers')} is empty. Give at least one index.")
         self._takes_all = self._indices == list(range(n_layers + 1))
         self.changes_nothing = self._takes_all and self._keeps_axis
         self.n_outputs = 1 if self._name in ("average", "sum") else len(self._indices)
@@ -87,7 +87,8 @@ class LayerChoice:
 def check_index(index: object, n_layers: int) -> int:
     if isinstance(index, bool) or not isinstance(index, Integral):
         raise UsageError(
-            f"layers must be {', '.join(_NAMES)}, an index or a list of indices; got {index!r}."
+            f"{argument('layers')} must be {', '.join(_NAMES)}, an index or a list of indices; "
+            f"got {index!r}."
         )
     if not -n_layers - 1 <= int(index) <= n_layers:
         raise UsageError(f"This model has layers 0 to {n_layers}, so there is no layer {index}.")

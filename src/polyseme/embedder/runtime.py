@@ -7,7 +7,7 @@ from typing import Literal
 from polyseme.checkpoint import Checkpoint
 from polyseme.engine import PRECISIONS, BackEnd, Engine
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_choice
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.extras import import_extra
 from polyseme.progress import OnProgress, ignore_progress
 
@@ -26,9 +26,11 @@ class RuntimeOptions:
     progress: OnProgress = field(default=ignore_progress, compare=False)
 
     def __post_init__(self) -> None:
-        check_choice("precision", self.precision, PRECISIONS)
+        check_choice(argument("precision"), self.precision, PRECISIONS)
         if not _DEVICES.fullmatch(self.device):
-            raise UsageError(f"device must be cpu, cuda, cuda:N or torch-cpu; got {self.device!r}.")
+            raise UsageError(
+                f"{argument('device')} must be cpu, cuda, cuda:N or torch-cpu; got {self.device!r}."
+            )
 
 
 def start_back_end(

@@ -28,7 +28,7 @@ class Perplexity:
     vocabulary_size: int
 
 
-class Scorer:
+class WordScorer:
     def __init__(self, batcher: Batcher, softmax: Softmax, n_layers: int) -> None:
         self._batcher, self._softmax = batcher, softmax
         self._top = LayerChoice("top", n_layers)

@@ -38,7 +38,7 @@ class Hdf5Output:
     """A new HDF5 file. Do all work on it inside `writing`."""
 
     def __init__(self, path: Path, **options: Any) -> None:
-        self._raw = _ForgivingFile(path, "w+")
+        self._raw = _DeferredErrorFile(path, "w+")
         with signals_held():
             self._file = h5py.File(self._raw, "w", **options)
 
@@ -60,7 +60,7 @@ class Hdf5Output:
                     raise self._raw.failure
 
 
-class _ForgivingFile(io.FileIO):
+class _DeferredErrorFile(io.FileIO):
     """Keeps a failed write from HDF5, which can't close a file after one and may crash at exit."""
 
     failure: OSError | None = None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from polyseme.errors import ModelError, NewerFormatError
+from polyseme.errors import ModelError, NewerFormatError, PolysemeError
 from polyseme.files.atomic import StrPath, atomic_output
 from polyseme.files.limits import check_tensors, load_json
 
@@ -33,6 +33,16 @@ def write_stored(
             save_file(in_c_order, draft, metadata={_HEADER_KEY: text})
         except SafetensorError as error:
             raise OSError(str(error)) from error
+
+
+def check_version(
+    where: object, version: int, newest: int, error: type[PolysemeError] = NewerFormatError
+) -> None:
+    if version > newest:
+        raise error(
+            f"{where} has format version {version}, and this polyseme reads up to {newest}. "
+            "Install a newer polyseme."
+        )
 
 
 class StoredFile:
@@ -58,11 +68,7 @@ class StoredFile:
             ) from error
         if found != kind:
             raise ModelError(f"{path} holds a {found}, where a {kind} is needed.")
-        if version > newest_version:
-            raise NewerFormatError(
-                f"{path} has format version {version}, and this polyseme reads up to "
-                f"{newest_version}. Install a newer polyseme."
-            )
+        check_version(path, version, newest_version)
         self.header: dict[str, Any] = header
 
     def __enter__(self) -> Self:

@@ -4,11 +4,11 @@ import io
 import os
 import re
 import sys
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import chardet
 
@@ -43,9 +43,7 @@ class TextFile:
         self._path = None if os.fspath(path) == "-" else Path(path)
         self._encoding = encoding
         self._n_lines = 0  # that have been read
-        self._stream: BlockStream | None = None
-        self._sample_size = 0
-        self._disk: tuple[IO[bytes], int] | None = None  # the open file and its size
+        self.fraction_read: Callable[[], float | None] = lambda: None  # stays so for a pipe
         self.name = "stdin" if self._path is None else str(path)
 
     def __iter__(self) -> Generator[str]:
@@ -64,9 +62,6 @@ class TextFile:
     def is_rereadable(self) -> bool:
         return self._path is not None and self._path.is_file()
 
-    def reopened(self) -> "TextFile":
-        return TextFile(self._path or "-", encoding=self._encoding)
-
     def read(self, *, allows_nul: bool = False) -> str:
         """All the lines as one string."""
         with self._opened(is_whole=True) as text:
@@ -75,21 +70,13 @@ class TextFile:
             raise self._binary()
         return content
 
-    def fraction_read(self) -> float | None:
-        """How far the lines have got through the file; None for a pipe."""
-        if self._disk is None or self._stream is None:
-            return None
-        file, size = self._disk
-        of_sample = min(self._stream.n_read / max(self._sample_size, 1), 1)
-        return 1.0 if file.closed else file.tell() / size * of_sample
-
     @contextmanager
     def _opened(self, *, is_whole: bool) -> Iterator[io.TextIOWrapper]:
         self._n_lines = 0
+        file: Any
         try:
-            with ExitStack() as stack:
-                text = self._decode(self._within_limit(self._blocks(stack), is_whole))
-                yield text
+            with self._path.open("rb") if self._path else nullcontext(sys.stdin.buffer) as file:
+                yield (text := self._decode(file, is_whole))
         except UnicodeError as error:
             if b"\0" in getattr(error, "object", b"") and text.encoding == "utf-8":
                 raise self._binary() from error
@@ -104,16 +91,6 @@ class TextFile:
             reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
             raise DataError(f"Can't read {self.name}: {reason}.") from error
 
-    def _blocks(self, stack: ExitStack) -> Iterator[bytes]:
-        file: Any
-        if self._path is None:
-            file = sys.stdin.buffer
-        else:
-            file = stack.enter_context(self._path.open("rb"))
-            if file.seekable() and (size := self._path.stat().st_size):
-                self._disk = file, size
-        return read_blocks(file, self.name)
-
     def _within_limit(self, blocks: Iterable[bytes], is_whole: bool) -> Iterator[bytes]:
         n_bytes = 0  # since the last line end
         for block in blocks:
@@ -126,31 +103,33 @@ class TextFile:
                 raise past_limit(where, "the length", limit, "Divide it.")
             yield block
 
-    def _decode(self, blocks: Iterator[bytes]) -> io.TextIOWrapper:
-        """The sample that tells the encoding is put back, since a pipe can't rewind."""
-        pieces, self._sample_size = [], 0
-        while self._sample_size < _SAMPLE_BYTES and (block := next(blocks, None)):
-            pieces.append(block)
-            self._sample_size += len(block)
-        sample = b"".join(pieces)
-        self._stream = BlockStream(chain([sample], blocks))
-        encoding = self._encoding or self._detect(sample[:_SAMPLE_BYTES])
+    def _decode(self, file: io.BufferedReader, is_whole: bool) -> io.TextIOWrapper:
+        blocks, sample = self._within_limit(read_blocks(file, self.name), is_whole), bytearray()
+        while len(sample) < _SAMPLE_BYTES and (block := next(blocks, None)):
+            sample += block
+        stream = BlockStream(chain([bytes(sample)], blocks))  # since a pipe can't rewind
+        if self.is_rereadable and (size := os.fstat(file.fileno()).st_size * len(sample)):
+            self.fraction_read = lambda: (
+                1.0 if file.closed else file.tell() * min(stream.n_read, len(sample)) / size
+            )
+        encoding = self._encoding or _detect_encoding(bytes(sample[:_SAMPLE_BYTES]), self.name)
         try:
-            return io.TextIOWrapper(io.BufferedReader(self._stream), encoding, newline="")
+            return io.TextIOWrapper(io.BufferedReader(stream), encoding, newline="")
         except LookupError:
             raise UsageError(f"There is no text encoding called {encoding!r}.") from None
-
-    def _detect(self, sample: bytes) -> str:
-        found = chardet.detect(
-            sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
-        )["encoding"]
-        if found in (None, "ascii", "utf-8", "utf-8-sig"):  # None for control codes, as of colours
-            return "utf-8"
-        warn(f"Reading {self.name} as {found}. If that is wrong, use {argument('encoding')}.")
-        return str(found)
 
     def _binary(self) -> DataError:
         return DataError(
             f"{self.name} looks like a binary file, not text. Give text, plain or compressed with "
             f"gzip, xz, bzip2 or zstd. If it is text, give its {argument('encoding')}."
         )
+
+
+def _detect_encoding(sample: bytes, name: str) -> str:
+    found = chardet.detect(
+        sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
+    )["encoding"]
+    if found in (None, "ascii", "utf-8", "utf-8-sig"):  # None for control codes, as of colours
+        return "utf-8"
+    warn(f"Reading {name} as {found}. If that is wrong, use {argument('encoding')}.")
+    return str(found)

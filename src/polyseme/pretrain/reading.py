@@ -8,13 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from polyseme.data.texts.sentences import read_words
 from polyseme.data.texts.source import Source
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.pretrain.corpus import HELDOUT_TOKENS, Corpus, Words, write_corpus
 from polyseme.pretrain.settings import Settings, read_options
 from polyseme.progress import OnProgress, Progress, estimated_total
-from polyseme.text import Tokenizer, split_sentences
+from polyseme.text import Tokenizer
 
 _PASSAGES_PER_REPORT = 2000
 
@@ -46,29 +47,15 @@ def read_text(
         heldout = []
         if path := settings.get("heldout"):
             with closing(Source(path, options)) as other:
-                heldout = _first_sentences(_passages(other, splitter, language), path)
+                heldout = _first_sentences(read_words(other, Tokenizer(splitter), language), path)
         files = list(map(_fingerprint, source.paths))
         origin = repr((files, options, splitter, language, holds_out))
         with suppress(DataError):
             if all(files) and (cached := Corpus(cache)).origin == origin:
                 return TrainingText(cached, heldout, tokenizer)
-        passages = _reported(_passages(source, splitter, language), source, progress)
+        passages = _reported(read_words(source, Tokenizer(splitter), language), source, progress)
         write_corpus(cache, passages, origin=origin, holds_out=holds_out)
     return TrainingText(Corpus(cache), heldout, tokenizer)
-
-
-def _passages(source: Source, splitter: str, language: str | None) -> Iterator[list[Words]]:
-    """Each passage's sentences. With no `language`, a passage is one sentence."""
-    tokenizer = Tokenizer(splitter)
-    for content, *_ in source:
-        if not isinstance(content, str):
-            sentences = [content]
-        elif language:
-            divided = split_sentences(content, tokenizer(content), language=language)
-            sentences = [[token.text for token in tokens] for tokens in divided]
-        else:
-            sentences = [tokenizer.words(content)]
-        yield list(filter(None, sentences))
 
 
 def _first_sentences(passages: Iterator[list[Words]], path: StrPath) -> list[Words]:

@@ -10,7 +10,7 @@ from polyseme.errors.extras import import_extra
 from polyseme.errors.warnings import warn
 from polyseme.text.escapes import SIGNS
 from polyseme.text.token import Token
-from polyseme.text.unspaced import is_unspaced, split_characters
+from polyseme.text.unspaced import is_mostly_unspaced, is_unspaced, split_characters
 from polyseme.text.words import split_words, tokenize_words
 
 TokenizerChoice = str | Callable[[str], Iterable[str | Token]]
@@ -57,16 +57,7 @@ class Tokenizer:
         tokens = TOKENIZERS[self.choice](text)
         if not self._needs_segmenting(text):
             return tokens
-        # Where the user has put the spaces, only a token that is too long for a word is split.
-        return [
-            piece
-            for token in tokens
-            for piece in (
-                split_characters(token, text)
-                if self.choice == "words" or is_unspaced(token.text)
-                else [token]
-            )
-        ]
+        return [piece for token in tokens for piece in split_characters(token, text)]
 
     def words(self, text: str) -> list[str]:
         """The tokens without their offsets, which for some tokenisers is far quicker."""
@@ -83,15 +74,15 @@ class Tokenizer:
         if self.choice == "words" and _PROTEIN.fullmatch(text):
             fix = argument("tokenizer", "chars")
             self._warn(text, f"looks like a protein. Use {fix}, and a model for proteins.")
-        elif self.choice in _SPLIT_AT_SPACES and is_unspaced(text):
+        elif self.choice in _SPLIT_AT_SPACES and is_mostly_unspaced(text):
+            result = "split into characters" if self.choice == "words" else "read as one token"
             self._warn(
                 text,
-                "has no spaces between its words, so such text is split into characters. It needs "
-                f"a model and a tokeniser for its language: {argument('tokenizer', 'zh')} for "
-                "Chinese, or else put spaces between the words first.",
+                f"has no spaces between its words, so such text is {result}. It needs a model "
+                f"and a tokeniser for its language: {argument('tokenizer', 'zh')} for Chinese, or "
+                "else put spaces between the words first.",
             )
-            return True
-        return False
+        return self.choice == "words" and is_unspaced(text)  # a user's own tokens stay whole
 
     def _warn(self, text: str, message: str) -> None:
         if not self._has_warned:

@@ -24,6 +24,11 @@ def is_unspaced(text: str) -> bool:
     return not text.isascii() and bool(_SENTENCE.search(text))
 
 
+def is_mostly_unspaced(text: str) -> bool:
+    """False for text with spaces that only quotes such a script."""
+    return is_unspaced(text) and 2 * sum(map(len, filter(is_unspaced, text.split()))) > len(text)
+
+
 def split_characters(token: Token, text: str) -> list[Token]:
     """A token of `text` as several, one for each character of an unspaced script."""
     pieces = list(_PIECES.finditer(text, token.start, token.end))

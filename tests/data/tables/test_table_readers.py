@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 
 from polyseme import DataError, PolysemeWarning, UsageError
 from polyseme.data.options import ReadOptions
@@ -222,12 +223,18 @@ def test_errors_and_uncalculated_formulas_are_counted_by_column():
 
 
 def test_the_zero_that_stands_for_an_uncalculated_formula_is_no_value():
-    with xlsxwriter.Workbook("in.xlsx") as book:
-        book.add_worksheet("notes").hide()
-        sheet = book.add_worksheet("data")
-        sheet.activate()
-        sheet.write_column(0, 0, ["x", 0, "=2*3"])
-        sheet.write_formula(3, 0, "=2*4", value=8)
+    """XlsxWriter stores it, and asks the spreadsheet to calculate the workbook, as this does."""
+    book = openpyxl.Workbook()
+    book.active.sheet_state, book.active["A1"] = "hidden", "notes"
+    book.active = sheet = book.create_sheet("data")
+    for cell in "x", 0, "=2*3", "=2*4":
+        sheet.append([cell])
+    book.save("blank.xlsx")
+    values = iter([b"<v>0</v>", b"<v>8</v>"])
+    with zipfile.ZipFile("blank.xlsx") as blank, zipfile.ZipFile("in.xlsx", "w") as filled:
+        for part in blank.namelist():
+            xml = re.sub(rb"<v ?/>|<v></v>", lambda _: next(values), blank.read(part))
+            filled.writestr(part, xml)
     _, rows, said = read("in.xlsx", named=["x"])
     assert cells(rows) == [["0"], [""], ["8"]]
     assert "1 uncalculated formula" in said

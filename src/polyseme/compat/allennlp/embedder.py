@@ -29,7 +29,7 @@ from polyseme.compat.stateful import (
 from polyseme.embedder.runtime import start_back_end
 from polyseme.embedder.spec import ModelChangedError
 from polyseme.engine import BackEnd
-from polyseme.errors.arguments import check_number
+from polyseme.errors.arguments import argument, check_number
 from polyseme.errors.extras import import_extra
 from polyseme.files import StrPath, guard_outputs
 
@@ -144,7 +144,7 @@ class ElmoEmbedder:
         weight_file: StrPath = DEFAULT_WEIGHT_FILE,
         cuda_device: int = -1,
     ) -> None:
-        check_number("cuda_device", cuda_device, least=-1, whole=True)
+        check_number(argument("cuda_device"), cuda_device, least=-1, whole=True)
         self.indexer = CharactersIndexer()
         self.cuda_device = cuda_device
         device = f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu"

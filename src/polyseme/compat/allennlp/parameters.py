@@ -51,7 +51,7 @@ def encode(module: nn.Module, config: Config, ids: Tensor) -> Tensor:
     # Moving the row for "no token" to the end gives every other character the `Speller`'s id.
     table = get("_char_embedding_weights").roll(-1, dims=0)
     weights = {"characters": table}
-    encoder = TokenEncoder(_hollow(config), use_kernels=True)
+    encoder = TokenEncoder(_without_weights(config), use_kernels=True)
     for group in range(len(encoder.filters)):
         weights[f"filters.{group}.weight"] = get(f"char_conv_{group}.weight").permute(2, 1, 0)
         weights[f"filters.{group}.bias"] = get(f"char_conv_{group}.bias")
@@ -72,7 +72,9 @@ def recur(
     """`BiLM.run` on (n_tokens, projection_dim) inputs, with a module that has AllenNLP's LSTMs."""
     weights = _lstm_weights(module, config)
     ids = torch.arange(len(vectors), device=vectors.device).expand(2, -1)
-    layers, last = functional_call(_Run(_hollow(config)), weights, (vectors, ids, lengths, state))
+    layers, last = functional_call(
+        _Run(_without_weights(config)), weights, (vectors, ids, lengths, state)
+    )
     return layers, last
 
 
@@ -112,7 +114,7 @@ class _Run(BiLM):
     forward = BiLM._run  # type: ignore[assignment]  # functional_call calls nothing else
 
 
-def _hollow(config: Config) -> Checkpoint:
+def _without_weights(config: Config) -> Checkpoint:
     """For a module that is all borrowed weights. Each call makes its own, so threads can't meet."""
     lstm = replace(config.lstm, forget_bias=0.0)  # AllenNLP's bias includes it
     tensors: dict[str, Floats] = defaultdict(lambda: np.zeros(1, dtype=np.float32))

@@ -79,7 +79,7 @@ def storable_tokens(sentence: Sentence) -> list[str]:
     return list(map(storable, tokens)) if _UNSTORABLE.search("".join(tokens)) else tokens
 
 
-class Namer:
+class ArrayNamer:
     """Names arrays by number, or by id where that is the custom, altering an id that won't do."""
 
     def __init__(self, is_taken: Callable[[str], bool], *, ids_are_in: str) -> None:

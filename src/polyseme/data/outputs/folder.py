@@ -32,7 +32,9 @@ _NEXT = "next.jsonl"  # the header of a run that is to replace a complete output
 _LOCK = ".lock"
 _SHARD = re.compile(r"[0-9]{7,}-[0-9a-f]{16}\.safetensors")
 # Drafts and leases.
-_SCRAP = re.compile(r"\.([0-9]{7,}-.*|(manifest|next)\.jsonl(\.[0-9]+)?)\.part|\.run-[0-9a-f]{16}")
+_TEMPORARY = re.compile(
+    r"\.([0-9]{7,}-.*|(manifest|next)\.jsonl(\.[0-9]+)?)\.part|\.run-[0-9a-f]{16}"
+)
 _SECONDS_TO_APPEAR = 3.0
 
 
@@ -64,7 +66,7 @@ class ShardFolder:
             if (self.path / name).exists():
                 return read_header(self.path / name)
         for name in self._names():
-            if not (name == _LOCK or _SHARD.fullmatch(name) or _SCRAP.fullmatch(name)):
+            if not (name == _LOCK or _SHARD.fullmatch(name) or _TEMPORARY.fullmatch(name)):
                 raise UsageError(
                     f"{self.path} has other files in it, such as {name}. Name a new folder."
                 )
@@ -86,7 +88,7 @@ class ShardFolder:
             was_whole = manifest.exists() and read_header(manifest).complete
             pending = self.path / _NEXT if was_whole else manifest
             try:
-                self._remove(_SCRAP)
+                self._remove(_TEMPORARY)
                 write_manifest(pending, header)
                 lease.touch()
                 yield lease
@@ -95,7 +97,7 @@ class ShardFolder:
                     pending.unlink(missing_ok=True)
                 raise
             finally:
-                self._remove(_SCRAP)
+                self._remove(_TEMPORARY)
                 (self.path / _LOCK).unlink(missing_ok=True)
                 if not (was_there and self.is_output):
                     with suppress(OSError):  # unless it is empty

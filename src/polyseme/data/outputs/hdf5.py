@@ -18,9 +18,9 @@ from h5py import File, h5a, h5d, h5p, h5s, h5t, string_dtype
 from numpy.typing import NDArray
 
 from polyseme.data.outputs.embedded import (
+    ArrayNamer,
     Embedded,
     GetRecord,
-    Namer,
     Sentence,
     SentenceVectors,
     as_row,
@@ -47,7 +47,7 @@ def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
     ):
         with output.writing() as file:
             writer = _DatasetWriter(file)
-        name_of = Namer(writer.exists, ids_are_in="the attribute `id`")
+        name_of = ArrayNamer(writer.exists, ids_are_in="the attribute `id`")
         n_unsynced = 0
         for number, (sentence, vectors) in enumerate(sentences):
             with output.writing():

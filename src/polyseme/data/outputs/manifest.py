@@ -19,6 +19,7 @@ from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.files import TextFile, atomic_output
 from polyseme.files.limits import load_json
+from polyseme.files.stored import check_version
 
 FORMAT_VERSION = 2  # version 2 added the record
 MANIFEST = "manifest.jsonl"
@@ -49,11 +50,7 @@ def read_header(path: Path) -> Header:
         fields: dict[str, Any] = next(values, {})
         if fields.pop("kind") != _KIND:
             raise ValueError("another kind of file")
-        if (version := fields.pop("format_version")) > FORMAT_VERSION:
-            raise DataError(
-                f"{path} has format version {version}, and this polyseme reads up to "
-                f"{FORMAT_VERSION}. Install a newer polyseme."
-            )
+        check_version(path, fields.pop("format_version"), FORMAT_VERSION, DataError)
         header = Header(**fields)
         found = header.complete, header.n_shards, header.settings, header.joined or {}
         if list(map(type, found)) != [bool, int, dict, dict]:

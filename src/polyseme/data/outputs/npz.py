@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.data.outputs.embedded import Embedded, GetRecord, Namer, SentenceVectors, as_row
+from polyseme.data.outputs.embedded import ArrayNamer, Embedded, GetRecord, SentenceVectors, as_row
 from polyseme.data.outputs.record import VectorRecord, parse_record
 from polyseme.files import atomic_output
 
@@ -20,7 +20,7 @@ _IDS = "ids"
 
 def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
     taken = {_IDS}
-    name_of = Namer(taken.__contains__, ids_are_in=f"the array `{_IDS}`")
+    name_of = ArrayNamer(taken.__contains__, ids_are_in=f"the array `{_IDS}`")
     ids = []
     names_give_ids = True
     with atomic_output(path) as draft, zipfile.ZipFile(draft, "w") as archive:

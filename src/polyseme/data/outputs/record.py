@@ -9,6 +9,7 @@ from typing import Any
 
 from polyseme.errors import DataError
 from polyseme.files.limits import load_json
+from polyseme.files.stored import check_version
 
 RECORD_KEY = "polyseme"  # in the formats that keep the record under a name
 
@@ -64,9 +65,5 @@ def parse_record(found: object, where: object) -> VectorRecord | None:
         found = load_json(found, where)
     if not isinstance(found, dict) or found.pop("kind", None) != _KIND:
         return None
-    if (version := found.pop("format_version")) > _FORMAT_VERSION:
-        raise DataError(
-            f"{where} has format version {version}, and this polyseme reads up to "
-            f"{_FORMAT_VERSION}. Install a newer polyseme."
-        )
+    check_version(where, found.pop("format_version"), _FORMAT_VERSION, DataError)
     return VectorRecord(**found)

@@ -10,7 +10,7 @@ NUMBER = re.compile(r"\s*[-+]?[.,]?[0-9][0-9.,eE+-]*\s*")  # roughly, and dates 
 
 _UNIT = r"[$€£¥₹]?\s*+"
 _DIGITS = r"[0-9.,][-+0-9.,eE'\u2019\s]*?(?<!\s)"
-_DRESSED = re.compile(rf"([-+\u2212]?){_UNIT}([-+\u2212]?)({_DIGITS})\s*+(%?){_UNIT}")
+_FORMATTED = re.compile(rf"([-+\u2212]?){_UNIT}([-+\u2212]?)({_DIGITS})\s*+(%?){_UNIT}")
 _PADDED = re.compile(r"\D*+[1-9][0-9]{0,2}\.[0-9]{2}0\D*+")
 _WHOLE = re.compile(r"[^\w.,]*+[1-9][0-9]*+[^\w.,]*+")
 _MOST_VOTES = 200
@@ -27,17 +27,17 @@ _FORMS = {".": _form(".", ","), ",": _form(",", ".")}
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes a number of it: two, for `1,234`."""
-    if not (dressed := _DRESSED.fullmatch(cell.strip())) or (dressed[1] and dressed[2]):
+    if not (parts := _FORMATTED.fullmatch(cell.strip())) or (parts[1] and parts[2]):
         return {}
-    sign = "-" if (dressed[1] or dressed[2]) in ("-", "\u2212") else ""
+    sign = "-" if (parts[1] or parts[2]) in ("-", "\u2212") else ""
     found = {}
     for mark, form in _FORMS.items():
-        if match := form.fullmatch(dressed[3]):
+        if match := form.fullmatch(parts[3]):
             value = float(
                 f"{sign}0{re.sub('[^0-9]', '', match[1])}.{match[2] or 0}{match[3] or ''}"
             )
             if math.isfinite(value):
-                found[mark] = value / 100 if dressed[4] else value
+                found[mark] = value / 100 if parts[4] else value
     return found
 
 

@@ -78,9 +78,6 @@ class Table:
             raise self.short_row(row)
         return Row(row.line, row.cells + [""] * (self.width - len(row.cells)))
 
-    def skips_header(self, row: Row) -> bool:
-        return False
-
     def short_row(self, row: Row) -> DataError:
         return DataError(
             f"{self.name}:{row.line}: this row has only {len(row.cells)} of the table's "

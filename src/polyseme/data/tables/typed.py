@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from copy import copy
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -86,7 +87,7 @@ def read_json_table(lines: Iterable[str], file: TextFile) -> Table:
     records = _objects(lines, file.name)
     sample = list(islice(records, SAMPLE_ROWS))
     is_read_twice = len(sample) == SAMPLE_ROWS and file.is_rereadable
-    everything = without_warnings(_objects(file.reopened(), file.name)) if is_read_twice else sample
+    everything = without_warnings(_objects(copy(file), file.name)) if is_read_twice else sample
     keys = dict.fromkeys(key for _, record in everything for key in record)
 
     def rows() -> Iterator[Row]:
@@ -112,9 +113,3 @@ def _objects(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, A
                 "something else. `jq -c '.[]'` converts an array of objects."
             )
         yield line, record
-
-
-def parquet_batches(path: Any) -> Any:
-    from polyseme.data.tables import parquet
-
-    return parquet.parquet_batches(path)

@@ -7,9 +7,9 @@ from polyseme.text import Tokenizer, split_sentences
 
 
 def read_words(
-    source: Source, tokenizer: Tokenizer, split_language: str | None = None
-) -> Iterator[list[str]]:
-    """With `split_language`, passages are split into sentences by that language's rules."""
+    source: Source, tokenizer: Tokenizer, split_language: str | None
+) -> Iterator[list[list[str]]]:
+    """Each passage's sentences: one, unless it is split by the rules of `split_language`."""
     for content, *_ in source:
         if not isinstance(content, str):
             sentences = [content]
@@ -18,4 +18,4 @@ def read_words(
             sentences = [[token.text for token in tokens] for tokens in divided]
         else:
             sentences = [tokenizer.words(content)]
-        yield from filter(None, sentences)
+        yield list(filter(None, sentences))

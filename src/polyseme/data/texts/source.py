@@ -45,9 +45,7 @@ class Source:
         *,
         text_argument: str = "column",
         finds_paragraphs: bool = False,
-        column_flag: str = "",
     ) -> None:
-        text_argument = column_flag[2:] or text_argument
         self._options, self._text_argument = options, text_argument
         self._finds_paragraphs = finds_paragraphs
         self._hints = Hints(

@@ -1,1 +1,0 @@
-from polyseme.data.texts.conllu import *  # noqa: F403

@@ -1,1 +1,0 @@
-from polyseme.data.texts.sentences import *  # noqa: F403

@@ -1,1 +1,0 @@
-from polyseme.data.texts.word_list import *  # noqa: F403

@@ -1,1 +1,0 @@
-from polyseme.data.texts.word_vectors import *  # noqa: F403
