@@ -166,6 +166,18 @@ def run_polyseme(*arguments: object) -> tuple[dict, float]:
     return json.loads(printed), time.perf_counter() - started
 
 
+def measure_polyseme(*arguments: object) -> tuple[dict, float, float]:
+    """A whole command's JSON, its seconds, and its peak memory in megabytes."""
+    command = [sys.executable, "-m", "polyseme", *map(str, arguments), "--json"]
+    started = time.perf_counter()
+    with subprocess.Popen(command, env=fast_variables(), stdout=subprocess.PIPE) as process:
+        printed = process.stdout.read()
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        sys.exit(f"{command} failed.")
+    return json.loads(printed), time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6
+
+
 class Figures:
     """Measurements, kept in a file so that a stopped benchmark can go on."""
 

@@ -19,6 +19,12 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() or letter in _UNSEEN else "?" for letter in text)
 
 
+def shortened(text: str, length: int = 120) -> str:
+    """On one line, and cut at this length."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
 def first_few(values: Sequence[object], most: int) -> str:
     """The first few, quoted, for a message."""
     return ", ".join(map(repr, values[:most])) + (", ..." if len(values) > most else "")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import count
+from itertools import count, repeat
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from polyseme.data.options import ReadOptions
@@ -12,12 +12,14 @@ from polyseme.data.texts.passage import Passage
 from polyseme.data.texts.source import Source
 from polyseme.errors import UsageError
 from polyseme.files import StrPath
+from polyseme.progress import OnProgress, Progress, estimated_total
 from polyseme.text.reading import Sentence, checked
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Corpus: TypeAlias = "StrPath | Sequence[StrPath] | DataFrame | Iterable[Sentence] | Source"
+Passages = Source | Iterable[Passage]
 TextFormat = Literal[
     "text", "csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext", "conllu", "fasta"
 ]
@@ -26,7 +28,7 @@ TextFormat = Literal[
 @contextmanager
 def open_corpus(
     corpus: Any, options: ReadOptions, *, finds_paragraphs: bool = False
-) -> Iterator[Source | Iterable[Passage]]:
+) -> Iterator[Passages]:
     """A string is a file's name. Sentences that are given count as lines."""
     if isinstance(corpus, Source):
         yield corpus
@@ -37,6 +39,22 @@ def open_corpus(
         raise UsageError("The corpus is a list of sentences, so leave out the options for files.")
     else:
         yield map(Passage, checked(corpus), count(1))
+
+
+def name_of(corpus: Passages) -> str:
+    return corpus.name if isinstance(corpus, Source) else "the corpus"
+
+
+def with_file_names(corpus: Passages) -> Iterator[tuple[Passage, str]]:
+    """Each passage with its file's name, which is empty unless the corpus has several."""
+    if isinstance(corpus, Source) and len(corpus.paths) > 1:
+        return ((passage, corpus.current_name) for passage in corpus)
+    return zip(corpus, repeat(""))
+
+
+def report_rows(progress: OnProgress, task: str, n_rows: int, corpus: Passages) -> None:
+    fraction = corpus.fraction_read() if isinstance(corpus, Source) else None
+    progress(Progress(task, n_rows, estimated_total(n_rows, fraction), "rows"))
 
 
 def _names_files(corpus: object) -> bool:

@@ -13,6 +13,7 @@ from polyseme.cli.explore import explore
 from polyseme.cli.language_model import perplexity, suggest
 from polyseme.cli.models import convert, info, models
 from polyseme.cli.pretrain import pretrain
+from polyseme.cli.similar import similar
 
 app = typer.Typer(
     add_completion=False,
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-add_commands(app, embed, explore, perplexity, suggest, pretrain, models, info, convert)
+add_commands(app, embed, similar, explore, perplexity, suggest, pretrain, models, info, convert)
 
 
 def _add_family(name: str, help_text: str, *functions: Callable[..., None]) -> None:

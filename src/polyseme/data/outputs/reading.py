@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from polyseme.arrays import Floats
 from polyseme.data.outputs import MODULES, format_module, manifest
 from polyseme.data.outputs.embedded import DAMAGE, SentenceVectors
 from polyseme.data.outputs.record import VectorRecord
@@ -30,6 +34,21 @@ def read_vectors(path: StrPath) -> Iterator[SentenceVectors]:
             yield from rows
 
     return explained()
+
+
+def read_blocks(path: StrPath, n_rows: int) -> Iterator[Floats]:
+    """Pooled vectors without their ids, as arrays of up to `n_rows` rows."""
+    module = _module(path := Path(path))
+    with _explaining_damage(path):
+        if format_suffix(path) == ".npy":
+            # Each block is mapped by itself, so that the rest of the file takes no memory.
+            for start in range(0, len(np.load(path, mmap_mode="r")), n_rows):
+                block = np.load(path, mmap_mode="r")[start : start + n_rows]
+                yield np.asarray(block.reshape(len(block), -1), dtype=np.float32)
+        else:
+            rows = (row.vectors.ravel() for row in module.read(path))
+            while batch := list(islice(rows, n_rows)):
+                yield np.stack(batch)
 
 
 def read_record(path: StrPath) -> VectorRecord | None:
