@@ -1,55 +1,58 @@
-"""`mini` beside MiniLM and DistilBERT: speed, install size, and a linear probe's accuracy."""
+"""The bundled models beside MiniLM, DistilBERT and a static model: quality, speed and size."""
 
 import json
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import harness
+import layers
 import numpy as np
 from comparison_probe import Task, probe, read_ewt, read_trec
+from comparison_sentences import score_intents, score_similarity
 from huggingface_hub import snapshot_download
 
+import polyseme
 from polyseme.wording import percent
 
 WORK = harness.WORK / "comparison"
 HERE = Path(__file__).parent
 N_WORDS = 10_000
-BATCH_SIZES = (16, 8, 32, 4)  # one for each round
+BATCH_SIZES = (16, 8, 32)  # one for each round
 TASKS = {"EWT UPOS": read_ewt, "TREC": read_trec}
 # The least that runs each model: sentence-transformers would add to MiniLM's size.
 INSTALLS = {
     "polyseme": [harness.ROOT],
     "transformers": ["torch==2.13.0", "transformers==5.27.1", "tokenizers==0.23.3"],
     "onnxruntime": ["onnxruntime==1.32.0", "tokenizers==0.23.3"],
-    "onnx": ["onnx==1.24.0"],  # only opens the graphs up for the probe
 }
+PARTS = ("speed", "sentences", "probes", "layers", "size")
 
 
 class System(NamedTuple):
     runtime: str
     model: str
     variant: str = "model.safetensors"  # our precision, or a peer's file of weights
+    is_scored: bool = True  # or it is only timed, as its vectors are nearly another's
 
 
-MINILM_ONNX = partial(System, "onnxruntime", "Xenova/all-MiniLM-L6-v2")
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 SYSTEMS = {
-    "`mini`, float32": System("polyseme", "mini", "float32"),
+    "`base`, int8": System("polyseme", "base", "int8"),
+    "`base`, float32": System("polyseme", "base", "float32", is_scored=False),
     "`mini`, int8": System("polyseme", "mini", "int8"),
-    "MiniLM, PyTorch": System("transformers", "sentence-transformers/all-MiniLM-L6-v2"),
-    "MiniLM, ONNX, float32": MINILM_ONNX("onnx/model.onnx"),
-    "MiniLM, ONNX, int8": MINILM_ONNX("onnx/model_quantized.onnx"),
+    "MiniLM, PyTorch": System("transformers", MINILM),
+    "MiniLM, ONNX int8": System(
+        "onnxruntime", "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx", is_scored=False
+    ),
     "DistilBERT, PyTorch": System("transformers", "distilbert/distilbert-base-uncased"),
+    "Static": System("static", MINILM),
 }
-UNPROBED = "MiniLM, ONNX, float32"  # its vectors are PyTorch's
-
-
-def interpreter(runtime: str) -> Path:
-    return harness.environment(runtime, [INSTALLS[runtime]])
 
 
 def peer_files(system: System) -> list[Path]:
@@ -61,34 +64,9 @@ def peer_files(system: System) -> list[Path]:
     return [folder / name for name in names]
 
 
-def run_worker(system: System, sentences: list[list[str]], *flags: object) -> dict:
-    (text := WORK / "sentences.json").write_text(json.dumps(sentences))
-    is_peer = system.runtime != "polyseme"
-    command = [
-        interpreter(system.runtime) if is_peer else sys.executable,
-        HERE / "comparison_worker.py",
-        system.runtime,
-        peer_files(system)[0].parent if is_peer else system.model,
-        *(system.variant, text, *flags),
-    ]
-    return json.loads(harness.run_quietly(command, is_peer=is_peer).splitlines()[-1])
-
-
-def measure_accuracy(system: System, task: Task, threads: int) -> dict:
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        path, graph = Path(folder, "vectors"), Path(folder, "layers.onnx")
-        if system.runtime == "onnxruntime":
-            command = [interpreter("onnx"), HERE / "comparison_onnx.py", peer_files(system)[-1]]
-            harness.run_quietly([*command, graph], is_peer=True)
-            system = system._replace(variant=str(graph))
-        found = run_worker(system, task.sentences, "--threads", threads, "--vectors", path)
-        vectors = np.fromfile(path, np.float16).reshape(found["shape"])
-    return probe(task, vectors, found[task.unit])
-
-
 def measure_size(system: System) -> int:
-    """Bytes, without bytecode. `mini` is in the package."""
-    environment = interpreter(system.runtime).parent.parent
+    """Bytes, without bytecode. Our models are in the package."""
+    environment = harness.environment(system.runtime, [INSTALLS[system.runtime]]).parent.parent
     files = [path for path in environment.rglob("*") if path.is_file() and not path.is_symlink()]
     files += peer_files(system) if system.runtime != "polyseme" else []
     size = sum(path.stat().st_size for path in files if path.suffix != ".pyc")
@@ -97,61 +75,141 @@ def measure_size(system: System) -> int:
     return size
 
 
-def accuracy_rows(figures: harness.Figures, data: Path, name: str, threads: int) -> Iterator[list]:
-    task = TASKS[name](data)
-    for label, system in SYSTEMS.items():
-        if label == UNPROBED:
-            continue
-        found = figures.recall(f"{label} {name}", partial(measure_accuracy, system, task, threads))
-        test, n_examples = found["test"], len(task.labels[-1])
-        yield [
-            label,
-            f"{percent(test)} ± {percent(1.96 * np.sqrt(test * (1 - test) / n_examples))}",
-            percent(found["dev"]),
-            ", ".join(map(str, found["layers"])),
-            found["pool"] or "",
-            f"{10 ** found['log_c']:.1g}",
-        ]
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    systems: dict[str, System]
+    figures: harness.Figures
+    data: Path
+    corpus: Path
+    split: str
+    threads: int
 
+    def scored(self) -> Iterator[tuple[str, System]]:
+        return ((label, system) for label, system in self.systems.items() if system.is_scored)
 
-def speed_rows(figures: harness.Figures, corpus: Path, threads: int) -> Iterator[list]:
-    """Each round runs everyone in turn, and each one's best round counts."""
-    sentences = harness.read_sentences(corpus, N_WORDS)
-    runs: dict[str, dict[int, dict]] = {label: {} for label in SYSTEMS}
-    for size in BATCH_SIZES:
-        for label, system in SYSTEMS.items():
-            run = partial(run_worker, system, sentences, "--threads", threads, "--batch-size", size)
-            runs[label][size] = figures.recall(f"{label} {threads} threads, batch {size}", run)
-    for label, own in runs.items():
-        rate, size = max((found["throughput"], size) for size, found in own.items())
-        latency = min(found["latency"] for found in own.values())
-        is_peer = SYSTEMS[label].runtime != "polyseme"
-        yield [label, f"{rate:,.0f}", str(size) if is_peer else "", f"{1000 * latency:.1f} ms"]
+    def run_worker(self, system: System, sentences: list[list[str]], *flags: object) -> dict:
+        is_peer = system.runtime != "polyseme"
+        with tempfile.NamedTemporaryFile("w", dir=WORK) as text:
+            json.dump(sentences, text)
+            text.flush()
+            command = [
+                *(sys.executable, HERE / "comparison_worker.py", system.runtime),
+                peer_files(system)[0].parent if is_peer else system.model,
+                *(system.variant, text.name, "--threads", self.threads, *flags),
+            ]
+            return json.loads(harness.run_quietly(command, is_peer=is_peer).splitlines()[-1])
 
+    def encode(self, system: System, texts: list[str]) -> np.ndarray:
+        """Unit vectors. The peers all read lower case, so each such text is encoded once."""
+        texts = texts if system.runtime == "polyseme" else list(map(str.lower, texts))
+        distinct, rows = np.unique(texts, return_inverse=True)
+        with tempfile.NamedTemporaryFile(suffix=".npy", dir=WORK) as file:
+            self.run_worker(system, list(map(str.split, distinct)), "--pooled", file.name)
+            vectors = np.load(file.name)[rows]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-def size_rows(figures: harness.Figures) -> Iterator[list]:
-    for label, system in SYSTEMS.items():
-        key = system.runtime if system.runtime == "polyseme" else label
-        yield [label, f"{figures.recall(f'{key} size', partial(measure_size, system)) / 1e6:,.0f}"]
+    def probe(self, system: System, task: Task) -> dict:
+        with tempfile.NamedTemporaryFile(dir=WORK) as file:
+            found = self.run_worker(system, task.sentences, "--vectors", file.name)
+            vectors = np.fromfile(file.name, np.float16).reshape(found["shape"])
+        return probe(task, vectors, found[task.unit])
+
+    def print_speed(self) -> None:
+        """Each round runs everyone in turn, and each one's best round counts."""
+        sentences = harness.read_sentences(self.corpus, N_WORDS)
+        runs: dict[str, list[dict]] = {label: [] for label in self.systems}
+        for size in BATCH_SIZES:
+            for label, system in self.systems.items():
+                run = partial(self.run_worker, system, sentences, "--batch-size", size)
+                key = f"{label} {self.threads} threads, batch {size}"
+                runs[label].append(self.figures.recall(key, run))
+        harness.print_table(
+            ["`encode`", "Words a second", "One sentence, ms"],
+            (
+                [
+                    label,
+                    f"{max(found['throughput'] for found in own):,.0f}",
+                    f"{1000 * min(found['latency'] for found in own):.1f}",
+                ]
+                for label, own in runs.items()
+            ),
+        )
+
+    def print_sentences(self) -> None:
+        rows = []
+        for label, system in self.scored():
+            similarity, intents = (
+                self.figures.recall(
+                    f"{label} {score.__name__} {self.split}",
+                    partial(score, partial(self.encode, system), self.data, self.split),
+                )
+                for score in (score_similarity, score_intents)
+            )
+            spread = f"{percent(intents['mean'])} ± {percent(intents['deviation'])}"
+            rows.append([label, *map(percent, similarity.values()), spread])
+        header = ["STS-B", "In lower case", "In capitals", "Mistyped", "Banking77, ten labels"]
+        harness.print_table([self.split, *header], rows)
+
+    def print_probes(self) -> None:
+        for name, read in TASKS.items():
+            task, rows = read(self.data), []
+            for label, system in self.scored():
+                found = self.figures.recall(f"{label} {name}", partial(self.probe, system, task))
+                choices = ", ".join(map(str, found["layers"])), found["pool"] or ""
+                rows.append([label, percent(found[self.split]), *choices])
+            harness.print_table([name, f"{self.split}, %", "Layers", "Pooling"], rows)
+
+    def print_layers(self) -> None:
+        """What only a biLM has: the project's own probes and groups, and int8's error."""
+        sentences = harness.read_sentences(self.corpus, N_WORDS)
+        for model in (own.model for _, own in self.scored() if own.runtime == "polyseme"):
+            print(f"`{model}`\n")
+            layers.print_probes(self.data, model, self.split)
+            layers.print_grouping(self.data, model, self.split)
+            exact, rounded = (
+                np.concatenate(polyseme.load(model, precision=name).embed(sentences), axis=1)
+                for name in ("float32", "int8")
+            )
+            lengths = np.linalg.norm(exact, axis=2) * np.linalg.norm(rounded, axis=2)
+            cosines = ((exact * rounded).sum(axis=2) / lengths).mean(axis=1)
+            harness.print_table(
+                ["Layer", *map(str, range(len(cosines)))],
+                [["Mean cosine of int8 with float32", *(f"{value:.5f}" for value in cosines)]],
+            )
+
+    def print_size(self) -> None:
+        sizes = {
+            label: self.figures.recall(f"{label} size", partial(measure_size, system))
+            for label, system in self.systems.items()
+            if system.runtime in INSTALLS and label not in ("`base`, float32", "`mini`, int8")
+        }
+        rows = ([label, f"{size / 1e6:,.0f}"] for label, size in sizes.items())
+        harness.print_table(["", "Environment and weights, MB"], rows)
 
 
 def main() -> None:
     parser = harness.argument_parser(__doc__)
-    parser.add_argument("--only", choices=("accuracy", "size", "speed"), help="by default, all")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--systems", nargs="+", default=[""], help="words of their labels")
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--resume", action="store_true", help="keep the figures already measured")
     args = parser.parse_args()
-    figures = harness.Figures(WORK / "figures.json", resume=args.resume)
+    comparison = Comparison(
+        systems={
+            label: system
+            for label, system in SYSTEMS.items()
+            if any(word in label for word in args.systems)
+        },
+        figures=harness.Figures(WORK / "figures.json", resume=args.resume),
+        data=args.data,
+        corpus=args.corpus,
+        split=args.split,
+        threads=args.threads,
+    )
     print(f"{harness.describe_machine()}; {args.threads} threads\n")
-    if args.only in (None, "speed"):
-        header = ["", "Words a second", "Best batch size", "One sentence"]
-        harness.print_table(header, speed_rows(figures, args.corpus, args.threads))
-    if args.only in (None, "size"):
-        harness.print_table(["", "Environment and weights, MB"], size_rows(figures))
-    if args.only in (None, "accuracy"):
-        for name in TASKS:
-            header = [name, "Test, %", "Dev, %", "Layers", "Pooling", "C"]
-            harness.print_table(header, accuracy_rows(figures, args.data, name, args.threads))
+    for part in args.only:
+        getattr(comparison, f"print_{part}")()
 
 
 if __name__ == "__main__":

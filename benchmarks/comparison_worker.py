@@ -1,4 +1,4 @@
-"""Run one model of `comparison.py`, in a process and an environment of its own.
+"""Run one model of `comparison.py`, in a process of its own.
 
 A job's result goes to stdout as JSON. Every model returns NumPy arrays.
 """
@@ -18,15 +18,18 @@ Forward = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 # A sentence's number, its vectors (n_layers, n_rows, dim), and the word that each row is part of.
 Embedded = tuple[int, np.ndarray, Sequence[int | None]]
 
+STATIC_DIM, SIF = 256, 1e-4  # model2vec's defaults
+
 
 class Elmo:
     def __init__(self, model: str, threads: int, precision: str) -> None:
         import polyseme
 
-        self.embed = polyseme.load(model, precision=precision, threads=threads).embed
+        self._elmo = polyseme.load(model, precision=precision, threads=threads)
+        self.encode = self._elmo.encode
 
     def embed_words(self, sentences: Sentences) -> Iterator[Embedded]:
-        for number, layers in enumerate(self.embed(sentences)):
+        for number, layers in enumerate(self._elmo.stream(sentences)):
             yield number, layers, range(layers.shape[1])
 
 
@@ -41,8 +44,13 @@ class Transformer:
         self._tokenizer.no_truncation()
         self._forward, self._batch_size = forward, batch_size
 
-    def embed(self, texts: list[str]) -> object:
-        return list(self._batches(self._tokenizer.encode_batch_fast(texts)))
+    def encode(self, texts: list[str]) -> np.ndarray:
+        """The mean of the last layer, as sentence-transformers pools MiniLM."""
+        encodings, means = self._tokenizer.encode_batch_fast(texts), {}
+        for numbers, layers in self._batches(encodings):
+            for number, rows in zip(numbers, layers[-1], strict=True):
+                means[number] = rows[: len(encodings[number])].mean(axis=0)
+        return np.stack([means[number] for number in range(len(texts))])
 
     def embed_words(self, sentences: Sentences) -> Iterator[Embedded]:
         encodings = self._tokenizer.encode_batch(sentences, is_pretokenized=True)
@@ -87,26 +95,49 @@ def load_onnx(graph: Path, threads: int) -> Forward:
     )
 
 
+def load_static(folder: Path, threads: int) -> Forward:
+    """model2vec's method: each piece alone through the teacher, principal components, and the
+    weights of smooth inverse frequency, with Zipf's law over the pieces' order for frequencies."""
+    if not (path := folder / "static.npy").exists():
+        vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+        pieces = np.array(sorted(n for piece, n in vocabulary.items() if piece[0] != "["))
+        ids = np.stack(np.broadcast_arrays(vocabulary["[CLS]"], pieces, vocabulary["[SEP]"]), 1)
+        forward = load_torch(folder, threads)
+        batches = np.array_split(ids, len(ids) // 256)
+        vectors = np.concatenate([forward(x, np.ones_like(x))[-1].mean(axis=1) for x in batches])
+        vectors -= vectors.mean(axis=0)
+        axes = np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -STATIC_DIM:]
+        zipf = 1 / np.arange(2, len(pieces) + 2)
+        table = np.zeros((len(vocabulary), STATIC_DIM), np.float32)
+        table[pieces] = vectors @ axes * (SIF / (SIF + zipf / zipf.sum()))[:, None]
+        np.save(path, table)
+    table = np.load(path)
+    return lambda ids, mask: [table[ids]]
+
+
 def load(args: argparse.Namespace) -> Elmo | Transformer:
     if args.runtime == "polyseme":
         return Elmo(args.model, args.threads, args.variant)
     folder = Path(args.model)
-    if args.runtime == "transformers":
-        return Transformer(folder, load_torch(folder, args.threads), args.batch_size)
-    return Transformer(folder, load_onnx(folder / args.variant, args.threads), args.batch_size)
+    loader, place = {
+        "transformers": (load_torch, folder),
+        "onnxruntime": (load_onnx, folder / args.variant),
+        "static": (load_static, folder),
+    }[args.runtime]
+    return Transformer(folder, loader(place, args.threads), args.batch_size)
 
 
 def time_model(fresh: Callable[[], Elmo | Transformer], sentences: Sentences) -> dict[str, float]:
-    """From strings to arrays. Each figure gets a new model, which has cached no word."""
+    """From strings to sentence vectors. Each figure gets a new model, which has cached no word."""
 
     def warmed() -> Callable:
-        (embed := fresh().embed)(["warming " * LATENCY_TOKENS])
-        return embed
+        (encode := fresh().encode)(["warming " * LATENCY_TOKENS])
+        return encode
 
     rate = sum(map(len, sentences)) / seconds(warmed(), list(map(" ".join, sentences)))
     lone = [" ".join(words) for words in sentences if len(words) == LATENCY_TOKENS]
-    embed = warmed()
-    latency = statistics.median(seconds(embed, [text]) for text in lone[:LATENCY_SENTENCES])
+    encode = warmed()
+    latency = statistics.median(seconds(encode, [text]) for text in lone[:LATENCY_SENTENCES])
     return {"throughput": rate, "latency": latency}
 
 
@@ -132,17 +163,21 @@ def save_vectors(model: Elmo | Transformer, sentences: Sentences, path: Path) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runtime", choices=("polyseme", "transformers", "onnxruntime"))
+    parser.add_argument("runtime", choices=("polyseme", "transformers", "onnxruntime", "static"))
     parser.add_argument("model", help="a name for polyseme, or a peer's folder")
     parser.add_argument("variant", help="polyseme's precision, or ONNX Runtime's graph")
     parser.add_argument("sentences", type=Path, help="JSON: a list of words for each")
     parser.add_argument("--batch-size", type=int, default=16, help="a transformer's")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--vectors", type=Path, help="write them here, and time nothing")
+    parser.add_argument("--pooled", type=Path, help="or write each sentence's one vector here")
     args = parser.parse_args()
     sentences = json.loads(args.sentences.read_text(encoding="utf-8"))
     if args.vectors:
         print(json.dumps(save_vectors(load(args), sentences, args.vectors)))
+    elif args.pooled:
+        np.save(args.pooled, load(args).encode(list(map(" ".join, sentences))))
+        print("{}")
     else:
         print(json.dumps(time_model(partial(load, args), sentences)))
 
