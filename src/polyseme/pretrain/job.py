@@ -129,9 +129,8 @@ class BilmJob(ABC):
     def export(self, folder: Path) -> None:
         """Write the model as users will load it, which is the one that is evaluated."""
         model = self._checkpoint()
-        if (
-            self.plan.distils or not self.plan.adapts
-        ):  # an adapted model keeps the scales that its users know
+        # An adapted model keeps the scales that its users know.
+        if self.plan.distils or not self.plan.adapts:
             model = balanced(model, self._probe)
         tensors = rounded({**model.tensors, **self.model.softmax.tensors()})
         self._exported = replace(model, tensors=tensors, vocabulary=tuple(self.vocabulary.words))

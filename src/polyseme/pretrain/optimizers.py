@@ -15,7 +15,6 @@ Kind = Literal["softmax", "words", "matrices", "heads", "others"]
 _BETAS = (0.85, 0.98)
 _WEIGHT_DECAY, _DISTILLING_DECAY = 0.05, 0.02
 _SCHEDULE = Schedule(warm_up_steps=100, easing_step=400, decay=0.7)
-_HEADS_RATE = 1.0
 _SOFTMAX_FIRST = 0.1  # of a run, while a new softmax catches up with a trained model
 
 
@@ -48,10 +47,8 @@ class Optimizers(list[Optimizer]):
         waits = plan.adapts and plan.has_new_softmax
         readiness = min(fraction / _SOFTMAX_FIRST, 1) if waits else 1
         # New heads need no warm-up, and are fitted by the time that the model moves fast.
-        at_once = plan.recipe.learning_rate * replace(schedule, warm_up_steps=0).factor(
-            step, fraction
-        )
-        rates = {"softmax": rate, "heads": at_once * _HEADS_RATE}
+        at_once = replace(schedule, warm_up_steps=0).factor(step, fraction)
+        rates = {"softmax": rate, "heads": plan.recipe.learning_rate * at_once}
         for kind, optimizer in zip(self._kinds, self, strict=True):
             optimizer.param_groups[0]["lr"] = rates.get(kind, rate * readiness)
         return rate

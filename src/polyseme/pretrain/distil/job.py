@@ -21,14 +21,13 @@ from polyseme.pretrain.job import BilmJob, JobInputs
 from polyseme.text import BEGIN, END, Batch, quote_markers
 from polyseme.training import Loss
 
-WEIGHTS = {
+_LOSS_WEIGHTS = {
     "likelihood": 0.1,
     "lower": 0.5,
     "upper": 1.0,
     "word_cosines": 0.2,
     "sentence": 1.0,
     "sentence_cosines": 0.3,
-    "topic": 0.0,
 }
 _SAMPLE_TOKENS = 30_000  # from which the targets' principal components are found
 _COMPARED_WORDS = 512
@@ -59,7 +58,6 @@ class DistillationJob(BilmJob):
         self.steps_per_epoch = self.batches.n_batches * N_READINGS
         self._labelled: dict[int, Targets] = {}
         self._heldout_targets: Tensor | None = None
-        self.parts: dict[str, float] = {}
         if is_new:
             n_batches = min(-(-_SAMPLE_TOKENS // self.batches.batch_tokens), self.batches.n_batches)
             maps.fit(list(chain.from_iterable(map(self.batches.sentences, range(n_batches)))))
@@ -75,13 +73,12 @@ class DistillationJob(BilmJob):
         # Fixed counts keep the shapes few, and PyTorch compiles a bfloat16 product for each.
         n_drawn = max(self.batches.batch_tokens // processes.size, 2)
         losses = {"likelihood": self._likelihood(sentences, layers, n_drawn // 2, rng)}
-        losses |= self._word_losses(sentences, layers, targets, n_drawn, rng)
+        losses |= self._word_losses(layers, targets, n_drawn, rng)
         with torch.autocast(self._hardware.device.type, enabled=False):
             cosines = nn.functional.cosine_similarity(layers.sentences, targets.sentences)
             losses["sentence"] = 1 - cosines.mean()
             losses["sentence_cosines"] = _cosine_error(layers.sentences, targets.sentences)
-        self.parts = {name: float(value.detach()) for name, value in losses.items()}
-        total = torch.stack([WEIGHTS[name] * value for name, value in losses.items()]).sum()
+        total = torch.stack([_LOSS_WEIGHTS[name] * value for name, value in losses.items()]).sum()
         return Loss(total, total, sum(map(len, whole_batch)))
 
     def _targets(self, number: int, sentences: list[Words], step: int) -> Targets:
@@ -131,12 +128,7 @@ class DistillationJob(BilmJob):
         return total / (2 * n_drawn)
 
     def _word_losses(
-        self,
-        sentences: list[Words],
-        layers: _Layers,
-        targets: Targets,
-        n_drawn: int,
-        rng: np.random.Generator,
+        self, layers: _Layers, targets: Targets, n_drawn: int, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         drawn = np.resize(rng.permutation(len(layers.tokens)), n_drawn)
         wanted, weights = (self._take(part, drawn).float() for part in targets[:2])
@@ -146,15 +138,10 @@ class DistillationJob(BilmJob):
             squares = (self._heads[f"layer{at}"](ours) - wanted[:, at]).square()
             errors.append((squares.mean(dim=1) * weights).mean())
         some = slice(_COMPARED_WORDS)
-        top = wanted[some, -1]
-        if WEIGHTS["topic"]:
-            owners = np.repeat(np.arange(len(sentences)), list(map(len, sentences)))[drawn[some]]
-            topic = WEIGHTS["topic"] * self._take(targets.sentences, owners)
-            top = torch.cat([nn.functional.normalize(top, dim=1), topic], dim=1)
         return {
             "lower": torch.stack(errors[:-1] or errors).mean(),
             "upper": errors[-1],
-            "word_cosines": _cosine_error(ours[some], top),
+            "word_cosines": _cosine_error(ours[some], wanted[some, -1]),
         }
 
     def _take(self, rows: Tensor, indices: NDArray[Any]) -> Tensor:

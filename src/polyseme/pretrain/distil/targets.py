@@ -14,7 +14,7 @@ from polyseme.pretrain.distil.teacher import Teachers
 
 # Most of a teacher's vector says which word it is, and the student's layer 0 knows that already.
 # So the top layer's target loses this share of what the teacher's own embeddings predict of it.
-IDENTITY_REMOVED = 0.5
+_IDENTITY_REMOVED = 0.5
 # The word teacher's mean fills the sentence vector's spare dimensions. It adds the sentence's form
 # for classifiers, at a scale that hardly moves a cosine.
 _WORD_MEAN_SCALE = 0.25
@@ -60,7 +60,7 @@ class TargetMaps(nn.Module):
             select[layer * dim : (layer + 1) * dim].fill_diagonal_(1)
             if layer == len(self.word_axes):
                 ridge = covariance[:dim, :dim] + 0.1 * torch.eye(dim).to(covariance)
-                select[:dim] = -IDENTITY_REMOVED * torch.linalg.solve(
+                select[:dim] = -_IDENTITY_REMOVED * torch.linalg.solve(
                     ridge, covariance[:dim] @ select
                 )
             found, variances = principal_axes(select.T @ covariance @ select, self.word_dim)
