@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20...3.31)
 project(polyseme LANGUAGES CXX)
 
-option(POLYSEME_EMULATE "Add an emulated AVX-512 path, so that tests can run it on any CPU" OFF)
+option(POLYSEME_EMULATE "Add emulated x86 paths, so that tests can run them on any CPU" OFF)
 
 if(WIN32 OR NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
   message(FATAL_ERROR "The kernels need GCC or Clang, on Linux or macOS.")
@@ -12,7 +12,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
@@ -20,9 +21,15 @@ find_package(nanobind CONFIG REQUIRED)
 # With a user's -ffast-math, it could drop the additions that round to whole numbers.
 set(common_options -Wall -Wextra -fno-fast-math -ffp-contract=off)
 
-nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS
+# Before Python 3.12, nanobind can target the stable ABI only with its back end in another package.
+if(SKBUILD_SABI_VERSION)
+  set(split_mode BACKEND_MODULE nanobind_backend)
+endif()
+
+nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS ${split_mode}
   csrc/bilstm.cpp csrc/encoder.cpp csrc/isa.cpp csrc/lstm.cpp csrc/matrix.cpp csrc/module.cpp
-  csrc/parallel.cpp csrc/product_cache.cpp csrc/taped_layer.cpp csrc/training.cpp)
+  csrc/parallel.cpp csrc/product_cache.cpp csrc/taped_layer.cpp csrc/thread_pool.cpp
+  csrc/training.cpp)
 target_compile_options(_kernels PRIVATE ${common_options})
 target_link_libraries(_kernels PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _kernels LIBRARY DESTINATION polyseme/engine)
@@ -54,6 +61,16 @@ if(targets_x86)
   add_kernels(avx512_vnni 64 ${vnni})
   add_kernels(avx512_bf16 64 ${vnni} -mavx512bf16 -DPOLYSEME_BF16)
   target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_X86)
+
+  # Assemblers have known these instructions since 2021.
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles(
+    [[int main() { asm("tilezero %tmm0; {vex} vpdpbusd %ymm0, %ymm1, %ymm2"); }]] has_recent_x86)
+  if(has_recent_x86)
+    add_kernels(avx_vnni 32 ${avx2} -DPOLYSEME_VNNI)
+    add_kernels(amx 64 ${vnni} -mavx512bf16 -DPOLYSEME_BF16 -DPOLYSEME_AMX)
+    target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_RECENT_X86)
+  endif()
 else()
   check_cxx_symbol_exists(__AARCH64EL__ "" targets_arm)
 endif()
@@ -66,5 +83,7 @@ endif()
 
 if(POLYSEME_EMULATE)
   add_kernels(avx512_emulated 64 ${avx2} -DPOLYSEME_EMULATED -DPOLYSEME_BF16)
+  add_kernels(amx_emulated 64 ${avx2} -DPOLYSEME_EMULATED -DPOLYSEME_BF16 -DPOLYSEME_AMX)
+  add_kernels(avx_vnni_emulated 32 ${avx2} -DPOLYSEME_EMULATED -DPOLYSEME_VNNI)
   target_compile_definitions(_kernels PRIVATE POLYSEME_HAS_EMULATED)
 endif()

@@ -22,6 +22,7 @@
 
 LOOP(avx2_float32, 8, ONE_STEP("vfmadd231ps", "ymm"))
 LOOP(avx2_int8, 32, THREE_STEPS("ymm"))
+LOOP(avx_vnni_int8, 32, ONE_STEP("%{vex%} vpdpbusd", "ymm"))
 LOOP(avx512_float32, 16, ONE_STEP("vfmadd231ps", "zmm"))
 LOOP(avx512_int8, 64, THREE_STEPS("zmm"))
 LOOP(avx512_vnni_int8, 64, ONE_STEP("vpdpbusd", "zmm"))

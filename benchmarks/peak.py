@@ -29,9 +29,11 @@ N_TRIES = 5
 AVX512 = {"float32": "avx512_float32", "int8": "avx512_vnni_int8", "bfloat16": "avx512_bfloat16"}
 LOOPS = {
     "avx2": {"float32": "avx2_float32", "int8": "avx2_int8"},
+    "avx-vnni": {"float32": "avx2_float32", "int8": "avx_vnni_int8"},
     "avx512": AVX512 | {"int8": "avx512_int8"},
     "avx512-vnni": AVX512,
     "avx512-bf16": AVX512,
+    "amx": AVX512,  # the vectors' peak, which the matrix unit can pass
 }
 
 

@@ -36,29 +36,48 @@ struct BiLstm::Arrays {
   State<float> last;
   std::vector<const float*> token_vectors;
   std::array<std::vector<float*>, 2> outputs;
+  double* sums;
   ProductCache::Found cached;
 };
 
-// [layer][position]: where this direction's half of each vector goes.
-std::vector<float*> BiLstm::find_outputs(std::span<const Destination> out, int direction) const {
+// [layer][position]: where this direction's half of each vector goes. Where only sums are wanted,
+// each layer overwrites the one before it in `scratch`.
+std::vector<float*> BiLstm::find_outputs(const Results& results, std::size_t n_tokens,
+                                         float* scratch, int direction) const {
   std::vector<float*> outputs;
-  for (int layer = 0; layer <= n_layers(); ++layer)
-    for (const auto [values, n_tokens] : out)
-      for (std::size_t token = 0; token < n_tokens; ++token)
-        outputs.push_back(values + ((layer * n_tokens + token) * 2 + direction) * dim());
+  outputs.reserve((n_layers() + 1) * n_tokens);
+  for (int layer = 0; layer <= n_layers(); ++layer) {
+    for (std::size_t token = 0; results.sums && token < n_tokens; ++token)
+      outputs.push_back(scratch + (direction * n_tokens + token) * dim());
+    for (const auto [values, count] : results.vectors)
+      for (std::size_t token = 0; token < count; ++token)
+        outputs.push_back(values + ((layer * count + token) * 2 + direction) * dim());
+  }
   return outputs;
 }
 
 double BiLstm::run_stack(Task& task, const Arrays& arrays, const Worker& worker) const {
-  const auto& [batch, first, last, token_vectors, outputs, cached] = arrays;
+  const auto& [batch, first, last, token_vectors, outputs, sums, cached] = arrays;
   const std::size_t n_tokens = batch.n_tokens();
   const std::int32_t* const ids = batch.token_ids[task.direction];
   float* const* output = outputs[task.direction].data();
 
-  const auto [begin, end] = worker.share(int(task.schedule.positions.size()));
-  for (int i = begin; i < end; ++i) {
-    const int position = task.schedule.positions[i];
-    std::copy_n(token_vectors[ids[position]], dim(), output[position]);
+  const auto sums_of = [&](std::size_t layer) {
+    const std::size_t start = (2 * layer * arrays.batch.n_sentences + task.direction) * dim();
+    return Strided<double>{arrays.sums ? arrays.sums + start : nullptr, 2u * dim()};
+  };
+
+  const auto [begin, end] = worker.share(task.schedule.n_rows());
+  for (int row = begin; row < end; ++row) {
+    const int sentence = task.schedule.sentences[row];
+    for (auto position = batch.offsets[sentence]; position < batch.offsets[sentence + 1];
+         ++position) {
+      if (sums) {
+        add_to(sums_of(0)[sentence], token_vectors[ids[position]], dim());
+      } else {
+        std::copy_n(token_vectors[ids[position]], dim(), output[position]);
+      }
+    }
   }
 
   double work = 0;
@@ -72,6 +91,7 @@ double BiLstm::run_stack(Task& task, const Arrays& arrays, const Worker& worker)
         .input_ids = nullptr,
         .cached = {},
         .outputs = output + n_tokens,
+        .sums = sums_of(layer + 1),
         .first_cells = rows(first.cells, first.n_rows, cell_dim()),
         .first_hidden = rows(first.hidden, first.n_rows, dim()),
         .last_cells = rows(last.cells, last.n_rows, cell_dim()),
@@ -93,7 +113,7 @@ double BiLstm::run_stack(Task& task, const Arrays& arrays, const Worker& worker)
 // large model is bound by memory, so there the directions take turns, and each has the cache to
 // itself.
 double BiLstm::run(const Batch& batch, State<const float> first, State<float> last,
-                   std::span<const Destination> out, const Resources& resources) const {
+                   const Results& results, const Resources& resources) const {
   if (batch.n_sentences == 0) return 0;
   const auto length = [&](int i) { return std::size_t(batch.offsets[i + 1] - batch.offsets[i]); };
   std::vector<int> order(batch.n_sentences);
@@ -110,8 +130,12 @@ double BiLstm::run(const Batch& batch, State<const float> first, State<float> la
                                           shape.n_cell_blocks() % n_threads == 0);
   const int per_direction = in_turn ? n_threads : n_threads / 2;
   const int n_wide = std::clamp(int(batch.n_tokens() / n_steps / kRowsPerTeam), 1, per_direction);
-  const int team_size = std::min(per_direction / n_wide, shape.n_cell_blocks());
-  const int n_groups = std::min(per_direction / team_size, batch.n_sentences);
+  // An odd number of threads can't be halved, so each takes two tasks if there are rows enough.
+  const bool takes_two =
+      n_threads % 2 == 1 && batch.n_tokens() / n_steps >= kRowsPerTeam * n_threads;
+  const int team_size = takes_two ? 1 : std::min(per_direction / n_wide, shape.n_cell_blocks());
+  const int n_groups =
+      takes_two ? n_threads : std::min(per_direction / team_size, batch.n_sentences);
 
   const std::size_t table_rows =
       std::max(kTableBytes / (4 * sizeof(float) * cell_dim() * n_groups), kWideStep);
@@ -128,18 +152,23 @@ double BiLstm::run(const Batch& batch, State<const float> first, State<float> la
     }
   }
 
+  const Buffer<float> scratch(results.sums ? 2 * batch.n_tokens() * dim() : 0);
+  const auto outputs = [&](int direction) {
+    return find_outputs(results, batch.n_tokens(), scratch.data(), direction);
+  };
   // For a narrow batch, filling the cache would mean reading the input weights once more.
   Arrays arrays{batch,
                 first,
                 last,
                 {},
-                {find_outputs(out, 0), find_outputs(out, 1)},
+                {outputs(0), outputs(1)},
+                results.sums,
                 cache_.find({&stacks_[0][0]->input, &stacks_[1][0]->input}, batch.token_vectors,
                             is_narrow ? std::vector<int>{} : repeated_words(batch), resources)};
   for (int word = 0; word < batch.token_vectors.n_rows; ++word)
     arrays.token_vectors.push_back(batch.token_vectors.row(word));
 
-  const int n_teams = in_turn ? 1 : int(tasks.size());
+  const int n_teams = in_turn || takes_two ? n_groups : int(tasks.size());
   std::atomic<std::int64_t> done{0};
   run_teams(n_teams, team_size, work, resources, [&](int team, const Worker& worker) {
     for (std::size_t task = team; task < tasks.size(); task += n_teams)

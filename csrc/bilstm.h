@@ -32,6 +32,12 @@ struct Destination {
   std::size_t n_tokens;
 };
 
+// What a run writes: every token's vectors, or only each sentence's sums of them.
+struct Results {
+  std::span<const Destination> vectors;  // together, they cover the batch
+  double* sums;                          // [layer][sentence][2 dim] to add to, or null
+};
+
 class BiLstm {
  public:
   // `stacks` are equally deep, and their layers all have one shape.
@@ -43,14 +49,15 @@ class BiLstm {
   int dim() const { return stacks_[0][0]->dim(); }
   int cell_dim() const { return stacks_[0][0]->cell_dim(); }
 
-  // Together, `out` covers the batch. Returns the number of multiply-adds that it took.
+  // Returns the number of multiply-adds that it took.
   double run(const Batch& batch, State<const float> first, State<float> last,
-             std::span<const Destination> out, const Resources& resources) const;
+             const Results& results, const Resources& resources) const;
 
  private:
   struct Task;
   struct Arrays;
-  std::vector<float*> find_outputs(std::span<const Destination> out, int direction) const;
+  std::vector<float*> find_outputs(const Results& results, std::size_t n_tokens, float* scratch,
+                                   int direction) const;
   double run_stack(Task& task, const Arrays& arrays, const Worker& worker) const;
 
   const Kernels& kernels_;

@@ -224,6 +224,8 @@ class LayerRun {
       for (int i = first; i < last; ++i) hidden[i] = std::clamp(unclipped[i], -limit, limit);
       for (int i = first; i < last; ++i)
         output[i] = layer_.adds_input ? hidden[i] + input[i] : hidden[i];
+      if (arrays_.sums.values)
+        add_to(arrays_.sums[schedule_.sentences[row]] + first, output + first, last - first);
     }
   }
 

@@ -64,6 +64,10 @@ struct Strided {
   T* operator[](std::size_t row) const { return values + row * stride; }
 };
 
+inline void add_to(double* sums, const float* values, int count) {
+  for (int i = 0; i < count; ++i) sums[i] += values[i];
+}
+
 // One input times a layer's input weights, plus the bias. Null if it hasn't been made.
 struct InputProduct {
   const float* values = nullptr;
@@ -77,6 +81,7 @@ struct LayerArrays {
   std::span<const InputProduct> cached;  // by input, or empty
   float* const* outputs;                 // by position
   // By sentence:
+  Strided<double> sums;  // of the outputs, to add to; null if they aren't wanted
   Strided<const float> first_cells, first_hidden;
   Strided<float> last_cells, last_hidden;  // null if they aren't wanted
 };

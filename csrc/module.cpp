@@ -107,7 +107,8 @@ void make_bilstm(BiLstm* self, const std::string& isa, const Stack& forward, con
 double run_bilstm(const BiLstm& lstm, Input<2> token_vectors, Ids forward_ids, Ids backward_ids,
                   Array<const std::int64_t, 1> offsets, Input<4> cells, Input<4> hidden,
                   std::optional<Output<4>> last_cells, std::optional<Output<4>> last_hidden,
-                  const std::vector<Output<3>>& out, int n_threads) {
+                  const std::vector<Output<3>>& out, int n_threads,
+                  std::optional<Array<double, 3>> sums) {
   const std::size_t n_tokens = forward_ids.size(), n_sentences = offsets.size() - 1;
   require(offsets.size() > 0 && n_tokens < INT_MAX && offsets(0) == 0 &&
               std::size_t(offsets(n_sentences)) == n_tokens &&
@@ -133,7 +134,12 @@ double run_bilstm(const BiLstm& lstm, Input<2> token_vectors, Ids forward_ids, I
     destinations.push_back({array.data(), array.shape(1)});
     n_places += array.shape(1);
   }
-  require(n_places == n_tokens, "out doesn't have a place for each token");
+  if (sums) {
+    require(out.empty(), "give out or sums, and not both");
+    require_shape("sums", *sums, lstm.n_layers() + 1, n_sentences, 2 * lstm.dim());
+  } else {
+    require(n_places == n_tokens, "out doesn't have a place for each token");
+  }
 
   const Batch batch{view(token_vectors),
                     {forward_ids.data(), backward_ids.data()},
@@ -141,7 +147,8 @@ double run_bilstm(const BiLstm& lstm, Input<2> token_vectors, Ids forward_ids, I
                     int(n_sentences)};
   const Resources threads = resources(n_threads);
   const Unlocked unlock;
-  return lstm.run(batch, {cells.data(), hidden.data(), int(n_rows)}, last, destinations, threads);
+  return lstm.run(batch, {cells.data(), hidden.data(), int(n_rows)}, last,
+                  {destinations, sums ? sums->data() : nullptr}, threads);
 }
 
 }  // namespace
@@ -169,6 +176,7 @@ NB_MODULE(_kernels, module) {
            nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
       .def("run", run_bilstm, "token_vectors"_a, "forward_ids"_a, "backward_ids"_a, "offsets"_a,
            "cells"_a, "hidden"_a, "last_cells"_a.noconvert().none(),
-           "last_hidden"_a.noconvert().none(), "out"_a.noconvert(), "n_threads"_a);
+           "last_hidden"_a.noconvert().none(), "out"_a.noconvert(), "n_threads"_a,
+           "sums"_a.noconvert() = nb::none());
   bind_training(module);
 }

@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "thread_pool.h"
+
 namespace polyseme {
 namespace {
 
@@ -77,7 +79,7 @@ void run_teams(int n_teams, int team_size, double work, const Resources& resourc
   std::atomic<bool> stop{false};
   std::mutex mutex;
   std::condition_variable finished;
-  int n_finished = 0;
+  int n_running = 0;
   std::exception_ptr failure;
 
   const auto attempt = [&](const auto& action) {
@@ -93,27 +95,34 @@ void run_teams(int n_teams, int team_size, double work, const Resources& resourc
   const auto run_worker = [&](int index) {
     const int team = index / team_size;
     attempt([&] { task(team, Worker(index % team_size, team_size, barriers[team], stop)); });
-    const std::lock_guard lock(mutex);
-    if (++n_finished == n_workers) finished.notify_one();
   };
+  const auto start_worker = [&](int index) {
+    const std::lock_guard lock(mutex);
+    run_in_background([&, index] {
+      run_worker(index);
+      const std::lock_guard lock(mutex);
+      if (--n_running == 0) finished.notify_one();
+    });
+    ++n_running;
+  };
+  const auto has_finished = [&] { return n_running == 0; };
 
   // The caller joins in a short job. In a long one it only polls, because a poll may have to wait
   // for Python's lock, and the work should not wait with it.
   const bool caller_works = work < kUninterruptedWork;
-  std::vector<std::thread> threads;
   attempt([&] {
     if (resources.borrows_threads && n_workers > 1 && run_on_openmp(n_workers, run_worker)) return;
-    for (int index = caller_works; index < n_workers; ++index)
-      threads.emplace_back(run_worker, index);
+    for (int index = caller_works; index < n_workers; ++index) start_worker(index);
     if (caller_works) return run_worker(0);
     std::unique_lock lock(mutex);
-    while (!finished.wait_for(lock, kPollInterval, [&] { return n_finished == n_workers; })) {
+    while (!finished.wait_for(lock, kPollInterval, has_finished)) {
       lock.unlock();
       resources.poll();
       lock.lock();
     }
   });
-  for (std::thread& thread : threads) thread.join();
+  std::unique_lock lock(mutex);
+  finished.wait(lock, has_finished);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -1,7 +1,4 @@
-// Threads for one call.
-//
-// They are started and joined within the call. That takes some tens of microseconds, and leaves no
-// pool to be shared between callers, to spin while idle or to be lost in a fork.
+// How the threads of one call work together.
 #pragma once
 
 #include <atomic>

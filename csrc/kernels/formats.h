@@ -14,16 +14,30 @@
 namespace polyseme {
 namespace {
 
+#if POLYSEME_AMX
+constexpr bool kHasMatrixUnit = true;
+#else
+constexpr bool kHasMatrixUnit = false;
+#endif
+
+// To four steps of the deepest group, or to the 16 steps that the matrix unit takes at once.
+template <class F>
 constexpr int padded(int depth) {
-  return (depth + kDepthMultiple - 1) / kDepthMultiple * kDepthMultiple;
+  constexpr int kMultiple = kHasMatrixUnit ? 16 * F::kGroup : 16;
+  static_assert(kDepthMultiple % kMultiple == 0);
+  return (depth + kMultiple - 1) / kMultiple * kMultiple;
 }
+
+// The extra line holds int8's scale, and keeps the rows of a tile in different cache sets.
+template <class F>
+constexpr std::size_t kRowBytes = kBlockDepth / F::kGroup * 4 + kCacheLine;
 
 // A tile of sums, with its operands, has to fit in the vector registers.
 constexpr int kWideStrip = kRegisters == 32 ? 4 : 2;
 
 template <class F>
 constexpr std::size_t weight_bytes(int depth) {
-  return std::size_t(padded(depth)) / F::kGroup * kPanelWidth * 4;
+  return std::size_t(padded<F>(depth)) / F::kGroup * kPanelWidth * 4;
 }
 
 // Stores a block, given `pack(depth, column)` for the vector of lanes that starts there.
@@ -31,7 +45,7 @@ template <class F, class Pack>
 POLYSEME_INLINE void store_strips(int depth, std::byte* block, Pack pack) {
   constexpr int kStrip = F::kStripVectors * kLanes;
   for (int strip = 0; strip < kPanelWidth; strip += kStrip)
-    for (int k = 0; k < padded(depth); k += F::kGroup)
+    for (int k = 0; k < padded<F>(depth); k += F::kGroup)
       for (int column = strip; column < strip + kStrip; column += kLanes, block += kVectorBytes)
         store(block, pack(k, column));
 }
@@ -72,7 +86,7 @@ struct Float32 : Unscaled {
   }
 
   static void pack_row(const float* values, int depth, std::byte* row) {
-    for (int k = 0; k < padded(depth); k += kLanes)
+    for (int k = 0; k < padded<Float32>(depth); k += kLanes)
       store(row + 4 * k, values_at(values, k, depth, 0.0f));
   }
 
@@ -101,7 +115,7 @@ struct BFloat16 : Unscaled {
 
   static void pack_row(const float* values, int depth, std::byte* row) {
     using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
-    for (int k = 0; k < padded(depth); k += kLanes)
+    for (int k = 0; k < padded<BFloat16>(depth); k += kLanes)
       store(row + 2 * k,
             __builtin_convertvector(narrow(values_at(values, k, depth, 0.0f)), Halves));
   }
@@ -128,8 +142,8 @@ struct Int8 {
   using Lane = std::int32_t;
   using Operand = Ints;
   static constexpr int kGroup = 4;
-  static constexpr int kTileRows = kRegisters == 32 ? 6 : 3;
-  static constexpr int kStripVectors = 4;
+  static constexpr int kTileRows = kHasByteDot || kRegisters == 32 ? 6 : 3;
+  static constexpr int kStripVectors = kHasByteDot ? kWideStrip : 4;
   static constexpr std::size_t kTrailerBytes = sizeof(ColumnScales);
   static constexpr float kSmallestRange = 1e-30f;  // so that a constant has a finite inverse scale
 
@@ -180,7 +194,7 @@ struct Int8 {
     }
     const float low = lows[0], high = highs[0];
     const float range = high - low + kSmallestRange, inverse = 255.0f / range;
-    for (int k = 0; k < padded(depth); k += kLanes) {
+    for (int k = 0; k < padded<Int8>(depth); k += kLanes) {
       const Ints u = round_to_ints((values_at(values, k, depth, low) - low) * inverse);
       store_low_bytes(row + k, u - kByteOffset);
     }

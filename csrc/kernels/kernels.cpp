@@ -1,7 +1,8 @@
 // Compiled once per instruction set. CMakeLists.txt defines:
 //   POLYSEME_KERNELS                  the name of this copy's table
 //   POLYSEME_VECTOR_BYTES             16, 32 or 64
-//   POLYSEME_VNNI, POLYSEME_BF16      whether it has those AVX-512 extensions
+//   POLYSEME_VNNI, POLYSEME_BF16      whether it has those x86 extensions
+//   POLYSEME_AMX                      whether it has Intel's matrix unit
 //   POLYSEME_NEON, POLYSEME_DOT       whether it is for 64-bit Arm, and with its dot product
 //   POLYSEME_EMULATED                 see simd.h
 

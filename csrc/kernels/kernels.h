@@ -16,8 +16,8 @@ namespace polyseme {
 // A weight matrix is cut into panels of columns, and a panel into blocks of rows.
 inline constexpr int kPanelWidth = 64;
 inline constexpr int kBlockDepth = 512;
-// Depths are padded with zeros to a multiple of this: four steps of the deepest group.
-inline constexpr int kDepthMultiple = 16;
+// Depths are padded with zeros to a multiple of this, or of one of its factors.
+inline constexpr int kDepthMultiple = 64;
 // An LSTM panel holds 4 gates of 16 cells; a highway panel, 32 transforms and their 32 gates.
 inline constexpr int kPanelCells = kPanelWidth / 4;
 inline constexpr int kPanelHighways = kPanelWidth / 2;

@@ -2,13 +2,12 @@
 #pragma once
 
 #include "formats.h"
+#if POLYSEME_AMX
+#include "tiles.h"
+#endif
 
 namespace polyseme {
 namespace {
-
-// The extra line holds int8's scale, and keeps the rows of a tile in different cache sets.
-template <class F>
-constexpr std::size_t kRowBytes = kBlockDepth / F::kGroup * 4 + kCacheLine;
 
 template <class F>
 std::size_t block_bytes(int depth) {
@@ -33,7 +32,7 @@ template <class F, int kRows>
 __attribute__((noinline)) void multiply_tile(const BlockProduct& product, int first_row, int column,
                                              Lookahead ahead) {
   constexpr int kVectors = F::kStripVectors;
-  const int n_steps = padded(product.depth) / F::kGroup;
+  const int n_steps = padded<F>(product.depth) / F::kGroup;
   const std::byte* const rows = product.rows + first_row * kRowBytes<F>;
   const auto* weights =
       reinterpret_cast<const typename F::Operand*>(product.block) + column / kLanes * n_steps;
@@ -91,10 +90,16 @@ POLYSEME_INLINE void multiply_rows(const BlockProduct& product, int first_row, i
 template <class F>
 void multiply(const BlockProduct& product) {
   if (product.n_rows == 0) return;
+#if POLYSEME_AMX
+  // In int8 the matrix unit gives the same bits as the vectors, which suit a few rows better. In
+  // bfloat16 it doesn't, so it takes every product, or a row's result would depend on its batch.
+  if constexpr (F::kGroup > 1)
+    if (F::kGroup == 2 || product.n_rows > F::kTileRows) return multiply_with_tiles<F>(product);
+#endif
   constexpr int kStrip = F::kStripVectors * kLanes;
   const int n_tiles = (product.n_rows + F::kTileRows - 1) / F::kTileRows;
   const int n_prefetches =
-      padded(product.depth) / F::kGroup / kStepsPerTurn * kPrefetchesPerTurn<F>;
+      padded<F>(product.depth) / F::kGroup / kStepsPerTurn * kPrefetchesPerTurn<F>;
   // The prefetches are spread over all the tiles, and never skip a line. A lone tile is waiting
   // for memory already, and they would only get in its way.
   const int stride = n_tiles == 1 ? 0 : (4 * kCacheLine - 1) / (n_tiles < 4 ? 4 : n_tiles) + 1;

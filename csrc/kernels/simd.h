@@ -1,7 +1,7 @@
 // The vector types, and the few single instructions that differ between instruction sets.
 //
 // Everything else in the kernels is written with the compiler's generic vector operators. With
-// POLYSEME_EMULATED, plain C++ stands in for the AVX-512 instructions, so that tests can run their
+// POLYSEME_EMULATED, plain C++ stands in for x86's instructions, so that tests can run each set's
 // packing and tiling on any CPU.
 //
 // The accumulating instructions are `asm` statements, so that a tile compiles to just what is
@@ -32,6 +32,13 @@ constexpr int kByteOffset = 128;  // SDOT multiplies signed bytes by signed byte
 #else
 constexpr int kRegisters = kVectorBytes == 64 ? 32 : 16;
 constexpr int kByteOffset = 0;
+#endif
+
+// Whether `dot_bytes` is one instruction, which needs no register to spare.
+#if POLYSEME_VNNI || POLYSEME_DOT
+constexpr bool kHasByteDot = true;
+#else
+constexpr bool kHasByteDot = false;
 #endif
 
 using Floats = float __attribute__((vector_size(kVectorBytes)));
@@ -93,7 +100,10 @@ POLYSEME_INLINE Floats scale_and_add(Floats a, Floats b, Floats term) {
 
 // Adds to each lane the dot product of its four unsigned and four signed bytes.
 POLYSEME_INLINE Ints dot_bytes(Ints unsigned_bytes, const Ints& signed_bytes, Ints sum) {
-#if POLYSEME_VNNI
+#if POLYSEME_VNNI && POLYSEME_VECTOR_BYTES == 32
+  // The assembler would choose AVX-512's encoding, which CPUs with only AVX-VNNI can't run.
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(unsigned_bytes), "x"(signed_bytes));
+#elif POLYSEME_VNNI
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
 #else
   // Products are added in pairs with 16-bit saturation, which Int8::pack_block rules out. The

@@ -175,7 +175,7 @@ def test_odd_shapes(running_on, machine, isa, precision, seed):
     if precision == "float32":
         assert_close(found, run(checkpoint, batch, isa="numpy"), 2e-5)
     # Models this narrow set no bound on the lower precisions' error, but their bits are known.
-    if (same := "avx2" if isa.startswith("neon") else isa) in ISAS:
+    if (same := "avx2" if isa.startswith("neon") else isa) in dict(NATIVE_BACK_ENDS):
         assert_close(found, run(checkpoint, batch, isa=same, precision=precision), 0)
 
 

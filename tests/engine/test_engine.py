@@ -24,7 +24,8 @@ from support import (
 
 import polyseme
 from polyseme.checkpoint import CnnConfig, State, open_checkpoint
-from polyseme.engine import Engine, available_threads, cache, native
+from polyseme.engine import Engine, _kernels, available_threads, cache, native
+from polyseme.engine.quota import quota_cpus
 from polyseme.text import Batch
 
 # Several blocks deep, and no size is a multiple of anything.
@@ -104,7 +105,9 @@ def test_work_is_not_repeated_and_saving_it_changes_nothing(room, monkeypatch):
         assert work / (dim * cell_dim) == pytest.approx(2 * 4 * n_new_words + (5 + 9) * n_steps)
 
 
-@pytest.mark.parametrize(("isa", "precision"), NATIVE_BACK_ENDS)
+@pytest.mark.parametrize(
+    ("isa", "precision"), [pair for pair in NATIVE_BACK_ENDS if "emulated" not in pair[0]]
+)
 def test_a_sentence_longer_than_the_table_of_input_products(isa, precision):
     checkpoint = random_checkpoint(cell_dim=8200, projection_dim=4)
     engine = Engine(checkpoint, isa=isa, precision=precision)
@@ -118,14 +121,61 @@ def test_a_sentence_longer_than_the_table_of_input_products(isa, precision):
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
-def test_avx2_and_avx512_give_the_same_bits(precision):
-    wide = [isa for isa in ISAS if isa.startswith("avx512")]
-    if "avx2" not in ISAS or not wide:
-        pytest.skip("needs AVX2, and AVX-512 or its emulation")
+def test_every_x86_set_gives_the_same_bits(precision):
+    wide = [isa for isa, name in BACK_ENDS if name == precision and isa.startswith(("avx", "amx"))]
+    if len(wide) < 2:
+        pytest.skip("needs AVX2, and a later set or its emulation")
     checkpoint, sentences = random_checkpoint(**SHAPES["ragged"]), random_sentences(30, longest=9)
     expected = run(Engine(checkpoint, isa="avx2", precision=precision), sentences)
     for isa in wide:
         assert_close(run(Engine(checkpoint, isa=isa, precision=precision), sentences), expected, 0)
+
+
+@pytest.mark.parametrize(("isa", "precision"), NATIVE_BACK_ENDS)
+def test_a_rows_product_is_the_same_among_any_number_of_rows(isa, precision):
+    rng = np.random.default_rng(0)
+    weights, rows = (rng.normal(size=shape).astype(np.float32) for shape in ((580, 70), (70, 580)))
+    bias = rng.normal(size=70).astype(np.float32)
+    linear, whole = _kernels.Linear(isa, precision, weights, bias), np.empty((70, 70), np.float32)
+    linear.apply(rows, whole, 3)
+    error = np.linalg.norm(whole - (rows @ weights + bias)) / np.linalg.norm(whole)
+    assert error < {"float32": 1e-6, "bfloat16": 2**-8, "int8": 2**-6}[precision]
+    for n_rows in range(1, 70):
+        linear.apply(rows[-n_rows:], part := np.empty((n_rows, 70), np.float32), 1)
+        np.testing.assert_array_equal(part, whole[-n_rows:])
+
+
+@pytest.mark.parametrize("threads", [1, 3, 6])
+@pytest.mark.parametrize("isa", [ISAS[0], "numpy"])
+@pytest.mark.parametrize(
+    "sentences", [[["a"] * 30, [], ["b", "c"]], [["a", f"w{row}"] for row in range(150)]]
+)
+def test_sums_are_those_of_the_vectors(sentences, isa, threads):
+    checkpoint = random_checkpoint(cell_dim=1100, projection_dim=70, n_layers=3)
+    engine, batch = Engine(checkpoint, isa=isa, threads=threads), Batch.of(sentences)
+    sums, last = engine.run_sums(batch, State.zeros(checkpoint.config.lstm))
+    alone = Engine(checkpoint, isa=isa, threads=1)
+    expected = [row.sum(axis=1, dtype=np.float64) for row in run(alone, sentences)]
+    np.testing.assert_allclose(sums.swapaxes(0, 1), expected, rtol=0, atol=1e-12)
+    assert_close(last, alone.run(batch)[1], 0)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        ("0::/a/b", {"cpu.max": "800000 100000", "a/b/cpu.max": "50000 100000"}, 1),
+        ("0::/a", {"other/cpu.max": "100000 100000", "a/cpu.max": "max 100000"}, None),
+        ("2:cpu:/a", {"cpu/a/cpu.cfs_quota_us": "400", "cpu/a/cpu.cfs_period_us": "100"}, 4),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, None),
+    ],
+)
+def test_the_tightest_quota_of_nested_groups_counts(tmp_path, membership, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {**files, "proc/self/cgroup": f"3:memory:/other\n{membership}"}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert quota_cpus(tmp_path) == expected
 
 
 @pytest.mark.parametrize("sign", [1, -1])

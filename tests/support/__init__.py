@@ -20,8 +20,15 @@ SENTENCES = GOLDEN["sentences"]
 
 MARKERS = ("<S>", "</S>", "<UNK>")
 
-ISAS = list(instruction_sets())
-BACK_ENDS = [(isa, name) for isa, names in instruction_sets().items() for name in names]
+# These differ from the sets that they extend only in the lower precisions.
+_EXTENSIONS = ("amx-emulated", "avx-vnni-emulated")
+ISAS = [isa for isa in instruction_sets() if isa not in _EXTENSIONS]
+BACK_ENDS = [
+    (isa, name)
+    for isa, names in instruction_sets().items()
+    for name in names
+    if isa in ISAS or name != "float32"
+]
 NATIVE_BACK_ENDS = [(isa, name) for isa, name in BACK_ENDS if isa != "numpy"]
 LEAST_COSINE = {"bfloat16": 0.9999, "int8": 0.999}
 

@@ -9,12 +9,15 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from polyseme.arrays import Floats
 from polyseme.checkpoint import State
 from polyseme.embedder.layers import LayerChoice
-from polyseme.embedder.results import PooledVectors, TokenVectors
+from polyseme.embedder.results import MaxPooledVectors, TokenVectors
 from polyseme.engine import BackEnd
 from polyseme.text import BEGIN, END, Batch
 
@@ -35,7 +38,7 @@ def ignore_count(n_tokens: int) -> None:
 class _Piece(NamedTuple):
     start: int  # how many steps came before it
     offsets: list[int]  # of the rows that had not yet ended, which are the first few
-    layers: Floats
+    layers: NDArray[Any]  # the tokens' vectors, or the rows' sums of them
     state: State
 
 
@@ -87,14 +90,15 @@ class Batcher:
     ) -> list[Floats]:
         results: dict[int, Floats] = {}
 
-        def gatherer(words: Words) -> PooledVectors | TokenVectors:
-            sizes = choice, len(words), self._dim
-            return PooledVectors(*sizes, pool) if pool else TokenVectors(*sizes)
+        def gatherer(words: Words) -> MaxPooledVectors | TokenVectors:
+            return (MaxPooledVectors if pool else TokenVectors)(choice, len(words), self._dim)
 
         def run(group: list[int], report: Callable[[int], None] = ignore_count) -> int:
             rows = [sentences[index] for index in group]
             n_tokens = sum(map(len, rows))
-            if choice.changes_nothing and not pool and n_tokens <= self._run_tokens:
+            if pool == "mean":
+                found = self._means(rows, choice, report)
+            elif choice.changes_nothing and not pool and n_tokens <= self._run_tokens:
                 found = self._engine.run_rows(Batch.of(rows), self._opened)
                 report(n_tokens)
             else:
@@ -121,6 +125,18 @@ class Batcher:
             results[at] if words else gatherer(words).result() for at, words in enumerate(sentences)
         ]
 
+    def _means(
+        self, rows: list[Words], choice: LayerChoice, report: Callable[[int], None]
+    ) -> list[Floats]:
+        """The engine sums in float64, so a mean doesn't show where its sentence was cut."""
+        sums = np.zeros((self._engine.config.lstm.n_layers + 1, len(rows), self._dim))
+        for piece in self._run_pieces(rows, self._opened, self._engine.run_sums):
+            sums[:, : len(piece.offsets) - 1] += piece.layers
+            report(piece.offsets[-1])
+        means = (sums / [[len(words)] for words in rows]).astype(np.float32)
+        shape = choice.allocate(self._dim)[0].shape
+        return [own.flatten().reshape(shape) for own in choice.select(means).swapaxes(0, 1)]
+
     def _groups(self, sentences: Sequence[Words]) -> Iterator[list[int]]:
         """Indices of the sentences that have tokens, longest first."""
         lengths = [len(words) for words in sentences]
@@ -138,7 +154,12 @@ class Batcher:
         if group:
             yield group
 
-    def _run_pieces(self, rows: list[Words], state: State | None) -> Iterator[_Piece]:
+    def _run_pieces(
+        self,
+        rows: list[Words],
+        state: State | None,
+        run: Callable[..., tuple[NDArray[Any], State]] | None = None,
+    ) -> Iterator[_Piece]:
         """Run rows that are sorted longest first."""
         start = 0
         while rows:
@@ -149,7 +170,7 @@ class Batcher:
                 [words[start:stop] for words in rows],
                 [words[max(len(words) - stop, 0) : len(words) - start] for words in rows],
             )
-            layers, state = self._engine.run(batch, state)
+            layers, state = (run or self._engine.run)(batch, state)
             yield _Piece(start, batch.offsets.tolist(), layers, state)
             del layers
             start = stop

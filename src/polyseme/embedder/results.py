@@ -1,9 +1,6 @@
 """One sentence's result, gathered from the pieces in which it was run."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from polyseme.arrays import Floats
 from polyseme.embedder.layers import LayerChoice
@@ -28,24 +25,15 @@ class TokenVectors:
         return self._result
 
 
-class PooledVectors:
+class MaxPooledVectors:
     """Zeros for a sentence with no tokens."""
 
-    def __init__(self, choice: LayerChoice, n_tokens: int, dim: int, pool: str) -> None:
+    def __init__(self, choice: LayerChoice, n_tokens: int, dim: int) -> None:
         self._result, self._layers = choice.allocate(dim)
-        self._layers[:] = 0
-        self._n_tokens = n_tokens
-        self._pool = pool
-        self._so_far: NDArray[Any] | None = None
+        self._layers[:] = -np.inf if n_tokens else 0
 
     def add(self, piece: Floats, start: int) -> None:
-        # In float64, a sum doesn't show where the sentence was cut.
-        combine = np.add if self._pool == "mean" else np.maximum
-        pooled = combine.reduce(piece, axis=1, dtype=np.float64)
-        self._so_far = pooled if self._so_far is None else combine(self._so_far, pooled)
-        if start + piece.shape[1] == self._n_tokens:
-            self._layers[:] = self._so_far / (self._n_tokens if self._pool == "mean" else 1)
-            self._so_far = None
+        np.maximum(self._layers, piece.max(axis=1), out=self._layers)
 
     def result(self) -> Floats:
         return self._result

@@ -61,6 +61,7 @@ class BiLstm:
         last_hidden: _Floats | None,
         out: Sequence[_Floats],
         n_threads: int,
+        sums: NDArray[np.float64] | None = None,
     ) -> float: ...
 
 # The binding in csrc/training.cpp.

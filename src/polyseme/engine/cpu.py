@@ -4,6 +4,7 @@ import os
 from importlib.util import find_spec
 from numbers import Integral
 
+from polyseme.engine.quota import quota_cpus
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import check_choice
 from polyseme.errors.warnings import warn
@@ -62,7 +63,8 @@ def available_threads() -> int:
     """The CPUs that this process may use, by its affinity and its container's quota."""
     from joblib import cpu_count
 
-    return int(cpu_count())
+    n_cpus = int(cpu_count())  # it sees only the outermost control group
+    return min(n_cpus, quota_cpus() or n_cpus)
 
 
 def choose_threads(threads: int | None) -> int:

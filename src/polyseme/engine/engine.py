@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 from polyseme.checkpoint import Checkpoint, Config, State
 from polyseme.engine.cache import WordCache
 from polyseme.engine.cpu import TWINS, choose_isa, choose_precision, choose_threads
@@ -38,6 +38,9 @@ class BackEnd(Protocol):
 
     def run_rows(self, batch: Batch, state: State) -> list[Floats]:
         """The same vectors in a C-ordered array for each row, and no state."""
+
+    def run_sums(self, batch: Batch, state: State) -> tuple[Doubles, State]:
+        """As `run`, with only each row's sums of its vectors: (n_layers + 1, n_rows, dim)."""
 
 
 class Engine:
@@ -88,6 +91,9 @@ class Engine:
         rows = [np.empty((n_layers, n, dim), np.float32) for n in np.diff(batch.offsets).tolist()]
         self._bilstm.run_into(self.token_vectors(batch.words), batch, state, rows)
         return rows
+
+    def run_sums(self, batch: Batch, state: State) -> tuple[Doubles, State]:
+        return self._bilstm.sums(self.token_vectors(batch.words), batch, state)
 
 
 def _encode(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 from polyseme.checkpoint import DIRECTIONS, Checkpoint, State
 from polyseme.engine import _kernels
 from polyseme.text import Batch, Spellings
@@ -67,6 +67,13 @@ class NativeBiLstm:
         self.run_into(token_vectors, batch, state, [layers], last)
         return layers, last
 
+    def sums(self, token_vectors: Floats, batch: Batch, state: State) -> tuple[Doubles, State]:
+        config = self._config
+        sums = np.zeros((config.n_layers + 1, batch.n_rows, 2 * config.projection_dim))
+        last = State.zeros(config, batch.n_rows)
+        self.run_into(token_vectors, batch, state, [], last, sums)
+        return sums, last
+
     def run_into(
         self,
         token_vectors: Floats,
@@ -74,8 +81,11 @@ class NativeBiLstm:
         state: State,
         out: Sequence[Floats],
         last: State | None = None,
+        sums: Doubles | None = None,
     ) -> float:
-        """Fill arrays that divide the tokens between them. Returns the multiply-adds done."""
+        """Fill arrays that divide the tokens, or else `sums`. Returns the multiply-adds done."""
         cells, hidden = last or (None, None)
         tokens = batch.forward, batch.backward, batch.offsets
-        return self._bilstm.run(token_vectors, *tokens, *state, cells, hidden, out, self._n_threads)
+        return self._bilstm.run(
+            token_vectors, *tokens, *state, cells, hidden, out, self._n_threads, sums
+        )

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 from polyseme.checkpoint import DIRECTIONS, Checkpoint, State
 from polyseme.checkpoint.container import LstmWeights
 from polyseme.text import Batch, Spellings
 
-Doubles = NDArray[np.float64]
 Real = TypeVar("Real", np.float32, np.float64)
 
 _CHUNK_WORDS = 256
@@ -105,6 +104,10 @@ class NumpyBiLstm:
                     outputs[layer + 1, at] = hidden[rows] + x if skips else hidden[rows]
         return layers.reshape(len(layers), batch.n_tokens, 2 * config.projection_dim), state
 
+    def sums(self, token_vectors: Floats, batch: Batch, state: State) -> tuple[Doubles, State]:
+        layers, last = self(token_vectors, batch, state)
+        return sum_rows(layers, batch), last
+
     def run_into(
         self, token_vectors: Floats, batch: Batch, state: State, out: Sequence[Floats]
     ) -> None:
@@ -123,6 +126,11 @@ class NumpyBiLstm:
         if weights.projection is not None:
             hidden = hidden @ weights.projection
         return cell, _clip(hidden, self._config.projection_clip)
+
+
+def sum_rows(layers: Floats, batch: Batch) -> Doubles:
+    rows = np.split(layers, batch.offsets[1:-1], axis=1)
+    return np.stack([row.sum(axis=1, dtype=np.float64) for row in rows], axis=1)
 
 
 def _sigmoid(x: NDArray[Real]) -> NDArray[Real]:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 from polyseme.checkpoint import Checkpoint, State
 from polyseme.engine import Softmax
+from polyseme.engine.twins import sum_rows
 from polyseme.nn.bilm import BiLM
 from polyseme.nn.devices import choose_device, explaining_memory, uses_bfloat16
 from polyseme.nn.recurrence import LstmState
@@ -77,6 +78,10 @@ class TorchEngine:
                 row.reshape(n_layers, -1, dim) for row in np.split(block, starts[1:] - starts[0])
             )
         return rows
+
+    def run_sums(self, batch: Batch, state: State) -> tuple[Doubles, State]:
+        layers, last = self.run(batch, state)
+        return sum_rows(layers, batch), last
 
     @torch.inference_mode()
     def _compute(self, batch: Batch, state: State | None) -> tuple[torch.Tensor, LstmState]:

@@ -35,7 +35,7 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return not missing_kernels() and choose_isa() == "avx512-bf16"
+    return not missing_kernels() and choose_isa() in ("amx", "avx512-bf16")
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:
