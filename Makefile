@@ -7,7 +7,7 @@ NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/kernels/*.*)
 # Idle threads that spin would take the other process's core.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2
 
-.PHONY: demo test test-slow lint bench clean
+.PHONY: demo test test-slow lint docs bench clean
 
 demo: .venv/.demo
 	$(BIN)/polyseme embed examples/sentences.txt --split-sentences -o build/demo.h5
@@ -26,6 +26,9 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(filter csrc/%,$(NATIVE))
+
+docs: .venv/.test .venv/.docs
+	$(BIN)/mkdocs build --strict
 
 # DATA names the folder of public sets, CORPUS a tokenised text, and RESUME=1 keeps earlier figures.
 bench: data := $(if $(DATA),--data $(DATA))
@@ -65,4 +68,8 @@ clean:
 
 .venv/.lint: .venv/.pip pyproject.toml constraints.txt
 	$(INSTALL) --group lint
+	touch $@
+
+.venv/.docs: .venv/.pip pyproject.toml constraints.txt
+	$(INSTALL) --group docs
 	touch $@

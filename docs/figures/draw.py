@@ -1,6 +1,5 @@
 """Draw the manual's pictures: `python docs/figures/draw.py [FOLDER]`."""
 
-import re
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -117,7 +116,7 @@ PLAYS = {
 
 def play() -> Figure:
     """One word's uses, on each layer's principal components."""
-    elmo = polyseme.load()
+    elmo = polyseme.load("mini")
     sentences = [text for texts in PLAYS.values() for text in texts]
     places = [[token.text for token in elmo.tokenize(text)].index("play") for text in sentences]
     uses = np.stack([v[:, at] for v, at in zip(elmo.embed(sentences), places, strict=True)], axis=1)
@@ -138,31 +137,8 @@ def play() -> Figure:
     return figure
 
 
-def probes() -> Figure:
-    """From the tables in probes.md."""
-    page = (Path(__file__).parents[1] / "results" / "senses.md").read_text(encoding="utf-8")
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    rows = {
-        ("Parts of speech, accuracy in %", "most frequent tag"): "`mini`",
-        ("Senses, F1 in %", "first sense"): "`mini`, all five sets",
-    }
-    for axes, ((title, rival), row) in zip(figure.subplots(1, 2), rows.items(), strict=True):
-        line = page.split(f"| {row} |")[1].partition("\n")[0]
-        *scores, baseline = map(float, re.findall(r"[0-9.]+", line))
-        axes.plot([f"Layer {at}" for at in range(len(scores))], scores, "o-", color=PALETTE[0])
-        axes.axhline(baseline, color=MUTED, linestyle="--", linewidth=1)
-        above = {"xytext": (0, 7), "textcoords": "offset points"}
-        axes.annotate(rival, (1, baseline), color=MUTED, ha="center", **above)
-        for at, score in enumerate(scores):
-            axes.annotate(score, (at, score), ha="center" if at else "right", **above)
-        axes.set_title(title)
-        axes.margins(0.15)
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure
-
-
 def main(folder: Path) -> None:
-    for draw in (fisher, bilm, play, probes):
+    for draw in (fisher, bilm, play):
         draw().savefig(folder / f"{draw.__name__}.svg", metadata={"Date": None, "Creator": None})
 
 

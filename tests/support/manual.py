@@ -121,6 +121,8 @@ def _run_line(line, is_run):
             _parse(words[words.index("polyseme") + 1 :])
     elif words[:1] == ["polyseme"] and _OPERATORS.isdisjoint(words):
         return _run_in_this_process(words)
+    elif words[:4:2] == ["echo", "|"] and words[3] == "polyseme" and not _OPERATORS & {*words[3:]}:
+        return _run_in_this_process(words[3:], stdin=f"{words[1]}\n")
     elif words:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
@@ -135,8 +137,10 @@ def _run_line(line, is_run):
     return 0
 
 
-def _run_in_this_process(words):
-    with mock.patch.object(sys, "argv", words), warnings.catch_warnings():
+def _run_in_this_process(words, stdin=""):
+    """Much quicker than starting another."""
+    piped = io.TextIOWrapper(io.BufferedReader(io.BytesIO(stdin.encode())), encoding="utf-8")
+    with mock.patch.multiple(sys, argv=words, stdin=piped), warnings.catch_warnings():
         warnings.simplefilter("always", polyseme.PolysemeWarning)
         try:
             cli.main()

@@ -1,8 +1,9 @@
-"""The manual's examples run, its links lead somewhere, and its pictures can be drawn."""
+"""The manual's examples run, its links lead somewhere, and its pictures are up to date."""
 
 import re
 import runpy
 from pathlib import Path
+from xml.etree import ElementTree
 
 import h5py
 import numpy as np
@@ -17,7 +18,7 @@ from polyseme.compat.allennlp.__main__ import main as old_command
 
 DOCS = ROOT / "docs"
 # Training, starting processes and drawing take seconds each.
-COSTLY = re.compile(r"pretrain|tasks?[ .]train|workers|explore|probe|\| polyseme")
+COSTLY = re.compile(r"pretrain|tasks?[ .]train|workers|explore|probe")
 
 
 def find(pattern, page):
@@ -176,8 +177,30 @@ def test_every_textbook_method_in_the_chinese_table_fits(fit):
         assert f"Method: {flags.split()[1]}" in fit(table, *flags.split()).stderr
 
 
+def read_picture(path):
+    """Its texts and styles, and the coordinates of its shapes. Ids are left out: they are hashes."""
+    elements = list(ElementTree.parse(path).iter())
+    looks = [(one.tag, (one.text or "").strip(), one.get("style")) for one in elements]
+    places = " ".join(one.get(key, "") for one in elements for key in ("d", "x", "y"))
+    return looks, [float(number) for number in re.findall(r"-?[0-9.]+(?:e-?[0-9]+)?", places)]
+
+
 @pytest.mark.slow
-def test_the_script_draws_every_picture(tmp_path):
+def test_the_pictures_are_what_the_script_draws(tmp_path):
     runpy.run_path(str(DOCS / "figures" / "draw.py"))["main"](tmp_path)
-    committed = {path.name for path in (DOCS / "figures").glob("*.svg")}
-    assert {path.name for path in tmp_path.glob("*.svg")} == committed
+    committed = sorted((DOCS / "figures").glob("*.svg"))
+    assert sorted(path.name for path in tmp_path.glob("*.svg")) == [one.name for one in committed]
+    for path in committed:
+        drawn_looks, drawn_places = read_picture(tmp_path / path.name)
+        looks, places = read_picture(path)
+        assert drawn_looks == looks, path.name
+        np.testing.assert_allclose(drawn_places, places, atol=0.1, err_msg=path.name)  # points
+
+
+def test_every_picture_is_on_a_page():
+    shown = {
+        (page.parent / name).resolve()
+        for page in PAGES
+        for name in re.findall(r"!\[[^]]+\]\(([^)]+)\)", prose(page))
+    }
+    assert shown == {path for kind in ("svg", "png") for path in DOCS.resolve().rglob(f"*.{kind}")}
