@@ -178,7 +178,7 @@ def test_every_textbook_method_in_the_chinese_table_fits(fit):
 
 
 def read_picture(path):
-    """Its texts and styles, and the coordinates of its shapes. Ids are left out: they are hashes."""
+    """Its texts, styles and coordinates. Ids are left out, because they are hashes."""
     elements = list(ElementTree.parse(path).iter())
     looks = [(one.tag, (one.text or "").strip(), one.get("style")) for one in elements]
     places = " ".join(one.get(key, "") for one in elements for key in ("d", "x", "y"))
