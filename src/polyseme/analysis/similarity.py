@@ -134,7 +134,7 @@ def similar(
     Returns:
         The nearest texts, with their cosines as scores. Its `matches` is a DataFrame.
 
-    Example:
+    Examples:
         >>> similar("My card is lost.", "tickets.csv", column="Message", top=3).matches
     """
     reading = ReadOptions(

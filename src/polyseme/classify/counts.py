@@ -156,7 +156,10 @@ class BernoulliNB(_CountModel, SmoothedNB[Sums, CountLikelihood]):
 
     Args:
         binarize: values above this are present. None demands zeros and ones.
-        alpha, prior_alpha, fit_prior, class_prior: as for `MultinomialNB`.
+        alpha: as for `MultinomialNB`.
+        prior_alpha: as for `MultinomialNB`.
+        fit_prior: as for `MultinomialNB`.
+        class_prior: as for `MultinomialNB`.
     """
 
     _fixed_parameter = "binarize"

@@ -133,7 +133,10 @@ class MixedNB(SmoothedNB[Evidence, MixedLikelihood]):
         distributions: "gaussian" or "categorical", in a list with an entry for every column or a
             dict by name or number. Any other column is Gaussian if it holds more than ten distinct
             numbers in all the rows, and isn't of pandas' `category` type.
-        alpha, prior_alpha, fit_prior, class_prior: as for `CategoricalNB`.
+        alpha: as for `CategoricalNB`.
+        prior_alpha: as for `CategoricalNB`.
+        fit_prior: as for `CategoricalNB`.
+        class_prior: as for `CategoricalNB`.
         var_smoothing: as for `GaussianNB`.
     """
 

@@ -50,7 +50,7 @@ def load(
     Returns:
         An embedder, which turns sentences into vectors.
 
-    Example:
+    Examples:
         >>> elmo = polyseme.load(precision="int8")
         >>> vectors = elmo.encode(["A fine film.", "Dull."])  # a row for each text
     """

@@ -56,7 +56,7 @@ def load(
     Returns:
         The model. Threads may share it, and a forked process may go on using it.
 
-    Example:
+    Examples:
         >>> tagger = tasks.load("tagger")
         >>> tagger.predict(["Mary Shelley lived in Rome."])[0]["entities"]
     """

@@ -152,7 +152,7 @@ def explore(
         The `uses`, their `groups` and the `nearest` uses. It prints as a summary, and shows its map
         in a notebook.
 
-    Example:
+    Examples:
         >>> found = explore("bank", "corpus.txt", like="She sat on the bank.")
         >>> found.save_report("bank.html")
     """

@@ -96,7 +96,7 @@ def embed_corpus(
         The counts `n_sentences`, `n_tokens` and `n_tokens_kept` (from an earlier run), and the
         `seconds` that embedding took.
 
-    Example:
+    Examples:
         >>> embed_corpus("reviews.csv", "reviews.npy", column="text", pool="mean")
     """
     if tokenizer is not None:

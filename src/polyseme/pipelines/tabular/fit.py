@@ -117,7 +117,7 @@ def fit_classifier(
     Returns:
         The classifier. Its `cross_validation` says how well it did.
 
-    Example:
+    Examples:
         >>> classifier = fit_classifier("tickets.csv", "label", features="elmo")
         >>> classifier.cross_validation.accuracy
         >>> classifier.predict(["My card hasn't arrived."])

@@ -132,7 +132,7 @@ def train(
     Returns:
         The model that scored best on dev.
 
-    Example:
+    Examples:
         >>> tagger = tasks.train("ner", train="train.conll", output="tagger", max_minutes=5)
         >>> tagger.evaluate("test.conll")["score"]
     """
