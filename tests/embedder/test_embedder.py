@@ -167,7 +167,7 @@ def test_a_function_can_be_the_tokeniser(tiny):
     [("MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQ", "chars"), ("房间很干净，服务也很好。", "zh")],
 )
 def test_text_that_does_not_suit_the_tokeniser_is_warned_of_once(tiny, text, fix):
-    with pytest.warns(polyseme.PolysemeWarning, match=f"--tokenizer {fix}") as caught:
+    with pytest.warns(polyseme.PolysemeWarning, match=f"tokenizer='{fix}'") as caught:
         polyseme.load(tiny).embed([text, text])
     assert len(caught) == 1
 
@@ -210,7 +210,7 @@ def test_wrong_options_of_a_call(elmo, options, message):
     [
         ({"precision": "float16"}, "float32, bfloat16, int8"),
         ({"tokenizer": "spacy"}, "words, whitespace, chars"),
-        ({"threads": 0}, "threads must be"),
+        ({"threads": 0}, "`threads` must be"),
         ({"device": "tpu"}, "`device` must be"),
         ({"warm_up": "Some text"}, "list of sentences"),
     ],

@@ -23,9 +23,10 @@ def parse(source: str, name: str, line: int | None = None) -> Any:
         is_cut = not rest or error.msg.startswith("Unterminated")
         fault = "it is cut short" if is_cut else f"{error.msg.removesuffix(' at')}, at {rest!r}"
         if line:
+            fix = " `jq -c '.[]'` converts one JSON array to that." * (source.strip() == "[")
             raise DataError(
                 f"{where}: this line isn't JSON ({fault}). "
-                "JSON Lines has one whole value on each line."
+                f"JSON Lines has one whole value on each line.{fix}"
             ) from error
         raise DataError(
             f"{name}:{error.lineno}: this isn't JSON, from column {error.colno} ({fault})."

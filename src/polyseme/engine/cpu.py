@@ -6,7 +6,7 @@ from numbers import Integral
 
 from polyseme.engine.quota import quota_cpus
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import check_choice
+from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.warnings import warn
 
 PRECISIONS = ("float32", "bfloat16", "int8")
@@ -71,5 +71,5 @@ def choose_threads(threads: int | None) -> int:
     if threads is None:
         return available_threads()
     if isinstance(threads, bool) or not isinstance(threads, Integral) or not 0 < threads <= 1024:
-        raise UsageError(f"threads must be a whole number from 1 to 1024, got {threads!r}.")
+        raise UsageError(f"{argument('threads')} must be from 1 to 1024, got {threads!r}.")
     return int(threads)

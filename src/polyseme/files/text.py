@@ -120,8 +120,9 @@ class TextFile:
 
     def _binary(self) -> DataError:
         return DataError(
-            f"{self.name} looks like a binary file, not text. Give text, plain or compressed with "
-            f"gzip, xz, bzip2 or zstd. If it is text, give its {argument('encoding')}."
+            f"{self.name} has a NUL character, as binary files do. Give text, plain or compressed "
+            f"with gzip, xz, bzip2 or zstd. If it is text, remove the NULs (`tr -d '\\0'`), or "
+            f"give its {argument('encoding')}."
         )
 
 

@@ -42,6 +42,7 @@ _TOKEN = regex.compile(
     | ['\u2019\u00b4] (?i: s | re | ve | ll | d | m | em | til | \d0s ) (?! - ) {_EDGE}
     | {_RUN} (?: {_LINK} {_RUN} )*+
     | \.{{3,}} | -{{2,}}
+    | (?P<colour> \x1b \[ [0-9;]{{0,30}} m )                          # for a terminal; not read
     | (?! [\s\p{{Cc}}\p{{Cf}}] ) \X                                   # a sign, or a whole emoji
     """,
     regex.VERBOSE,
@@ -92,7 +93,7 @@ def _stretches(text: str) -> Iterator[tuple[int, int, list[Token]]]:
         start, end = chunk.span()
         tokens = []
         while start < end:
-            if match := _TOKEN.match(text, start):
+            if (match := _TOKEN.match(text, start)) and not match["colour"]:
                 tokens += _split_and_normalise(match[0], start)
             start = match.end() if match else start + 1  # an invisible character is skipped
         yield done, chunk.start(), tokens

@@ -312,3 +312,20 @@ def test_fasttext_labels():
 def test_fasta_is_a_table_of_ids_and_sequences():
     columns, rows, _ = read("in.fasta", ">p1 first\nMKV\nLA\n>p2\nAG\n")
     assert (columns, cells(rows)) == (["id", "sequence"], [["p1", "MKVLA"], ["p2", "AG"]])
+
+
+def test_two_header_rows_are_found_where_no_column_is_named():
+    data = "".join(f"{7000 + n},{'Yes' if n % 3 else 'No'}\n" for n in range(12))
+    columns, rows, _ = read("in.csv", f"Respondent,Do you garden?\n,Response\n{data}")
+    assert (columns, len(rows)) == (["Respondent", "Do you garden?"], 12)
+
+
+def test_the_sheet_with_the_named_column_is_read():
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Exported on Monday"
+    for row in ["id", "Message"], [1, "Hello"]:
+        (book["data"] if "data" in book else book.create_sheet("data")).append(row)
+    book.save("in.xlsx")
+    _, rows, said = read("in.xlsx", named=["message"])
+    assert cells(rows) == [["1", "Hello"]]
+    assert "the sheet 'data'" in said

@@ -97,7 +97,7 @@ def test_a_byte_that_does_not_decode_is_an_error(embed):
 
 
 def test_colour_codes_are_text(embed):
-    assert embed("in.txt", "\x1b[31m error\x1b[0m\n").tokens[0][2] == "error"
+    assert embed("in.txt", "\x1b[1;31mbad error\x1b[0m.\n").tokens == [["bad", "error", "."]]
 
 
 def test_files_that_are_not_text(embed, command, tiny):
@@ -142,6 +142,7 @@ def test_json_lines(embed):
         ("in.jsonl", '{"text": "a"}\n{"text": \n', ["in.jsonl:2", "isn't JSON"]),
         ("in.jsonl", '{"body": "a"}\n', ["in.jsonl:1", "'body'", "--column"]),
         ("in.jsonl", '{"text": 5}\n', ["in.jsonl:1", "found 5"]),
+        ("in.jsonl", '[\n{"text": "a"}\n]', ["in.jsonl:1", "one JSON array"]),
         ("in.json", '["One text.", "Another."]', ["one JSON array"]),
         ("in.csv", "id,body\n1,a\n", ["no column 'text'", "'id', 'body'", "--column"]),
         ("in.csv", "id,text\n1,a\n2,b, c\n", ["in.csv:3", "3 cells"]),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from polyseme.data.columns import INDEX, has_name
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables.numbers import NUMBER
-from polyseme.data.tables.subheaders import count_subheaders
+from polyseme.data.tables.subheaders import MOST_SUBHEADERS, count_subheaders
 from polyseme.data.tables.table import MISSING, Row
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
@@ -121,7 +121,9 @@ def _guess(rows: list[Row], name: str, width: int, hints: Hints, *, is_certain: 
         for cell, other in zip(top.cells, row.cells, strict=False)
     )
     are_words = all(_COLUMN_NAME.fullmatch(n) and n.count(" ") < 3 for n in names)
-    if _stands_over_numbers(top, below) or (are_words and not recurs and hints.is_likely):
+    is_first_of_several = len(below) > 8 and _stands_over_numbers(top, below[MOST_SUBHEADERS:])
+    is_plausible = is_first_of_several or (are_words and hints.is_likely)
+    if _stands_over_numbers(top, below) or (is_plausible and not recurs):
         fix = argument("header", False)
         warn(f"{name}:{top.line}: taking this as a header. If it is data, use {fix}.")
         return top

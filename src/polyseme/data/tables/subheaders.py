@@ -9,7 +9,7 @@ from polyseme.data.tables.table import MISSING, Row
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 
-_MOST_SUBHEADERS = 3
+MOST_SUBHEADERS = 3
 _FEWEST_ROWS = 5  # of data, to tell from them what a row of data looks like
 _SAMPLE_CELLS = 200_000
 _QUALTRICS = re.compile(r"""\{["']ImportId["']""")
@@ -26,7 +26,7 @@ def count_subheaders(below: Sequence[Row], name: str, *, n_above: int) -> int:
         return 0
     rows = [row for row in below[: _SAMPLE_CELLS // len(below[0].cells) + 10] if not row.is_empty]
     found, is_doubtful = 0, False
-    for n_rows in range(min(_MOST_SUBHEADERS, len(rows)), 0, -1):
+    for n_rows in range(min(MOST_SUBHEADERS, len(rows)), 0, -1):
         if any(map(_QUALTRICS.match, rows[n_rows - 1].cells)):
             found = n_rows
             break

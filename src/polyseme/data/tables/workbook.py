@@ -2,15 +2,15 @@
 
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
+from itertools import chain, islice
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from polyseme.data.columns import INDEX
+from polyseme.data.columns import INDEX, has_name
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables import xlsx
-from polyseme.data.tables.header import Head, Hints, find_head
+from polyseme.data.tables.header import LONGEST_PREAMBLE, Head, Hints, find_head
 from polyseme.data.tables.table import SAMPLE_ROWS, Row, Table
 from polyseme.data.tables.typed import typed_row
 from polyseme.errors import DataError
@@ -24,8 +24,11 @@ _DAMAGE = (*DAMAGE, zipfile.BadZipFile, ParseError, RuntimeError, ValueError, Ke
 
 
 def read_workbook(path: StrPath, options: ReadOptions, hints: Hints) -> Table:
-    """By default, the first visible sheet that has cells. A sheet is held in memory whole."""
-    sheet = _Sheet(path, options.sheet)
+    """By default, the first visible sheet with a wanted column, or else with any cells.
+
+    A sheet is held in memory whole.
+    """
+    sheet = _Sheet(path, options.sheet, hints.names() or hints.usual)
     head = find_head(list(islice(sheet.rows(), SAMPLE_ROWS)), str(path), options, hints)
     sheet.fill_merged_cells(head.n_rows)
     sheet.report_faults(head)
@@ -43,7 +46,7 @@ def read_workbook(path: StrPath, options: ReadOptions, hints: Hints) -> Table:
 class _Sheet:
     """Rows and columns count from 0, at the cell A1."""
 
-    def __init__(self, path: StrPath, wanted: str | None) -> None:
+    def __init__(self, path: StrPath, wanted: str | None, columns: Collection[str]) -> None:
         import python_calamine as calamine
 
         self._path = path
@@ -52,7 +55,7 @@ class _Sheet:
                 xlsx.check_size(file, path)
                 file.seek(0)
                 with calamine.CalamineWorkbook.from_filelike(file) as book:
-                    sheet = self._choose(book, wanted)
+                    sheet = self._choose(book, wanted, columns)
                 self._faults = xlsx.find_faults(file, sheet.name, path) if sheet else {}
             self._values: list[list[Any]] = sheet.to_python() if sheet else []
         except (calamine.CalamineError, *_DAMAGE) as error:
@@ -69,7 +72,7 @@ class _Sheet:
         n_rows = max((row + 1 - self._top for row, _ in self._faults), default=0)
         self._values += [[""] * self._width for _ in range(n_rows - len(self._values))]
 
-    def _choose(self, book: Any, wanted: str | None) -> Any:
+    def _choose(self, book: Any, wanted: str | None, columns: Collection[str]) -> Any:
         from python_calamine import SheetVisibleEnum
 
         names = book.sheet_names
@@ -83,13 +86,19 @@ class _Sheet:
         else:
             listed = ", ".join(map(repr, names))
             raise DataError(f"{self._path} has no sheet {wanted!r}, only {listed}.")
-        filled = list(islice((one for one in map(book.get_sheet_by_name, names) if one.height), 2))
-        if filled[1:]:
+        chosen = None
+        for sheet in map(book.get_sheet_by_name, names):
+            if has_name(map(str, chain(*sheet.to_python(nrows=LONGEST_PREAMBLE))), columns):
+                chosen = sheet
+                break
+            chosen = chosen or (sheet if sheet.height else None)
+        others = (name for name in names if chosen and name != chosen.name)
+        if chosen and any(book.get_sheet_by_name(name).height for name in others):
             warn(
-                f"Reading the sheet {filled[0].name!r} of {self._path}. {argument('sheet')} "
+                f"Reading the sheet {chosen.name!r} of {self._path}. {argument('sheet')} "
                 "chooses another."
             )
-        return filled[0] if filled else None
+        return chosen
 
     def rows(self) -> Iterator[Row]:
         """A cell with a fault is blank. An error keeps its text among the row's values."""
