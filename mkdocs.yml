@@ -40,7 +40,6 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
-            show_if_no_docstring: true
             show_root_heading: true
             show_root_full_path: false
             show_source: false

@@ -19,13 +19,16 @@ PACKAGES = [
     "polyseme.nn",
     *(f"polyseme.compat.{name}" for name in ("allennlp", "simple_elmo", "elmoformanylangs")),
 ]
+# Users read the fields of a class that a function returns, and never call its constructor.
+RESULT_OPTIONS = {"merge_init_into_class": False, "show_if_no_docstring": True}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
     pages = {package: f"api/{package}.md" for package in PACKAGES}
     for package, path in pages.items():
         files.append(File.generated(config, path, content="\n\n".join(describe_package(package))))
-    config.nav.append({"API reference": [{package: path} for package, path in pages.items()]})
+    entries = [{package.removeprefix("polyseme."): path} for package, path in pages.items()]
+    config.nav.append({"API reference": entries})
 
 
 def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
@@ -47,8 +50,7 @@ def describe_package(name: str) -> Iterator[str]:
         if group:
             yield f"## {title}"
         for one in group:
-            # Users don't call the constructor of a class that a function returns.
-            options = f"{{merge_init_into_class: {one not in results}}}"
+            options = RESULT_OPTIONS if one in results else {}
             yield f"::: {one.__module__}.{one.__name__}\n    options: {options}"
 
 
