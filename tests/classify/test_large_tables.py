@@ -132,7 +132,7 @@ def test_many_classes_with_missing_cells_and_no_smoothing(kind):
     ours, plain = kind(alpha=0).fit(X, y), kind(alpha=0).fit(X.toarray(), y)
     assert_allclose(ours.predict_proba(X[:90]), plain.predict_proba(X[:90]), atol=1e-12)
     assert_allclose(ours.solve().evidence(X[[7]]), plain.solve().evidence(X[[7]]))
-    assert ours.solve().clues(3) == plain.solve().clues(3)
+    assert ours.solve().indicators(3) == plain.solve().indicators(3)
     with pytest.raises(UsageError, match="Column 2700 has an infinite value"):
         ours.predict(np.where(np.arange(2800) == 2700, np.inf, 0)[None])
 

@@ -28,8 +28,8 @@ from polyseme.data.annotations.trees import read_trees
 from polyseme.data.options import ReadOptions
 from polyseme.data.outputs.embedded import Embedded, Sentence
 from polyseme.data.outputs.folder import shard_name
-from polyseme.data.outputs.manifest import MANIFEST, Header, read_sharded, write_manifest
-from polyseme.data.outputs.shard import find_shard, write_shard
+from polyseme.data.outputs.manifest import MANIFEST, Header, listed_shards, write_manifest
+from polyseme.data.outputs.shard import find_shard, read_shard, write_shard
 from polyseme.data.tables import Hints, open_table
 from polyseme.data.texts.source import Source
 from polyseme.files import TextFile
@@ -197,7 +197,8 @@ def test_shards(found):
         write_shard(path, own)
     header = Header(complete=True, n_shards=len(rows), input_hash="", settings={})
     write_manifest(Path(MANIFEST), header, map(find_shard, paths))
-    np.testing.assert_equal(list(read_sharded(Path())), [row for own in rows for row in own])
+    listed = listed_shards(Path(MANIFEST))
+    np.testing.assert_equal([list(read_shard(Path(shard.name))) for shard in listed], rows)
 
 
 sizes = st.integers(1, 3)

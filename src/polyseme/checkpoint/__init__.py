@@ -1,6 +1,5 @@
 """Every model format, read into one config and one weight container."""
 
-from polyseme.arrays import Floats
 from polyseme.checkpoint.catalogue import CATALOGUE
 from polyseme.checkpoint.config import CnnConfig, Config, LstmConfig
 from polyseme.checkpoint.container import DIRECTIONS, Checkpoint, Linear
@@ -14,7 +13,6 @@ __all__ = [
     "Checkpoint",
     "CnnConfig",
     "Config",
-    "Floats",
     "Linear",
     "LstmConfig",
     "State",

@@ -24,17 +24,15 @@ def dense(block: Matrix) -> Array:
     return np.asarray(block.toarray() if sparse.issparse(block) else block)
 
 
-def pick(values: Matrix, indices: Indices, axis: int = 0) -> Matrix:
-    """Like `take`, except that the index -1 gives zeros."""
+def pick(values: Matrix, indices: Indices) -> Matrix:
+    """These rows. The index -1 gives a row of zeros."""
     if sparse.issparse(values):
         places = np.flatnonzero(indices >= 0)
         ones = np.ones(len(places)), (places, indices[places])
-        chooser = sparse.csr_array(ones, (len(indices), values.shape[axis]))
-        return sparse.csr_array(values @ chooser.T if axis else chooser @ values)
-    shape = list(values.shape)
-    shape[axis] = len(indices)
-    picked = np.zeros(shape, dtype=values.dtype)
-    picked.swapaxes(0, axis)[indices >= 0] = values.swapaxes(0, axis)[indices[indices >= 0]]
+        chooser = sparse.csr_array(ones, (len(indices), values.shape[0]))
+        return sparse.csr_array(chooser @ values)
+    picked = np.zeros((len(indices), *values.shape[1:]), dtype=values.dtype)
+    picked[indices >= 0] = values[indices[indices >= 0]]
     return picked
 
 

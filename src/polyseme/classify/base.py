@@ -41,7 +41,7 @@ class Statistics(Protocol):
         """With these classes, in this order. -1 is a class with no rows."""
 
 
-class Clue(NamedTuple):
+class Indicator(NamedTuple):
     """A column's value that is typical of a class."""
 
     column: int
@@ -59,7 +59,7 @@ class Model(Protocol):
     def evidence(self, row: Any) -> Reals:
         """(n_classes, n_columns): each column's part in the scores of a table of one row."""
 
-    def clues(self, code: int) -> Sequence[Clue]:
+    def indicators(self, code: int) -> Sequence[Indicator]:
         """For one class, in any order."""
 
     def outlying_columns(self, X: Any) -> list[int]:
@@ -198,8 +198,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
             raise ModelError(f"{path} holds a {type(found).__name__}, not a {cls.__name__}.")
         return found
 
-    # The next four methods are for this project's pipelines, whose tables are already checked and
-    # may gain columns. The manual doesn't show them.
+    # The next three methods are for polyseme's pipelines, whose tables are already checked.
 
     def add_rows(self, X: Any, y: Array, classes: Array) -> None:
         """Like `partial_fit`, for rows that are already checked.
@@ -223,22 +222,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
         """
         self._check_parameters()
         self._check_size(len(classes), n_columns, n_rows)
-
-    def with_columns(self, columns: Indices) -> Self:
-        """Choose or add columns of a matrix.
-
-        Args:
-            columns: each one's earlier place, or -1 for one that was zero in all rows so far.
-
-        Returns:
-            A new estimator.
-        """
-        changed: Self = clone(self)
-        if self.__sklearn_is_fitted__():
-            changed.n_features_in_ = len(columns)
-            statistics: Any = self._statistics
-            changed._add(self.classes_, self.class_count_, statistics.for_columns(columns))
-        return changed
 
     def solve(self) -> M:
         """Compute the model of the rows so far. It is kept until more are added.

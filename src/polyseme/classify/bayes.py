@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from polyseme.classify.arrays import Reals, log, ratio
-from polyseme.classify.base import Clue, ProbabilisticClassifier, S
+from polyseme.classify.base import Indicator, ProbabilisticClassifier, S
 from polyseme.classify.inputs import check_priors
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_number
@@ -32,7 +32,7 @@ class Likelihood(ABC):
     def evidence(self, row: Any) -> Reals: ...
 
     @abstractmethod
-    def clues(self, code: int) -> Sequence[Clue]: ...
+    def indicators(self, code: int) -> Sequence[Indicator]: ...
 
     def outlying_columns(self, X: Any) -> list[int]:
         return []
@@ -86,8 +86,8 @@ class BayesModel(Generic[L]):
     def evidence(self, row: Any) -> Reals:
         return self.likelihood.evidence(row)
 
-    def clues(self, code: int) -> Sequence[Clue]:
-        return self.likelihood.clues(code)
+    def indicators(self, code: int) -> Sequence[Indicator]:
+        return self.likelihood.indicators(code)
 
     def outlying_columns(self, X: Any) -> list[int]:
         return self.likelihood.outlying_columns(X)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from polyseme.classify.arrays import Array, Indices, Reals, pick, row_blocks
-from polyseme.classify.base import Clue
+from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import (
     Likelihood,
     Product,
@@ -80,7 +80,7 @@ class Tally:
 
     def counts_of(self, values: Sequence[Hashable]) -> Reals:
         places = {value: at for at, value in enumerate(self.values)}
-        return np.asarray(pick(self.counts, _look_up(places, values), axis=1))
+        return np.asarray(pick(self.counts.T, _look_up(places, values)).T, order="C")
 
 
 def _look_up(places: Mapping[Hashable, int], values: Iterable[Hashable]) -> Indices:
@@ -130,9 +130,9 @@ class CategoricalLikelihood(Likelihood):
             terms[:, column] = table[codes[0]]
         return terms
 
-    def clues(self, code: int) -> Sequence[Clue]:
+    def indicators(self, code: int) -> Sequence[Indicator]:
         return [
-            Clue(column, value, strength)
+            Indicator(column, value, strength)
             for column, counts in self.counts.items()
             for value, strength in zip(
                 self.values[column], divergence_terms(counts[code], counts.sum(axis=0)), strict=True

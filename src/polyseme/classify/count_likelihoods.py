@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from polyseme.classify.arrays import Array, Indices, Matrix, Reals, dense, log, ratio, row_blocks
-from polyseme.classify.base import Clue
+from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import Likelihood, Product, divergence_terms, multiply, split_zeros
 from polyseme.classify.inputs import CellError, refuse_infinity
 from polyseme.classify.parallel import by_rows
@@ -109,7 +109,7 @@ class MultinomialLikelihood(CountLikelihood):
         terms[:, used] = self.weights(used) * counts[used]
         return terms
 
-    def clues(self, code: int) -> Sequence[Clue]:
+    def indicators(self, code: int) -> Sequence[Indicator]:
         own = dense(self._counts[[code]])[0]
         length = ratio(own.sum(), self._class_sizes[code])
         return _presences(length * divergence_terms(own, self._column_totals))
@@ -186,7 +186,7 @@ class BernoulliLikelihood(CountLikelihood):
         ones, (absent, present) = dense(self._cells(row)[0]), self._logs(_ALL)
         return np.where(np.isnan(dense(row)), 0, np.where(ones > 0, present, absent))
 
-    def clues(self, code: int) -> Sequence[Clue]:
+    def indicators(self, code: int) -> Sequence[Indicator]:
         own, total = np.empty((2, self._counts.shape[1], 2))
         for block in self._blocks():
             counts = self._outcomes(block)
@@ -234,5 +234,7 @@ def _with_values(X: Matrix, values: Array) -> Matrix:
     return changed
 
 
-def _presences(strengths: Reals) -> Sequence[Clue]:
-    return [Clue(at, "present", strengths[at]) for at in np.flatnonzero(strengths > 0).tolist()]
+def _presences(strengths: Reals) -> Sequence[Indicator]:
+    return [
+        Indicator(at, "present", strengths[at]) for at in np.flatnonzero(strengths > 0).tolist()
+    ]

@@ -42,17 +42,11 @@ class Sums:
         return type(self)(self.sums + other.sums, sum(missing) if missing else None)
 
     def for_classes(self, classes: Indices) -> Self:
-        return self._pick(classes, axis=0)
-
-    def for_columns(self, columns: Indices) -> Self:
-        return self._pick(columns, axis=1)
-
-    def _pick(self, indices: Indices, axis: int) -> Self:
         def picked(values: Matrix) -> Matrix:
-            is_large = _suits_sparse(*np.roll([len(indices), values.shape[1 - axis]], axis))
+            is_large = _suits_sparse(len(classes), values.shape[1])
             if is_large and not sparse.issparse(values) and (values == 0).mean() > 0.5:
                 values = sparse.csr_array(values)
-            return pick(values, indices, axis)
+            return pick(values, classes)
 
         return type(self)(picked(self.sums), None if self.missing is None else picked(self.missing))
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from polyseme.classify.arrays import Matrix, Reals, dense, log, ratio, row_blocks
-from polyseme.classify.base import Clue
+from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import Likelihood, NaiveBayes, Product
 from polyseme.classify.inputs import CellError, Labels, check_priors, refuse_infinity
 from polyseme.classify.moments import Moments
@@ -80,7 +80,7 @@ class GaussianLikelihood(Likelihood):
     def evidence(self, row: Matrix) -> Reals:
         return self._log_densities(dense(row), slice(None), slice(None))
 
-    def clues(self, code: int) -> Sequence[Clue]:
+    def indicators(self, code: int) -> Sequence[Indicator]:
         """The divergence of the class's normal from that of all rows, which has two parts."""
         gaps = self.means[code] - self._centre
         widths = ratio(self.variances[code], self._spread, 1)
@@ -89,7 +89,7 @@ class GaussianLikelihood(Likelihood):
         # A class that lies to one side is narrower than all rows together for that alone.
         spreads = np.where(by_width > 10 * by_mean, np.where(widths < 1, "narrow", "wide"), "")
         return [
-            Clue(at, "high" if gaps[at] > 0 else "low", strengths[at], str(spreads[at]))
+            Indicator(at, "high" if gaps[at] > 0 else "low", strengths[at], str(spreads[at]))
             for at in np.flatnonzero(strengths).tolist()
         ]
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from polyseme.classify.arrays import Array, Matrix, Reals, dense, row_blocks
-from polyseme.classify.base import Clue
+from polyseme.classify.base import Indicator
 from polyseme.classify.inputs import refuse_infinity
 from polyseme.classify.moments import Range
 from polyseme.classify.parallel import by_rows
@@ -65,11 +65,11 @@ class LinearModel:
         # Measured from halfway to each class's mean, the columns' parts add up to its score.
         return np.asarray(self.weights.T * (dense(row) - (self.means + self.centre) / 2))
 
-    def clues(self, code: int) -> Sequence[Clue]:
+    def indicators(self, code: int) -> Sequence[Indicator]:
         gaps = self.means[code] - self.centre
         strengths = self.weights[:, code] * gaps / 2
         return [
-            Clue(column, "high" if gaps[column] > 0 else "low", strengths[column])
+            Indicator(column, "high" if gaps[column] > 0 else "low", strengths[column])
             for column in np.flatnonzero(strengths > 0).tolist()
         ]
 

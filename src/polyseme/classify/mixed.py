@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from polyseme.classify.arrays import Indices, Reals
-from polyseme.classify.base import Clue
+from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import Likelihood, Product, SmoothedNB, multiply
 from polyseme.classify.categorical import CategoricalLikelihood, Tally, encode
 from polyseme.classify.gaussian import GaussianLikelihood, Smoothing, check_smoothing
@@ -110,10 +110,13 @@ class MixedLikelihood(Likelihood):
         terms[:, self.measured] = self._gaussian.evidence(self._numbers(row))
         return terms
 
-    def clues(self, code: int) -> Sequence[Clue]:
-        measured = self._gaussian.clues(code)
-        renumbered = (clue._replace(column=int(self.measured[clue.column])) for clue in measured)
-        return [*self._categorical.clues(code), *renumbered]
+    def indicators(self, code: int) -> Sequence[Indicator]:
+        measured = self._gaussian.indicators(code)
+        renumbered = (
+            indicator._replace(column=int(self.measured[indicator.column]))
+            for indicator in measured
+        )
+        return [*self._categorical.indicators(code), *renumbered]
 
     def outlying_columns(self, X: Columns) -> list[int]:
         return list(self.measured[self._gaussian.outlying_columns(self._numbers(X))].tolist())

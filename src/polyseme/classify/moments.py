@@ -56,7 +56,7 @@ class Moments:
         totals = labels.totals()
         return cls(
             totals,
-            totals[:, None] if _is_complete(counts, totals) else counts,
+            totals[:, None] if (counts == totals[:, None]).all() else counts,
             means,
             squares,
             float(resolution),
@@ -79,10 +79,8 @@ class Moments:
         return type(self)(totals, counts, means, squares, self.resolution)
 
     def for_columns(self, columns: Indices) -> Self:
-        means, squares = (pick(values, columns, axis=1) for values in (self.means, self.squares))
-        counts = self.totals[:, None]
-        if not _is_complete(self.counts, self.totals):
-            counts = np.where(columns < 0, counts, pick(self.counts, columns, axis=1))
+        counts = self.counts if self.counts.shape[1] == 1 else self.counts[:, columns]
+        means, squares = self.means[:, columns], self.squares[:, columns]
         return type(self)(self.totals, counts, means, squares, self.resolution)
 
     def centre(self) -> Reals:
@@ -113,10 +111,6 @@ class Moments:
     def rounding(self) -> Reals:
         """For each column, a variance that the input's rounding alone could explain."""
         return np.square(self.resolution * self.magnitudes() / 2)
-
-
-def _is_complete(counts: Reals, totals: Reals) -> bool:
-    return bool((counts == totals[:, None]).all())
 
 
 def _dense_moments(X: Array, labels: Labels) -> tuple[Reals, Reals, Reals]:

@@ -66,11 +66,6 @@ class Scatter:
         matrices = pick(self.matrices, classes) if self.by_class else self.matrices
         return type(self)(self.moments.for_classes(classes), matrices, self.by_class)
 
-    def for_columns(self, columns: Indices) -> Self:
-        check_scatter_size(len(columns), len(columns), len(self.matrices))
-        matrices = pick(pick(self.matrices, columns, axis=1), columns, axis=2)
-        return type(self)(self.moments.for_columns(columns), matrices, self.by_class)
-
     def covariance(self) -> Reals:
         """The pooled covariance, with the number of rows as its divisor."""
         return np.asarray(self.matrices.sum(axis=0) / self.moments.totals.sum())
@@ -106,11 +101,6 @@ class FactoredScatter:
         if self.by_class:
             factors = [factors[code] if code >= 0 else empty for code in classes.tolist()]
         return type(self)(self.moments.for_classes(classes), factors, self.by_class)
-
-    def for_columns(self, columns: Indices) -> Self:
-        check_scatter_size(sum(map(len, self.factors)), len(columns), len(self.factors))
-        factors = [pick(factor, columns, axis=1) for factor in self.factors]
-        return type(self)(self.moments.for_columns(columns), factors, self.by_class)
 
     def for_saving(self) -> Self:
         """A factor's rows give away the table's. Its principal axes tell only what F^T F does."""

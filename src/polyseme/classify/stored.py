@@ -24,7 +24,7 @@ FORMAT_VERSION = 2
 
 T = TypeVar("T", bound=type)
 _CLASSES: dict[str, type] = {}
-_NAMES: dict[type, tuple[str, dict[str, str]]] = {}
+_NAMES: dict[type, str] = {}
 _CONTAINERS = {kind.__name__: kind for kind in (tuple, frozenset)}
 # Values that are stored as text: how to write each, and how to read it. A subclass comes first.
 _TEXTS: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
@@ -40,26 +40,17 @@ _TEXTS: dict[type, tuple[Callable[[Any], str], Callable[[str], Any]]] = {
 _READERS = {kind.__name__: read for kind, (_, read) in _TEXTS.items()}
 
 
-def stored_as(name: str, **field_names: str) -> Callable[[T], T]:
-    """A decorator that lets a dataclass or an estimator be saved and loaded.
+def stored_as(name: str) -> Callable[[T], T]:
+    """A decorator that lets a dataclass or an estimator be saved, under a name that never changes.
 
     If the class has a method `for_saving`, what that returns is saved in its place.
-
-    Args:
-        name: what files call the class. It never changes, whatever the class is called later.
-        field_names: what files call a field, for each field that has been renamed since.
     """
 
     def register(cls: T) -> T:
-        _CLASSES[name], _NAMES[cls] = cls, (name, field_names)
+        _CLASSES[name], _NAMES[cls] = cls, name
         return cls
 
     return register
-
-
-def storable(cls: T) -> T:
-    """Until every class has an explicit name."""
-    return stored_as(cls.__name__)(cls)
 
 
 def write_state(
@@ -114,11 +105,10 @@ def _pack(value: Any, tensors: dict[str, Array], as_is: bool) -> Any:
         return {"Interval": each([value.left, value.right, value.closed])}
     if type(value) not in _NAMES:
         raise UsageError(f"Can't save a value of type {type(value).__name__}: {value!r:.60}.")
-    name, renamed = _NAMES[type(value)]
     if hasattr(value, "for_saving") and not as_is:
         value = value.for_saving()
     fields = _fields(value).items()
-    return {name: {renamed.get(key, key): _pack(own, tensors, as_is) for key, own in fields}}
+    return {_NAMES[type(value)]: {key: _pack(own, tensors, as_is) for key, own in fields}}
 
 
 def _fields(value: Any) -> dict[str, Any]:
@@ -139,8 +129,7 @@ def _unpack(packed: Any, file: StoredFile) -> Any:
         return packed
     ((name, content),) = packed.items()
     if name in _CLASSES:
-        own = {stored: key for key, stored in _NAMES[_CLASSES[name]][1].items()}
-        fields = {own.get(key, key): _unpack(field, file) for key, field in dict(content).items()}
+        fields = {key: _unpack(field, file) for key, field in dict(content).items()}
         is_estimator = issubclass(_CLASSES[name], BaseEstimator)
         learnt = {key: fields.pop(key) for key in list(fields) if is_estimator and _is_learnt(key)}
         vars(value := _CLASSES[name](**fields)).update(learnt)

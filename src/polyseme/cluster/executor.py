@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 import polyseme
 from polyseme.embedder import ModelSpec, RuntimeOptions
@@ -66,11 +66,6 @@ class Executor:
         threads = self._threads if runtime.threads is None else runtime.threads
         self.models.append((pinned, replace(runtime, threads=threads, progress=ignore_progress)))
         return self.models[-1]
-
-    def share(self, record: ModelSpec, running: RuntimeOptions) -> Any:
-        from polyseme.cluster.bilm import SharedBilm
-
-        return SharedBilm(*self.prepare(record, running))
 
     def run(self, tasks: Iterable[tuple[K, Task[T] | None]]) -> Iterator[tuple[K, T | None]]:
         """Yield each key with its task's result, in order, reading only a little ahead.

@@ -59,8 +59,6 @@ class Sharding:
         ) as executor:
             yield executor
 
-    team = executor
-
 
 def check_unchanged(name: object, earlier: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse to resume `name` with other settings. They are plain JSON, keyed by flag."""

@@ -44,13 +44,3 @@ class ClusterError(PolysemeError):
 
 class PolysemeWarning(UserWarning):
     """The work goes on, but perhaps not as the user expects."""
-
-
-# Until every module imports these from their own modules.
-from polyseme.errors.arguments import check_choice as check_choice  # noqa: E402
-from polyseme.errors.arguments import check_number as check_number  # noqa: E402
-from polyseme.errors.extras import import_extra as import_extra  # noqa: E402
-from polyseme.errors.warnings import collected_warnings as collected_warnings  # noqa: E402
-from polyseme.errors.warnings import warn as warn  # noqa: E402
-from polyseme.errors.warnings import without_warnings as without_warnings  # noqa: E402
-from polyseme.wording import first_few as first_few  # noqa: E402

@@ -1,6 +1,6 @@
 """Plumbing that every reader and writer shares."""
 
-from polyseme.files.atomic import StrPath, atomic_output, atomic_outputs, check_outputs
+from polyseme.files.atomic import StrPath, atomic_output, atomic_outputs
 from polyseme.files.guard import (
     REPORT,
     OutputKind,
@@ -21,7 +21,6 @@ __all__ = [
     "atomic_output",
     "atomic_outputs",
     "check_folder",
-    "check_outputs",
     "format_suffix",
     "guard_outputs",
     "json_lines_output",

@@ -2,11 +2,11 @@
 
 import filecmp
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from polyseme.errors import OutputError, UsageError
+from polyseme.errors import OutputError
 from polyseme.files.scratch import scratch_folder
 
 StrPath = str | os.PathLike[str]
@@ -72,17 +72,6 @@ def _replace_together(moves: list[tuple[Path, Path]]) -> None:
                 elif not draft.exists():
                     target.unlink()
         raise
-
-
-def check_outputs(outputs: Iterable[StrPath | None], *, inputs: Iterable[StrPath | None]) -> None:
-    """Before a long job, refuse outputs that would replace an input or each other."""
-    taken = {Path(os.path.realpath(path)): "an input" for path in inputs if path}
-    for path in filter(None, outputs):
-        if str(path) == "-":
-            raise UsageError("This output can't go to stdout. Give a file name in place of -.")
-        if (target := real_target(path)) in taken:
-            raise UsageError(f"Writing {path} would replace {taken[target]}. Choose another name.")
-        taken[target] = "another output"
 
 
 def real_target(path: StrPath) -> Path:

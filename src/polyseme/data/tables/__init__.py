@@ -1,8 +1,7 @@
 """The one reader of tables, whatever their format."""
 
-from polyseme.data.tables.earlier import TableOptions, is_prose, table_format
 from polyseme.data.tables.header import Hints
 from polyseme.data.tables.opening import open_table
 from polyseme.data.tables.table import Row, Table
 
-__all__ = ["Hints", "Row", "Table", "TableOptions", "is_prose", "open_table", "table_format"]
+__all__ = ["Hints", "Row", "Table", "open_table"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyseme.classify.arrays import Reals
-from polyseme.classify.base import Clue
+from polyseme.classify.base import Indicator
 from polyseme.data.tables.chunks import Chunk
 from polyseme.data.tables.typed import cell_text
 from polyseme.embedder import Embedder
@@ -65,17 +65,17 @@ class _FeatureNames:
         text = self.text_of(feature)
         return "the vector" if text is None else f"the vector of {self._texts[text]}"
 
-    def clue(self, feature: Feature, clue: Clue) -> str:
+    def indicator(self, feature: Feature, indicator: Indicator) -> str:
         if feature.source == "vector":  # whose values mean nothing one by one
             return self.vector(feature)
         if feature.source == "word":
             if is_bucket(term := self._fitted.schema.vocabulary.terms[feature.place]):
                 return "words that one row has"
-            return "no " * (clue.sign == "low") + self.token(*split_term(term))
-        if clue.spread:
-            return f"{self.column(feature)} has a {clue.spread} range"
-        value = clue.sign if feature.category is None else feature.category
-        relation = "is not" if feature.category is not None and clue.sign == "low" else "is"
+            return "no " * (indicator.sign == "low") + self.token(*split_term(term))
+        if indicator.spread:
+            return f"{self.column(feature)} has a {indicator.spread} range"
+        value = indicator.sign if feature.category is None else feature.category
+        relation = "is not" if feature.category is not None and indicator.sign == "low" else "is"
         shown = "a rare or private value" if is_bucket(value) else cell_text(value) or "blank"
         return f"{self.column(feature)} {relation} {shown}"
 
@@ -86,9 +86,11 @@ def telling_features(fitted: FittedClassifier, top: int) -> dict[str, list[Reaso
     found = {}
     for code, label in enumerate(fitted.model.classes):
         weights: Weights = defaultdict(float)
-        for clue in fitted.model.clues(code):
-            if len(weights) <= top or features[clue.column].source == "vector":
-                weights[names.clue(features[clue.column], clue)] += float(clue.strength)
+        for indicator in fitted.model.indicators(code):
+            if len(weights) <= top or features[indicator.column].source == "vector":
+                weights[names.indicator(features[indicator.column], indicator)] += float(
+                    indicator.strength
+                )
         found[label] = _ranked(weights)[:top]
     return {label: found[label] for label in sorted(found, key=natural_order)}
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from polyseme.classify.arrays import Array, Matrix, Reals, dense
-from polyseme.classify.base import Clue, Estimator
+from polyseme.classify.base import Estimator, Indicator
 from polyseme.classify.bayes import joint_scores, log_shares
 from polyseme.classify.inputs import Columns, as_our_errors
 from polyseme.classify.stored import stored_as
@@ -129,14 +129,17 @@ class FeatureModel:
             *(Feature("word", at) for at in range(self.n_words)),
         ]
 
-    def clues(self, code: int) -> list[Clue]:
+    def indicators(self, code: int) -> list[Indicator]:
         """The strongest first, numbered as `features` are."""
-        clues: list[Clue] = []
+        indicators: list[Indicator] = []
         start = 0
         for estimator, model in zip(self.estimators, self.solve(), strict=True):
-            clues += [clue._replace(column=start + clue.column) for clue in model.clues(code)]
+            indicators += [
+                indicator._replace(column=start + indicator.column)
+                for indicator in model.indicators(code)
+            ]
             start += estimator.n_features_in_
-        return sorted(clues, key=lambda clue: -clue.strength)
+        return sorted(indicators, key=lambda indicator: -indicator.strength)
 
 
 def has_evidence(features: Features) -> Array:

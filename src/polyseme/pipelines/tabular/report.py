@@ -145,7 +145,11 @@ def _telling_words(fitted: FittedClassifier, n_rows: Array) -> list[int]:
     first_word = len(model.features()) - len(terms)
     chosen: list[int] = []
     for code in range(min(len(model.classes), _N_TELLING_WORDS) if terms else 0):
-        places = (clue.column - first_word for clue in model.clues(code) if clue.sign != "low")
+        places = (
+            indicator.column - first_word
+            for indicator in model.indicators(code)
+            if indicator.sign != "low"
+        )
         telling = [at for at in places if at >= 0 and _may_show(terms[at], n_rows[at])]
         chosen += telling[: max(_N_TELLING_WORDS // len(model.classes), 1)]
     return list(dict.fromkeys(chosen))

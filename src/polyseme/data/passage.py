@@ -1,1 +1,0 @@
-from polyseme.data.texts.passage import *  # noqa: F403

@@ -1,1 +1,0 @@
-from polyseme.data.texts.source import *  # noqa: F403

@@ -1,1 +1,0 @@
-from polyseme.data.tables import *  # noqa: F403

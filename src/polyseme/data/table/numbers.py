@@ -1,1 +1,0 @@
-from polyseme.data.tables.numbers import *  # noqa: F403

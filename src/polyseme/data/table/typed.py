@@ -1,1 +1,0 @@
-from polyseme.data.tables.typed import *  # noqa: F403
