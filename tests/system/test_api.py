@@ -66,7 +66,9 @@ def faults(function):
     entries = re.findall(r"^    ([*\w, ]+): (.*(?:\n {5,}.*)*)", section(doc, "Args"), re.MULTILINE)
     described = {name.strip("* "): text for names, text in entries for name in names.split(",")}
     parameters = {
-        name: one for name, one in signature.parameters.items() if name not in ("self", "cls")
+        name: one
+        for name, one in signature.parameters.items()
+        if name not in ("self", "cls") and not name.startswith("_")
     }
     if not doc:
         yield "has no docstring"

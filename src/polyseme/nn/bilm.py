@@ -35,6 +35,15 @@ class Inputs(NamedTuple):
     lengths: Tensor  # (batch,) without the markers
 
     def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> "Inputs":
+        """Move the batch, as `Tensor.to` does.
+
+        Args:
+            device: where to put its tensors.
+            non_blocking: copy them without waiting, where that is possible.
+
+        Returns:
+            The same batch on that device.
+        """
         return Inputs(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
 
 

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 
 class Token(NamedTuple):
-    """`text` is what the model reads, and `source[start:end]` is what the user wrote.
+    """A token, and its place in the text that it came from.
 
-    The two differ only where a tokeniser normalises, as `words` does with curly quotes.
+    Args:
+        text: what the model reads. A tokeniser may have normalised it, as `words` does quotes.
+        start: where it starts in the untouched text, in code points.
+        end: where it ends, so that `source[start:end]` is what the user wrote.
     """
 
     text: str

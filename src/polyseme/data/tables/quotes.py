@@ -30,7 +30,7 @@ def tabs_are_quoted(sample: list[str]) -> bool:
     literal = {cell.strip() for line in sample for cell in line.split("\t")}
     for row in rows:
         for at, cell in enumerate(row):
-            is_needed = cell.strip() not in literal and re.search('["\t\n]', cell)
+            is_needed = re.search("[\t\n]", cell) or ('"' in cell and cell.strip() not in literal)
             if is_needed and not _rows_inside(row, at, "\t"):
                 return True
     return 2 * sum(bool(_QUOTED_CELL.search(line)) for line in sample) >= len(sample)
