@@ -1,3 +1,3 @@
 """Defaults that the command line's help shows, so this module imports nothing."""
 
-DEFAULT_MODEL = "mini"  # a bundled entry of the catalogue
+DEFAULT_MODEL = "base"  # a bundled entry of the catalogue

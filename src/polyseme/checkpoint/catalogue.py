@@ -45,6 +45,15 @@ class Entry:
 _BUNDLED = Path(__file__).parent / "bundled"
 FIRST_DEFAULT = "mini"  # what files saved by release 0.1 mean when they name no model
 
+_BASE = Entry(
+    "base",
+    "English",
+    mirrors=(),
+    description="bundled",
+    megabytes=55,
+    licence="CC BY-SA 4.0",
+    weights_checksum="sha256:b0191662195d14a86cf1d4f7a3426deabd9bd2d45842a2949236f3c83e194e5c",
+)
 _MINI = Entry(
     "mini",
     "English",
@@ -170,6 +179,7 @@ _MANY_LANGS = (
 _GERMAN = "https://github.com/t-systems-on-site-services-gmbh/german-elmo-model/releases/download"
 
 _ENTRIES = (
+    _BASE,
     _MINI,
     _allenai("small", "2x1024_128_2048cnn_1xhighway", 54, "1 Billion Word"),
     _allenai("medium", "2x2048_256_2048cnn_1xhighway", 112, "1 Billion Word"),
