@@ -147,7 +147,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of every run's steps")
     parser.add_argument("--jobs", type=int, default=2, help="runs at once")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--elmo", default="mini")
+    parser.add_argument("--elmo", default="base")
     parser.add_argument("--work", type=Path, default=harness.WORK / "ablations")
     args = parser.parse_args()
     args.work /= f"{Path(args.elmo).name}-{args.scale:g}"

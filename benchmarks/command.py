@@ -10,7 +10,7 @@ import harness
 
 from polyseme.text import Tokenizer
 
-CASES = [("small", "float32"), ("small", "int8"), ("mini", "float32")]
+CASES = [("small", "float32"), ("small", "int8"), ("base", "float32"), ("base", "int8")]
 OUTPUTS = {
     "All layers, to `.h5`": ("out.h5",),
     "`--pool mean`, to `.npy`": ("out.npy", "--pool", "mean"),

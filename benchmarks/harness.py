@@ -116,8 +116,8 @@ def seeded_model(size: str) -> Path:
 
 
 def find_model(size: str, *, for_peer: bool = False) -> Path | str:
-    """A seeded model, or `mini`, which the peers get in bilm-tf's format."""
-    if size != "mini":
+    """A seeded model, or a bundled one, which the peers get in bilm-tf's format."""
+    if size not in ("base", "mini"):
         return seeded_model(size)
     if not for_peer:
         return size

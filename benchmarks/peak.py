@@ -22,7 +22,7 @@ from polyseme.checkpoint import open_checkpoint
 from polyseme.engine import choose_isa, instruction_sets
 from polyseme.engine.native import NativeBiLstm, NativeEncoder
 
-SIZES = ("original", "small", "mini")
+SIZES = ("original", "small", "base")
 N_TOKENS = 50_000  # as in speed.py
 N_TURNS = 20_000_000  # about 50 ms
 N_TRIES = 5

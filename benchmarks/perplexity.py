@@ -76,7 +76,7 @@ def print_adaptation(data: Path, model: str, minutes: float = 4) -> None:
 
 def main() -> None:
     parser = harness.argument_parser("Measure a biLM that was trained on the corpus.", corpus=None)
-    parser.add_argument("model", nargs="?", default="mini")
+    parser.add_argument("model", nargs="?", default="base")
     args = parser.parse_args()
     print_perplexities(args.data, args.model)
     print_adaptation(args.data, args.model)

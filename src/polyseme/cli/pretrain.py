@@ -35,7 +35,9 @@ def pretrain(
     size: Annotated[
         str | None,
         model_option(
-            "SIZE", "tiny, mini (the default), base, small, medium, original or an options file."
+            "SIZE",
+            "tiny, mini, base, small, medium, original or an options file. By default mini, or "
+            "base with a teacher.",
         ),
     ] = None,
     from_model: Annotated[str | None, model_option("MODEL", "Adapt this model.", "--from")] = None,

@@ -53,7 +53,7 @@ class Kernels(NamedTuple):
             records=torch.is_grad_enabled() and any(tensor.requires_grad for tensor in operands),
             n_threads=torch.get_num_threads(),
         )
-        outputs, cells, hidden = _Layer.apply(tape, *operands)
+        outputs, cells, hidden = _TapedLayer.apply(tape, *operands)
         return outputs, cells, hidden
 
     def best_responses(self, taps: Tensor, characters: Tensor, lengths: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ def _copy(tensor: Tensor) -> Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-class _Layer(torch.autograd.Function):
+class _TapedLayer(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tape: Any, *operands: Tensor) -> tuple[Tensor, ...]:
         weight, projection, bias, inputs, *state = operands

@@ -1,8 +1,9 @@
-"""The default model and `mini`: that they are there, and what `mini` has learnt."""
+"""The bundled models: that they are there, and what they have learnt."""
 
 import hashlib
 import json
 import lzma
+import re
 import runpy
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BACK_ENDS, LEAST_COSINE, mean_cosines, posix_only, shared
+from support import BACK_ENDS, ISAS, LEAST_COSINE, mean_cosines, posix_only, shared
 from support.senses import SENSES
 
 import polyseme
@@ -21,18 +22,28 @@ from polyseme.defaults import DEFAULT_MODEL
 from polyseme.nn import Elmo
 
 TEXTS = [text for senses in SENSES.values() for texts in senses for text in texts]
+LOWER_PRECISIONS = [pair for pair in BACK_ENDS if pair[1] != "float32" and pair[0] in ISAS]
+
+
+@pytest.fixture(scope="module", params=["base", "mini"])
+def name(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def mini():
-    return polyseme.load("mini")
+def elmo(name):
+    return polyseme.load(name)
+
+
+@pytest.fixture(scope="module")
+def base():
+    return polyseme.load("base")
 
 
 def unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-@pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if entry.bundled])
 def test_bundled_weights_never_change(name):
     content = CATALOGUE[name].bundled.read_bytes()
     assert f"sha256:{hashlib.sha256(content).hexdigest()}" == CATALOGUE[name].weights_checksum
@@ -76,11 +87,11 @@ print(polyseme.load().embed(["It works."])[0].shape[:2])
 
 
 @pytest.mark.parametrize("word", SENSES)
-def test_uses_in_one_sense_are_closer_than_uses_in_two(mini, word):
+def test_uses_in_one_sense_are_closer_than_uses_in_two(elmo, word):
     sentences = [
-        [token.text for token in mini.tokenize(t)] for texts in SENSES[word] for t in texts
+        [token.text for token in elmo.tokenize(t)] for texts in SENSES[word] for t in texts
     ]
-    embedded = zip(sentences, mini.embed(sentences), strict=True)
+    embedded = zip(sentences, elmo.embed(sentences), strict=True)
     uses = unit(np.stack([layers[:, words.index(word)] for words, layers in embedded], axis=1))
     spelling, *contextual = uses @ uses.swapaxes(1, 2)
     np.testing.assert_allclose(spelling, 1, atol=1e-5)
@@ -118,40 +129,81 @@ KINDS = {
         ("quikly", "adverb"),
     ],
 )
-def test_a_misspelt_or_unseen_word_lands_near_its_kind(mini, word, kind):
-    (vector,), *kinds = map(unit, mini.embed([[word], *map(str.split, KINDS.values())], layers=0))
+def test_a_misspelt_or_unseen_word_lands_near_its_kind(elmo, word, kind):
+    (vector,), *kinds = map(unit, elmo.embed([[word], *map(str.split, KINDS.values())], layers=0))
     assert list(KINDS)[np.argmax([(members @ vector).mean() for members in kinds])] == kind
 
 
-def test_the_layers_scales_are_within_a_factor_of_three(mini):
-    scales = np.sqrt(np.square(np.concatenate(mini.embed(TEXTS), axis=1)).mean(axis=(1, 2)))
+def test_the_layers_scales_are_within_a_factor_of_three(elmo):
+    scales = np.sqrt(np.square(np.concatenate(elmo.embed(TEXTS), axis=1)).mean(axis=(1, 2)))
     assert scales.max() < 3 * scales.min()
 
 
-@pytest.mark.parametrize(("isa", "precision"), [pair for pair in BACK_ENDS if pair[1] != "float32"])
-def test_lower_precisions_stay_close(mini, monkeypatch, isa, precision):
+@pytest.mark.parametrize(("isa", "precision"), LOWER_PRECISIONS)
+def test_lower_precisions_stay_close(name, elmo, monkeypatch, isa, precision):
     monkeypatch.setenv("POLYSEME_ISA", isa)
-    found = polyseme.load("mini", precision=precision).embed(TEXTS)
-    assert mean_cosines(found, mini.embed(TEXTS)).min() >= LEAST_COSINE[precision]
+    found = polyseme.load(name, precision=precision).embed(TEXTS)
+    assert mean_cosines(found, elmo.embed(TEXTS)).min() >= LEAST_COSINE[precision]
 
 
-def test_it_needs_no_warm_up(mini):
+def test_it_needs_no_warm_up(name, elmo):
     cold, warm = (
-        elmo.perplexity(TEXTS).perplexity for elmo in (mini, polyseme.load("mini", warm_up="auto"))
+        one.perplexity(TEXTS).perplexity for one in (elmo, polyseme.load(name, warm_up="auto"))
     )
     assert cold < warm
 
 
-def test_it_predicts_new_text_better_than_the_texts_own_word_counts(mini):
+def test_it_predicts_new_text_better_than_the_texts_own_word_counts(name, elmo):
     """No model that ignores context can beat the frequencies of the very words that it predicts."""
     with lzma.open(shared("data/corpus/heldout.txt.xz"), "rt", encoding="utf-8") as file:
         sentences = list(map(str.split, islice(file, 300)))
-    with open_checkpoint("mini") as checkpoint:
+    with open_checkpoint(name) as checkpoint:
         known = set(checkpoint.vocabulary)
     targets = [word if word in known else "<UNK>" for one in sentences for word in (*one, "</S>")]
     shares = np.unique(targets, return_counts=True)[1] / len(targets)
     best_unigram = np.exp(-shares @ np.log(shares))
-    assert mini.perplexity(sentences).perplexity < best_unigram / 3
+    assert elmo.perplexity(sentences).perplexity < best_unigram / 3
+
+
+TOPICS = {
+    "doctor": [
+        "The nurse gave the patient some medicine for his fever.",
+        "She went to hospital for an operation on her knee.",
+        "These pills may ease the pain, but you should see a physician.",
+    ],
+    "football": [
+        "The striker scored twice in the second half.",
+        "Their team lost the match after a late penalty.",
+        "The coach wants to win the league this season.",
+    ],
+    "cooking": [
+        "Fry the onions in butter, and then add the garlic.",
+        "Bake the cake in a hot oven for an hour.",
+        "This soup needs more salt and some fresh herbs.",
+    ],
+    "money": [
+        "The bank charged me a fee for the transfer.",
+        "I can't afford to pay back the loan this month.",
+        "Prices rose faster than wages, and our savings fell.",
+    ],
+}
+
+
+def mistyped(text):
+    return re.sub(r"\b(\w{3})(\w)(\w)(?=\w)", r"\1\3\2", text, count=2)
+
+
+@pytest.mark.parametrize("alter", [str, str.lower, str.upper, mistyped])
+def test_a_query_of_one_word_finds_its_texts(base, alter):
+    texts = [alter(text) for texts in TOPICS.values() for text in texts]
+    cosines = unit(base.encode(texts)) @ unit(base.encode(list(TOPICS))).T
+    assert cosines.argmax(axis=1).tolist() == np.repeat(range(len(TOPICS)), 3).tolist()
+
+
+def test_a_text_of_several_pages_is_near_its_sentences(base):
+    pages = unit(base.encode(" ".join(texts * 60) for texts in TOPICS.values()))
+    means = unit(np.stack([base.encode(texts).mean(axis=0) for texts in TOPICS.values()]))
+    assert (pages * means).sum(axis=1).min() > 0.8
 
 
 def test_the_demo_finds_the_two_senses(capsys):
