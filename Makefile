@@ -7,7 +7,7 @@ NATIVE := CMakeLists.txt $(wildcard csrc/*.* csrc/kernels/*.*)
 # Idle threads that spin would take the other process's core.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2
 
-.PHONY: demo test test-slow lint docs bench clean
+.PHONY: demo test test-slow lint docs wheel gpu bench clean
 
 demo: .venv/.demo
 	$(BIN)/polyseme embed examples/sentences.txt --split-sentences -o build/demo.h5
@@ -30,6 +30,17 @@ lint: .venv/.test .venv/.lint
 docs: .venv/.test .venv/.docs
 	$(BIN)/mkdocs build --strict
 
+# Everything that needs an NVIDIA GPU.
+gpu: .venv/.test
+	$(BIN)/pytest -m "" tests/nn/test_cuda.py
+	$(BIN)/python benchmarks/gpu.py $(if $(CORPUS),--corpus $(CORPUS))
+
+# One wheel for Python 3.11 and later, and for any Linux whose glibc is as new as this one's.
+wheel: .venv/.test
+	rm -rf build/wheel
+	POLYSEME_REQUIRE_NATIVE=1 $(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel .
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+
 # DATA names the folder of public sets, CORPUS a tokenised text, and RESUME=1 keeps earlier figures.
 bench: data := $(if $(DATA),--data $(DATA))
 bench: text := $(data) $(if $(CORPUS),--corpus $(CORPUS))
@@ -42,7 +53,6 @@ bench: .venv/.test
 	$(BIN)/python benchmarks/cluster.py $(text)
 	$(BIN)/python benchmarks/estimators.py $(data)
 	$(BIN)/python benchmarks/command.py $(text)
-	$(BIN)/python benchmarks/layers.py --split test $(data)
 	$(BIN)/python benchmarks/comparison.py $(text) $(resume)
 
 clean:

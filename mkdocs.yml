@@ -80,6 +80,7 @@ nav:
       - File formats: reference/formats.md
       - Task files: reference/task-files.md
       - The classify command: reference/classify.md
+      - The pretrain command: reference/training.md
       - Commands: reference/commands.md
       - Python: reference/python.md
       - Limits and saved files: reference/limits.md

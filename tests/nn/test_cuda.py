@@ -26,6 +26,15 @@ def test_many_runs_at_once_and_a_long_sequence_give_the_cpus_vectors():
     assert LEAST_COSINE["bfloat16"] < cosines.min() < 1
 
 
+def test_a_student_learns_from_its_teacher(corpus, tmp_path):
+    from support.teachers import write_teacher  # transformers takes seconds to import
+
+    (folder := tmp_path / "teacher").mkdir()
+    settings = {"size": "tiny", "batch_size": 16, "unroll": 16, "max_steps": 150, "device": "cuda"}
+    records = pretrain(corpus, "run", teacher=write_teacher(folder), **settings).records
+    assert records[-1]["teacher_cosine"] > records[0]["teacher_cosine"] + 0.3
+
+
 def test_the_modules_give_the_cpus_gradients(tiny):
     gradients = []
     for device in "cpu", "cuda":

@@ -90,8 +90,9 @@ def test_an_output_with_a_record_and_sentence_vectors(suffix):
     assert record.texts_in_any_order == hashes.in_any_order
 
 
-def test_a_bilms_training_checkpoint():
-    place("training-v1.safetensors", "run/training.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_bilms_training_checkpoint(version):
+    place(f"training-v{version}.safetensors", "run/training.safetensors")
     Path("in.txt").write_text("a b c\nb c a\n" * 30)
     result = pretrain("in.txt", "run", resume=True)
     assert (result.records[0]["step"], result.n_steps) == (11, 20)

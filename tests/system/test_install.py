@@ -31,6 +31,7 @@ pytestmark = [pytest.mark.slow, posix_only]
 ROOT = Path(__file__).parents[2]
 PIP = (sys.executable, "-m", "pip", "--quiet")
 UV = (sys.executable, "-m", "uv", "--quiet")
+NEWEST_PYTHON = os.environ.get("POLYSEME_NEWEST_PYTHON", sys.executable)
 NATIVE = {"POLYSEME_REQUIRE_NATIVE": "1"}
 
 # Those that lean on dependencies, and need no PyTorch.
@@ -63,6 +64,7 @@ EXTRA_JOBS = {
         "classify fit plants.parquet --target kind -o plants",
     ],
     "zh": ["embed zh.txt --tokenizer zh -o zh.h5"],
+    "distil": [],  # without PyTorch, it is that extra that is asked for
     "torch": ["pretrain banks.txt -o run", "task train ner --train tags.conllu -o run"],
 }
 LIGHT_EXTRAS = ["dask", "parquet", "zh"]  # PyTorch is gigabytes
@@ -214,11 +216,12 @@ def test_the_wheel_has_the_package_its_kernels_and_its_licences(source, wheel):
     package = {name for name in names if ".dist-info/" not in name}
     tracked = set(succeed("git", "ls-files", cwd=source / "src").stdout.splitlines())
     (kernels,) = package - tracked
-    assert kernels.startswith("polyseme/engine/_kernels.")
+    assert kernels == "polyseme/engine/_kernels.abi3.so"
     assert tracked < package
     licences = {name.partition("/licenses/")[2] for name in names if "/licenses/" in name}
     assert licences == {
         "LICENSE",
+        "docs/reference/base.md",
         "docs/reference/mini.md",
     }  # with the model's credits
 
@@ -233,6 +236,17 @@ def test_the_wheel_has_the_package_its_kernels_and_its_licences(source, wheel):
     }
     assert [need.name for need in by_extra["torch"]] == ["torch"]
     assert [need.extras for need in by_extra["all"]] == [set(EXTRA_JOBS)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_one_manylinux_wheel_serves_the_newest_python_with_no_compiler(wheel):
+    tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    succeed(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", "dist", wheel, PATH=tools)
+    (repaired,) = Path("dist").glob("polyseme-*-cp311-abi3-manylinux_*.whl")
+    assert repaired.stat().st_size < 100e6  # PyPI's limit
+    new_environment(NEWEST_PYTHON)
+    install("--only-binary", ":all:", repaired, CXX="/no/compiler")
+    check_main_job()
 
 
 def test_the_wheel_with_the_oldest_dependencies(source, wheel):
@@ -251,7 +265,7 @@ def test_the_wheel_with_the_oldest_dependencies(source, wheel):
 
 
 def test_the_sdist_with_the_newest_dependencies(source, sdist):
-    new_environment(os.environ.get("POLYSEME_NEWEST_PYTHON", sys.executable))
+    new_environment(NEWEST_PYTHON)
     install(sdist, **NATIVE)
     check_main_job()
     write_inputs()
