@@ -1,4 +1,5 @@
 import functools
+import os
 import shutil
 import signal
 import sys
@@ -15,6 +16,7 @@ from polyseme import cli
 
 settings.register_profile("repeatable", derandomize=True, database=None, deadline=None)
 settings.load_profile("repeatable")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before any test imports onnxruntime
 # A shell starts background jobs with Ctrl-C ignored, and the tests of it would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -135,3 +137,13 @@ def learnt(tmp_path_factory, tiny):
         return root / task, model, inputs, expected
 
     return learn
+
+
+@pytest.fixture(scope="session")
+def exported(learnt):
+    """The ONNX file of a task's learnt model."""
+    from polyseme import tasks
+
+    return functools.cache(
+        lambda task: tasks.export(at := learnt(task)[0], at.with_suffix(".onnx"))
+    )

@@ -21,7 +21,7 @@ from polyseme.data.annotations.frames import read_frames
 from polyseme.data.annotations.labelled import read_labelled
 from polyseme.data.annotations.questions import read_questions
 from polyseme.data.annotations.senses import read_first_senses, read_senses
-from polyseme.data.annotations.tagged import TaggedFile
+from polyseme.data.annotations.tagged import TaggedFile, read_tagged
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.options import ReadOptions
 from polyseme.data.outputs import choose_writer
@@ -171,7 +171,7 @@ def conll_entities():
         "-DOCSTART- -X- O\n\nAda NNP B-PER\nKing NNP I-PER\nsings VBZ O\n\n# NN O\nOslo NNP S-LOC\n"
     )
     _write(a_conll=rows, b_txt=rows.replace(" ", "\t"), c="1 Ada ada B-PER\n2 sang sing O\n")
-    return [*_tasks(read_entities), _tags]
+    return [*_tasks(read_entities), *_tasks(read_tagged), _tags]
 
 
 @target("*")
@@ -301,7 +301,7 @@ def json_lines():
     entities = [{"start": 0, "end": 3, "label": "PER"}, [7, 11, "LOC"]]
     rows = [{"id": 1, "text": "Ada in Oslo", "entities": entities}]
     _write(a_jsonl=as_jsonl([*rows, {"tokens": ["Ada", "sings"], "tags": ["B-PER", "O"]}]))
-    return [_passages, *_tasks(read_entities)]
+    return [_passages, *_tasks(read_entities), *_tasks(read_tagged)]
 
 
 @target("*")

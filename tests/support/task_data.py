@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from support.span_data import write_span_task
 from support.tables import notes
 
-NAMES = ["ner", "sentiment", "entailment", "qa", "srl", "coref"]
+NAMES = ["ner", "tag", "sentiment", "entailment", "qa", "srl", "coref"]
 # Training that is enough to learn each set.
 LEARNING = {
-    **{name: {"max_steps": n} for name, n in zip(NAMES, (120, 80, 120, 50, 60), strict=False)},
+    **{name: {"max_steps": n} for name, n in zip(NAMES, (120, 60, 80, 120, 50, 60), strict=False)},
     "coref": {"max_steps": 100, "batch_size": 2, "dropout": 0, "elmo_dropout": 0},
 }
 PEOPLE = ("Ada", "Grace Hopper", "Alan", "Mary Ann Evans")
@@ -60,6 +61,25 @@ def as_conll(rows, scheme="IOB2"):
     )
 
 
+def parts_of_speech(text):
+    others = {".": "PUNCT", ",": "PUNCT", "In": "ADP", "to": "ADP", "we": "PRON", "It": "PRON"}
+    return [others.get(word, "PROPN" if word.istitle() else "X") for word in text.split()]
+
+
+def as_conllu(texts):
+    """XPOS is each part of speech's first two letters."""
+    return "".join(
+        "".join(
+            f"{at}\t{word}\t_\t{tag}\t{tag[:2]}\t_\t_\t_\t_\t_\n"
+            for at, (word, tag) in enumerate(
+                zip(text.split(), parts_of_speech(text), strict=True), 1
+            )
+        )
+        + "\n"
+        for text in texts
+    )
+
+
 def as_jsonl(rows):
     return "".join(f"{json.dumps(row)}\n" for row in rows)
 
@@ -83,15 +103,30 @@ def main_field(answers):
             return [frame["description"] for frame in answer["frames"]]
         if "clusters" in answer:
             return [[mention["text"] for mention in cluster] for cluster in answer["clusters"]]
-        return next(answer[key] for key in ("entities", "label", "answer") if key in answer)
+        if "entities" in answer:
+            return [{k: v for k, v in e.items() if k != "probability"} for e in answer["entities"]]
+        return next(answer[key] for key in ("tags", "label", "answer") if key in answer)
 
     return list(map(of, answers))
 
 
+def nearly(value):
+    """Probabilities are rounded to four places, and CPUs and runtimes may round them apart."""
+    if isinstance(value, dict):
+        return {key: nearly(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(nearly, value))
+    return pytest.approx(value, abs=2e-4) if isinstance(value, float) else value
+
+
 def write_task(task, folder=Path()):
     """The training file, some inputs for `predict`, and the right answers' main field."""
-    if task in NAMES[3:]:
+    if task in NAMES[4:]:
         return write_span_task(task, folder)
+    if task == "tag":
+        texts = [row["text"] for row in entities()]
+        (path := folder / "tag.conllu").write_text(as_conllu(texts))
+        return path, texts, list(map(parts_of_speech, texts))
     if task == "ner":
         (path := folder / "ner.conll").write_text(as_conll(rows := entities()))
         return path, [row["text"] for row in rows], [row["entities"] for row in rows]

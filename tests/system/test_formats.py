@@ -18,7 +18,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from support import REFERENCE, SENTENCES, assert_close, read_golden
 from support.estimators import outputs
 from support.tables import notes, plants
-from support.task_data import entities, main_field, write_task
+from support.task_data import entities, main_field, nearly, write_task
 
 import polyseme
 from polyseme import classify, tasks
@@ -49,15 +49,6 @@ def header_of(path):
 def place(sample, path):
     Path(path).parent.mkdir(exist_ok=True)
     return shutil.copy(REFERENCE / sample, path)
-
-
-def nearly(value):
-    """A task's scores are rounded to four places, and CPUs may round them apart."""
-    if isinstance(value, dict):
-        return {key: nearly(part) for key, part in value.items()}
-    if isinstance(value, list):
-        return list(map(nearly, value))
-    return pytest.approx(value, abs=2e-4) if isinstance(value, float) else value
 
 
 def test_a_bilm():

@@ -16,7 +16,7 @@ from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.datasets import hold_out
 from polyseme.tasks.common.example import ExampleTokenizer
-from polyseme.tasks.coref import network as ranking
+from polyseme.tasks.coref import decoding
 from polyseme.tasks.coref.decoding import _uncrossed
 from polyseme.tasks.srl.decoding import best_paths
 
@@ -40,7 +40,7 @@ def test_a_paragraph_is_embedded_once_however_many_questions_it_has(learnt, tiny
         return embed(self, some, **options)
 
     monkeypatch.setattr(Embedder, "embed", record)
-    monkeypatch.setattr("polyseme.tasks.common.batches._BATCH_TOKENS", 40)
+    monkeypatch.setattr("polyseme.tasks.nn.module.TorchScorer.batch_tokens", 40)
     model.predict((own["context"], f"Who {n}?") for n in range(12) for own in paragraphs(2))
     assert sum("met" in words for words in embedded) == 2
     embedded.clear()
@@ -164,15 +164,16 @@ def test_a_long_document_is_linked_in_blocks_and_names_across_them(learnt, monke
     assert all(text[quote["start"] : quote["end"]] == quote["text"] for quote in quotes)
     assert max(quote["end"] for quote in quotes) > len(text) - 20
 
-    monkeypatch.setattr(ranking, "_BLOCK", 4)
-    widths, rank = [], ranking.SpanRanker._rank
+    monkeypatch.setattr(decoding, "BLOCK", 4)
+    widths, blocks = [], decoding.blocks
 
     def watch(*arguments):
-        for choices in rank(*arguments):
-            widths.append((len(choices.earlier), int(choices.spans[0] - choices.earlier[0])))
-            yield choices
+        for block in blocks(*arguments):
+            numbers = block["span_features"][:, 0]
+            widths.append((len(numbers), numbers[block["anaphors"][0]] - numbers[0]))
+            yield block
 
-    monkeypatch.setattr(ranking.SpanRanker, "_rank", watch)
+    monkeypatch.setattr(decoding, "blocks", watch)
     assert model.predict([text])[0]["clusters"]
     assert max(width for width, _ in widths) <= 3 * 4
     assert max(reach for _, reach in widths) > 4

@@ -1,6 +1,7 @@
 """The parts of the tasks' networks whose results can be worked out another way."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,17 +9,20 @@ import torch
 
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.common.example import Text
-from polyseme.tasks.ner.crf import Crf
-from polyseme.tasks.ner.decoding import best_paths, follows_in_bioul
+from polyseme.tasks.ner.scheme import follows_in_bioul
 from polyseme.tasks.nn.layers import BiLstm
 from polyseme.tasks.qa.decoding import best_span
+from polyseme.tasks.tag.crf import Crf
+from polyseme.tasks.tag.decoding import decode_batch
 
 
 def decode(crf, emissions, mask):
-    return best_paths(emissions.detach().numpy(), crf.moves().detach().numpy(), mask.sum(1).numpy())
+    scores = {"emissions": emissions.detach().numpy(), "transitions": crf.moves().detach().numpy()}
+    return decode_batch(scores, [SimpleNamespace(n_tokens=n) for n in mask.sum(1).tolist()])
 
 
-def test_the_crf_agrees_with_brute_force():
+def test_the_crf_agrees_with_brute_force(monkeypatch):
+    monkeypatch.setattr("polyseme.tasks.tag.decoding._MOST_PAIRS", 300)  # three rows at a time
     torch.manual_seed(0)
     tags = ["O", *(f"{prefix}-{label}" for label in "XY" for prefix in "BILU")]
     crf, emissions = Crf(tags, follows_in_bioul), 3 * torch.randn(4, 4, len(tags))
@@ -37,8 +41,15 @@ def test_the_crf_agrees_with_brute_force():
                 )
         total = torch.tensor(list(scores.values()), dtype=torch.float64).logsumexp(dim=0).item()
         assert partitions[row].item() == pytest.approx(total, abs=1e-9)
-        assert tuple(best[row]) == max(scores, key=scores.get)
-        gold = torch.tensor([best[row] + [0] * (4 - length)])
+        found = best[row].tags
+        assert tuple(found) == max(scores, key=scores.get)
+        for start, stop in itertools.combinations(range(length + 1), 2):
+            alike = [
+                own for path, own in scores.items() if [*path[start:stop]] == found[start:stop]
+            ]
+            share = np.exp(np.array(alike) - total).sum()
+            assert best[row].probability(start, stop) == pytest.approx(share, abs=1e-9)
+        gold = torch.tensor([found + [0] * (4 - length)])
         loss = crf.loss(emissions[row : row + 1], gold, mask[row : row + 1])
         assert loss.item() == pytest.approx(total - max(scores.values()), abs=1e-9)
 
@@ -47,7 +58,9 @@ def test_the_crf_stays_finite_and_possible_when_a_forbidden_tag_is_preferred():
     crf = Crf(["O", "B-X", "I-X", "L-X", "U-X"], follows_in_bioul)
     emissions = torch.tensor([0.0, 0, 200, 0, 0]).repeat(1, 300, 1).requires_grad_()
     mask = torch.ones(1, 300, dtype=torch.bool)
-    assert decode(crf, emissions, mask) == [[1, *[2] * 298, 3]]
+    (best,) = decode(crf, emissions, mask)
+    assert best.tags == [1, *[2] * 298, 3]
+    assert best.probability(0, 300) == pytest.approx(1)
     crf.loss(emissions, torch.zeros(1, 300, dtype=torch.long), mask).backward()
     assert emissions.grad.isfinite().all()
     assert crf.transitions.grad.isfinite().all()

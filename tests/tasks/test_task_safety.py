@@ -2,17 +2,14 @@
 
 import csv
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from support import REFERENCE, posix_only
+from support import REFERENCE
 from support.task_data import as_jsonl, main_field, write_task
 
 import polyseme
@@ -120,9 +117,11 @@ def test_nothing_private_can_be_read_from_a_run(tiny, monkeypatch):
         word_vectors="vectors.txt",
         **options,
     )
+    tasks.export("run", "run/model.onnx")
     stored = b"".join(path.read_bytes() for path in Path("run").iterdir())
     for secret in "keller", "hepatitis", "example.org", "5550123", "marzipan", str(home), "\\u75c5":
         assert secret.encode() not in stored
+    assert str(Path(polyseme.__file__).parent).encode() not in stored
     vocabulary = read_model(Path("run/model.safetensors")).config.vocabulary
     assert {"zebra", "yak", "walrus"} < set(vocabulary.words)
     assert vocabulary.words == sorted(vocabulary.words)
@@ -161,34 +160,6 @@ def test_tf32_is_turned_off_and_the_callers_setting_restored():
     with without_tf32():
         assert torch.backends.cudnn.rnn.fp32_precision == "ieee"
     assert torch.backends.cudnn.rnn.fp32_precision == before == "tf32"
-
-
-def run_python(program, *arguments):
-    unlimited = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
-    command = [sys.executable, "-c", program, *map(str, arguments)]
-    done = subprocess.run(command, env=unlimited, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
-
-
-@posix_only
-def test_a_forked_child_predicts():
-    program = """
-import os, signal, sys, torch
-from polyseme import tasks
-model, texts = tasks.load(sys.argv[1], threads=2), ["Ada went to Paris ."] * 500
-expected = model.predict(texts)
-torch.set_num_threads(2)
-torch.ones(1 << 20).exp()  # which starts OpenMP's threads, as loading a larger model does
-if not (child := os.fork()):
-    signal.alarm(60)
-    os._exit(model.predict(texts) != expected)
-sys.exit(os.waitpid(child, 0)[1] != 0)
-"""
-    run_python(program, sample("ner"))
-
-
-def test_all_but_the_networks_needs_no_pytorch():
-    run_python("import sys, polyseme.tasks.model; assert 'torch' not in sys.modules")
 
 
 def test_the_second_formats_samples(monkeypatch):

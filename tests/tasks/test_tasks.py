@@ -17,6 +17,7 @@ from support.task_data import (
     as_jsonl,
     entities,
     main_field,
+    nearly,
     pairs,
     tags_in,
     write_task,
@@ -61,10 +62,7 @@ def test_a_tiny_set_is_learnt_and_predicted_alike_after_loading_in_any_batch(lea
     assert loaded.predict(inputs) == together
     for text, answer in list(zip(inputs, together, strict=True))[:8]:
         (alone,) = loaded.predict([text])
-        assert main_field([alone]) == main_field([answer])
-        assert alone.get("probabilities", {}) == pytest.approx(
-            answer.get("probabilities", {}), abs=2e-4
-        )
+        assert alone == nearly(answer)
     assert loaded.mix == model.mix
     assert loaded.mix["input"] != loaded.mix["output"]
 
@@ -92,7 +90,7 @@ def test_entities_have_offsets_into_the_text_as_it_was_typed(learnt):
     assert model.predict([["Ada", "sings", "."]])[0]["tags"] == ["B-PER", "O", "O"]
 
 
-@pytest.mark.parametrize("task", NAMES[:3])
+@pytest.mark.parametrize("task", NAMES[:4])
 def test_empty_and_very_long_inputs_get_a_prediction_in_their_place(command, learnt, task):
     folder, _, inputs, expected = learnt(task)
     long = "Ada went to Paris . " * 1000
@@ -106,6 +104,8 @@ def test_empty_and_very_long_inputs_get_a_prediction_in_their_place(command, lea
     assert command("task", "predict", folder, name, "-o", "out.jsonl").status == 0
     answers = main_field(map(json.loads, Path("out.jsonl").read_text().splitlines()))
     assert (len(answers), answers[1]) == (3 if task == "entailment" else 4, expected[0])
+    if task == "tag":
+        assert list(map(len, answers)) == [0, len(expected[0]), 5000, 0]
     if task == "ner":
         assert answers[0] == answers[3] == []
         assert {long[e["start"] : e["end"]] for e in answers[2]} == {"Ada", "Paris"}

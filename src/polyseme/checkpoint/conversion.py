@@ -15,12 +15,16 @@ from polyseme.checkpoint.opening import open_checkpoint
 from polyseme.checkpoint.stored import write_checkpoint
 from polyseme.errors import OutputError, UsageError
 from polyseme.errors.arguments import argument, check_choice
+from polyseme.errors.extras import import_extra
 from polyseme.files import OutputKind, StrPath, guard_outputs, stored_output
+from polyseme.files.onnx import onnx_output
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.text import TOKENIZERS
 
-_FORMATS = {".safetensors": "polyseme", **dict.fromkeys(HDF5_SUFFIXES, "hdf5")}
-_STORED = stored_output("biLM")
+_FORMATS = {".safetensors": "polyseme", ".onnx": "onnx", **dict.fromkeys(HDF5_SUFFIXES, "hdf5")}
+_FILES = {"polyseme": MODEL_FILE, "hdf5": "weights.hdf5", "onnx": "model.onnx"}  # in a folder
+_KIND = "biLM"
+_STORED = stored_output(_KIND)
 _HDF5 = OutputKind("a biLM", HDF5_SUFFIXES, is_converted)
 _COMPANION = OutputKind("a model's file", (".json", ".txt"), lambda _: True)  # see write_hdf5
 
@@ -29,20 +33,21 @@ def convert(
     source: StrPath,
     destination: StrPath,
     *,
-    to: Literal["polyseme", "hdf5"] | None = None,
+    to: Literal["polyseme", "hdf5", "onnx"] | None = None,
     options: StrPath | None = None,
     tokenizer: Literal["words", "whitespace", "chars", "zh"] | None = None,
     overwrite: bool = False,
     progress: OnProgress = ignore_progress,
 ) -> Path:
-    """Write a model in polyseme's format or in bilm-tf's.
+    """Write a model in polyseme's format, in bilm-tf's, or as ONNX.
 
     bilm-tf's format has no place for a softmax or a sentence map. A warning says if one is lost.
+    An ONNX file is for other runtimes: it gives vectors, and `load` doesn't read it.
 
     Args:
         source: anything that `load` takes.
-        destination: a file that ends in .safetensors, .hdf5 or .h5, or else a folder.
-        to: "polyseme" or "hdf5". By default, "hdf5" if the destination ends in .hdf5 or .h5.
+        destination: a file that ends in .safetensors, .hdf5, .h5 or .onnx, or else a folder.
+        to: "polyseme", "hdf5" or "onnx". By default the destination's suffix tells.
         options: the source's options file, if it isn't beside the weights.
         tokenizer: the tokeniser to record as the model's own.
         overwrite: allow replacing a file that isn't an earlier output of `convert`.
@@ -53,18 +58,21 @@ def convert(
     """
     path = Path(destination)
     named = _FORMATS.get(path.suffix.lower())
-    check_choice(argument("to"), chosen := to or named or "polyseme", ("polyseme", "hdf5"))
+    check_choice(argument("to"), chosen := to or named or "polyseme", _FILES)
     if named not in (None, chosen):
         raise UsageError(f"{destination} is named like a model in {named} format, not {chosen}.")
     if tokenizer is not None:
         check_choice(argument("tokenizer"), tokenizer, TOKENIZERS)
-    if not named and not path.exists():  # model.onnx or model.zip is not meant as a folder
+    if not named and not path.exists():  # model.pt or model.zip is not meant as a folder
         guard_outputs((path, _STORED))
     if path.is_dir() or not named:
-        path /= "weights.hdf5" if chosen == "hdf5" else MODEL_FILE
+        path /= _FILES[chosen]
     beside = place_companion(path, "options", ".json"), place_companion(path, "vocab", ".txt")
     if chosen == "hdf5":
         guard_outputs((path, _HDF5), *((one, _COMPANION) for one in beside), overwrite=overwrite)
+    elif chosen == "onnx":
+        guard_outputs((path, onnx_output(_KIND)), overwrite=overwrite)
+        import_extra("onnx", extra="onnx", purpose="Converting to ONNX")
     else:
         guard_outputs((path, _STORED), overwrite=overwrite)
     if path.name == MODEL_FILE and path.with_name(TRAINING_FILE).exists() and not overwrite:
@@ -76,6 +84,10 @@ def convert(
         checkpoint = replace(checkpoint, tokenizer=tokenizer or checkpoint.tokenizer)
         if chosen == "hdf5":
             write_hdf5(checkpoint, path, *beside)
+        elif chosen == "onnx":
+            from polyseme.checkpoint.onnx_graph import write_bilm
+
+            write_bilm(checkpoint, path, _KIND)
         else:
             write_checkpoint(checkpoint, path)
     return path

@@ -39,10 +39,11 @@ _add_family(
 _add_family("probe", "Measure what each layer knows of tags or senses.", probe.tags, probe.senses)
 _add_family(
     "task",
-    "Train and use models of the paper's six tasks.",
+    "Train, use and export a tagger, a classifier or another task model.",
     task.train,
     task.evaluate,
     task.predict,
+    task.export,
 )
 
 

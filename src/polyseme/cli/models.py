@@ -110,13 +110,15 @@ def convert(
     destination: Annotated[Path, argument("DEST", "A file or a folder.")],
     to: Annotated[
         str | None,
-        option("polyseme|hdf5", "The format. By default polyseme, unless DEST ends in .hdf5."),
+        option(
+            "polyseme|hdf5|onnx", "The format. By default DEST's suffix tells, or else polyseme."
+        ),
     ] = None,
     options: shared.Options = None,
     tokenizer: shared.Tokenizer = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Write a model in polyseme's format or in bilm-tf's."""
+    """Write a model in polyseme's format, in bilm-tf's, or as ONNX."""
     from polyseme import checkpoint
 
     with progress_bars() as progress:

@@ -1,4 +1,4 @@
-"""`polyseme task train`, `evaluate` and `predict`."""
+"""`polyseme task train`, `evaluate`, `predict` and `export`."""
 
 import json
 import time
@@ -31,11 +31,11 @@ if TYPE_CHECKING:
     from polyseme.tasks import TaskModel
     from polyseme.training import Record
 
-Folder = Annotated[Path, argument("DIR", "What `task train` wrote.")]
+Folder = Annotated[Path, argument("MODEL", "What `task train` or `task export` wrote.")]
 
 
 def train(
-    task: Annotated[str, argument("TASK", "ner, sentiment, entailment, qa, srl or coref.")],
+    task: Annotated[str, argument("TASK", "ner, tag, sentiment, entailment, qa, srl or coref.")],
     train: Annotated[list[str], option("FILE", "Labelled examples. May be repeated.")],
     output: shared.RunFolder,
     dev: Annotated[
@@ -153,6 +153,17 @@ def predict(
         n_rows = write_predictions(model.task, model._answer_file(path, reading), output)
     if output:
         say(f"Wrote {counted(n_rows, 'prediction')} to {output}.")
+
+
+def export(
+    folder: Annotated[Path, argument("DIR", "What `task train` wrote.")],
+    output: Annotated[Path, output_option("MODEL.onnx", "The file to write.")],
+    overwrite: shared.Overwrite = False,
+) -> None:
+    """Write a model as one ONNX file, which predicts without PyTorch."""
+    from polyseme import tasks
+
+    say(f"Wrote {tasks.export(folder, output, overwrite=overwrite)}.")
 
 
 def _load(

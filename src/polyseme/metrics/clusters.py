@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 Clusters = Sequence[Sequence[Hashable]]
 
@@ -53,6 +52,8 @@ def cluster_scores(documents: Iterable[tuple[Clusters, Clusters]]) -> dict[str, 
 
 def _best_alignment(likeness: dict[tuple[int, int], float]) -> float:
     """The largest sum in which no cluster is used twice."""
+    from scipy.optimize import linear_sum_assignment  # here, since predicting doesn't need SciPy
+
     if not likeness:
         return 0.0
     rows, columns = (np.unique(side, return_inverse=True)[1] for side in np.array([*likeness]).T)

@@ -1,4 +1,4 @@
-"""Task models on a frozen biLM: train one, then load it to predict and to score.
+"""Task models on a frozen biLM: train one, load it to predict and to score, and export it.
 
 Each task has a folder. Its `task.py` reads, decodes and scores without PyTorch, and its
 `network.py` holds the PyTorch module.

@@ -7,9 +7,11 @@ from polyseme.tasks.ner.task import Ner
 from polyseme.tasks.qa.task import Qa
 from polyseme.tasks.sentiment.task import Sentiment
 from polyseme.tasks.srl.task import Srl
+from polyseme.tasks.tag.task import Tag
 
 TASKS: dict[str, Task] = {
     "ner": Ner(),
+    "tag": Tag(),
     "sentiment": Sentiment(),
     "entailment": Entailment(),
     "qa": Qa(),

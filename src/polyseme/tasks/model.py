@@ -3,25 +3,26 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, starmap
-from pathlib import Path
 from typing import Any
 
-from polyseme.checkpoint.layout import MODEL_FILE, TRAINING_FILE
 from polyseme.data.annotations.records import Record
 from polyseme.data.options import ReadOptions
-from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_saved
-from polyseme.errors import ModelError, PolysemeError, UsageError
+from polyseme.embedder import Embedder, ModelSpec, Precision, RuntimeOptions, load_saved
+from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
+from polyseme.files.onnx import is_onnx
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm
 from polyseme.tasks.common.choices import Columns, Format, TokenizerName, read_options
 from polyseme.tasks.common.datasets import find_unknown, read_examples
 from polyseme.tasks.common.example import Example, ExampleTokenizer
+from polyseme.tasks.common.exported import OnnxScorer
 from polyseme.tasks.common.prediction import Predictor
-from polyseme.tasks.common.stored import SavedModel, damaged, read_model
+from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.stored import find_model, read_model, reporting_damage
 from polyseme.tasks.common.task import Json
 from polyseme.tasks.output import as_line
 from polyseme.text import TOKENIZERS
@@ -41,15 +42,15 @@ def load(
     threads: int | None = None,
     progress: OnProgress = ignore_progress,
 ) -> "TaskModel":
-    """Load a model that `train` saved.
+    """Load a model that `train` saved, or that `export` wrote.
 
     Args:
-        folder: the run's folder, or the model's file.
+        folder: the run's folder, or the model's file. An exported file needs no PyTorch.
         elmo: where its biLM is, if that has moved or came from an address. Another biLM is refused.
         options: the biLM's options file, if it isn't beside the weights.
         tokenizer: by default the one used in training.
         precision: of the biLM. The task's network always runs in float32.
-        device: "cpu", "cuda" or "cuda:N".
+        device: "cpu", "cuda" or "cuda:N". An exported network always runs on the CPU.
         threads: by default, as many as the process has CPUs to use.
         progress: called as a download or a prediction goes on.
 
@@ -61,19 +62,24 @@ def load(
         >>> tagger.predict(["Mary Shelley lived in Rome."])[0]["entities"]
     """
     runtime = RuntimeOptions(precision=precision, device=device, threads=threads, progress=progress)
-    path = Path(folder, MODEL_FILE) if Path(folder).is_dir() else Path(folder)
-    if not path.is_file():
-        advice = f" Its run stopped before it saved one. Go on with {argument('resume', True)}."
-        has_run = (path.parent / TRAINING_FILE).exists()
-        raise ModelError(f"There is no task model at {folder}.{advice * has_run}")
-    saved, bilm = read_model(path), None
-    if spec := saved.config.bilm:
+    path, bilm = find_model(folder), None
+    scorer: Scorer
+    with reporting_damage(path):
+        if is_onnx(path):
+            scorer = OnnxScorer(path, threads)
+            notes = scorer.notes
+        else:
+            from polyseme.tasks.nn.module import TorchScorer
+
+            saved = read_model(path)
+            scorer, notes = TorchScorer(saved, device, threads), saved.notes
+    if spec := scorer.config.bilm:
         given = ModelSpec(model=elmo, options=options)
         embedder = load_saved(spec, given, runtime, argument_name="elmo")
         bilm = FrozenBilm(embedder, top_only=spec.layers == "top")
     elif elmo not in (None, "none"):
         raise UsageError(f"This model was trained without a biLM, so leave out {argument('elmo')}.")
-    return TaskModel(path, saved, bilm, runtime, tokenizer)
+    return TaskModel(scorer, notes, bilm, runtime, tokenizer)
 
 
 class TaskModel:
@@ -81,7 +87,8 @@ class TaskModel:
 
     Attributes:
         task: the task's name.
-        labels: the classes, entity types or roles that it can predict.
+        labels: the classes, tags, entity types or roles that it can predict.
+        elmo: its biLM, or None if it has none.
         metric: the name of the headline `score`.
         mix: for each place where ELMo joins the network, the layers' `weights` and `gamma`.
         dev_score: from 0 to 1, or None if there were no dev examples.
@@ -90,26 +97,19 @@ class TaskModel:
 
     def __init__(
         self,
-        path: Path,
-        saved: SavedModel,
+        scorer: Scorer,
+        notes: Json,
         bilm: FrozenBilm | None,
         runtime: RuntimeOptions,
         tokenizer: str | None = None,
     ) -> None:
-        from polyseme.tasks.nn.module import TorchScorer
-
-        config, notes = saved.config, saved.notes
-        try:
-            scorer = TorchScorer(saved, runtime.device, runtime.threads)
-        except PolysemeError:
-            raise
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise damaged(path, repr(error)) from error
-        self._predictor = Predictor(TASKS[config.task], config, scorer, bilm)
+        config = scorer.config
+        self._predictor = Predictor(TASKS[config.task], scorer, bilm)
         self._runtime, self._tokenizer = runtime, tokenizer or config.tokenizer
         check_choice(argument("tokenizer"), self._tokenizer, TOKENIZERS)
         self.task: str = config.task
         self.labels: list[str] = config.labels
+        self.elmo: Embedder | None = bilm.elmo if bilm else None
         self.metric: str = TASKS[config.task].metric
         self.mix: Json = notes.get("mix", {})
         self.dev_score: float | None = notes.get("dev_score")
@@ -257,10 +257,8 @@ class TaskModel:
     def _answer(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Json]]:
         total, done, rest = len(examples) if isinstance(examples, list) else None, 0, iter(examples)
         while window := _next_window(rest):
-            answers = self._predictor(window)
-            self._runtime.progress(
-                Progress("Predicting", done := done + len(window), total, "rows")
-            )
+            answers, done = self._predictor(window), done + len(window)
+            self._runtime.progress(Progress("Predicting", done, total, "rows"))
             yield from zip(window, answers, strict=True)
 
 

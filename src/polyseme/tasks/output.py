@@ -112,11 +112,8 @@ def _is_earlier_output(path: Path) -> bool:
         return bool(rows) and all(tuple(cells[4:-1]) == FILLERS for cells in rows)
     if delimiter := _TABLES.get(path.suffix.lower()):
         last = next(csv.reader(lines, delimiter=delimiter))[-1]
-        return (
-            last.startswith((PREDICTION, "probability_"))
-            and "\r" not in lines[0]
-            and lines[0][0] != "\ufeff"
-        )
+        is_resaved = "\r" in lines[0] or lines[0].startswith("\ufeff")  # by a spreadsheet
+        return last.startswith((PREDICTION, "probability_")) and not is_resaved
     return all(_is_own_line(line) for line in lines)
 
 
@@ -125,7 +122,7 @@ def _is_own_line(line: str) -> bool:
         return False
     keys = tuple(key for key in fields if key not in _OWN_KEYS)
     has_quotes = all(
-        isinstance(own, dict) and [*own] == ["start", "end", "label", "text"]
+        isinstance(own, dict) and [*own][:4] == ["start", "end", "label", "text"]
         for own in fields.get("entities") or ()
     )
     return has_quotes and any(keys == task.answer_keys for task in TASKS.values())

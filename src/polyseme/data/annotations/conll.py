@@ -13,9 +13,8 @@ from polyseme.errors.warnings import warn
 from polyseme.metrics.spans import Span
 from polyseme.text.escapes import unescape
 
-BRACKETS = re.compile(
-    r"((?:\([^()*\s]+)*)(?:\*|(?<=[^()])(?=\)))(\)*)"
-)  # (ARG0*, *, *) or (PERSON)
+# Such as (ARG0*, *, *) or (PERSON).
+BRACKETS = re.compile(r"((?:\([^()*\s]+)*)(?:\*|(?<=[^()])(?=\)))(\)*)")
 
 # `#` is also a word and starts hashtags, so only these lines are comments wherever they stand.
 _COMMENT = re.compile(r"-DOCSTART-|#\s*(?:begin|end) document|# +(?:[\w.:-]+(?: id)? = |id \S{8})")
@@ -55,6 +54,7 @@ class Columns:
         self._tag_width, self._is_even = max(widths, key=widths.__getitem__, default=0), is_even
         self._widths = Counter[int]()
         self.opening, self._rest = list(self._checked(opening)), self._checked(rest)
+        self.width = len(self.opening[0][0].cells) if self.opening else 0
 
     def __iter__(self) -> Iterator[list[Row]]:
         return chain(self.opening, self._rest)
@@ -75,21 +75,16 @@ class Columns:
             return True
         has_tag = [_has_tag(row) for row in rows[:20]]
         is_whole = len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells)
-        if (
-            is_header := is_whole
-            and not has_tag[0]
-            and all(has_tag[1:])
-            and rows[0].cells[-1] not in "BIESM"
-        ):
+        is_tagged = has_tag[0] or rows[0].cells[-1] in "BIESM"
+        if is_header := is_whole and not is_tagged and all(has_tag[1:]):
             fix = argument("header", False)
             warn(f"{self.name}:{rows[0].line}: taking this as a header. If it is data, use {fix}.")
         return is_header
 
     def _checked(self, blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
         for block in blocks:
-            if rows := [
-                r for r in block if not self.header or [*map(str.lower, r.cells)] != self.header
-            ]:
+            rows = [row for row in block if [*map(str.lower, row.cells)] != self.header]
+            if rows:
                 for row in rows if self._tag_width else ():
                     _mend_spaces(row, self._tag_width)
                 earlier = self._widths if self._is_even else Counter()
@@ -113,10 +108,10 @@ def read_blocks(lines: Iterable[str], options: ReadOptions) -> Iterator[list[Row
 
 def cells_of(line: str) -> list[str]:
     """Between tabs where the line has them, and otherwise between spaces. A comment has none."""
-    line = line.strip(" \n")
+    has_blank_word, line = line.startswith(" \t"), line.strip(" \n")
     if not line.strip() or _COMMENT.match(line):
         return []
-    cells = line.split("\t") if "\t" in line.strip("\t") else _SPACES.split(line)
+    cells = line.split("\t") if has_blank_word or "\t" in line.strip("\t") else _SPACES.split(line)
     return [cell.strip(" \t") for cell in cells]
 
 
@@ -134,9 +129,8 @@ def word_column(sentences: Sequence[Sequence[Row]]) -> int:
             return at == 2 and all(rows[0].cells[at] == "0" for rows in sentences)
         return n_rises > 0.8 * len(pairs)
 
-    return (
-        max(filter(counts_words, range(min(min(widths) - 1, max(widths) - 2, 3))), default=-1) + 1
-    )
+    candidates = range(min(min(widths) - 1, max(widths) - 2, 3))
+    return max(filter(counts_words, candidates), default=-1) + 1
 
 
 def tag_column(sentences: Sequence[Sequence[Row]], word: int) -> int:

@@ -3,19 +3,14 @@
 Every entity becomes a span of characters. For tokens, those are of the tokens joined by spaces.
 """
 
-import re
 from bisect import bisect, insort
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Any
 
-from polyseme.data import jsonl
-from polyseme.data.annotations import brat, conll, webanno
-from polyseme.data.annotations.exports import Item, as_items, is_json, read_objects
+from polyseme.data.annotations import brat, conll, token_files, webanno
+from polyseme.data.annotations.exports import Item, read_objects
 from polyseme.data.annotations.frames import ENTITY_COLUMN
-from polyseme.data.annotations.labelled import read_unlabelled, row_cells
 from polyseme.data.annotations.offsets import SPAN_FORM, Annotated, parse_span, place_spans
 from polyseme.data.annotations.records import (
     NO_LABEL,
@@ -26,9 +21,7 @@ from polyseme.data.annotations.records import (
     opening_lines,
     text_column,
 )
-from polyseme.data.formats import named_format
 from polyseme.data.options import ReadOptions
-from polyseme.data.tables import Hints, Table, open_table
 from polyseme.data.texts import conllu
 from polyseme.errors import DataError
 from polyseme.errors.arguments import argument, check_choice
@@ -36,10 +29,6 @@ from polyseme.errors.warnings import warn
 from polyseme.files import StrPath, TextFile, format_suffix
 from polyseme.metrics.spans import TAG, Span, spans_of
 from polyseme.text.escapes import unescape
-
-_LABEL_FIELDS = ("entities", "spans", "labels", "label", "tags", "ner_tags")
-_TABLES = ("csv", "tsv", "xlsx", "parquet")
-_SENTENCE_COLUMNS = ("sentence #", "sentence_id", "sent_id", "sentence")
 
 
 class Entities(list[Span]):
@@ -57,6 +46,7 @@ def read_entities(
     name, faults, opening = str(path), Faults(), opening_lines(path, options)
     kind = options.format or _guess_format(path, options, opening, needs_label)
     lines = TextFile(path, encoding=options.encoding)
+    is_table = kind in token_files.TABLES
     if kind == "conll":
         columns = conll.Columns(conll.read_blocks(lines, options), name, options)
         if not columns.header and conllu.OPENING.match("".join(opening)):
@@ -70,20 +60,17 @@ def read_entities(
         texts = [brat.read_document(file, options.encoding, faults) for file in files]
         for file, (text, _), spans in zip(files, texts, place_spans(texts, faults), strict=True):
             yield Record((text,), Entities(_flat(spans, str(file), faults)), str(file), file.stem)
-    elif not needs_label:
-        first = "".join(opening[:1]) if kind == "jsonl" else ""
-        if not options.text and '"tokens"' in first and 'tags"' in first:
-            options = replace(options, text=("tokens",))  # so that the tags found fit the file's
-        yield from read_unlabelled(path, options, trained)
+    elif not (needs_label or (is_table and token_files.has_word_rows(path, options))):
+        yield from token_files.read_texts(path, options, trained)
     elif kind == "jsonl":
         yield from _from_objects(read_objects(path, options, faults), options, trained, faults)
     else:
-        check_choice(argument("format"), kind, ("conll", "jsonl", "brat", "webanno", *_TABLES))
-        hints = Hints(
-            usual=("text", "tokens", "word", "token", "tag", *_LABEL_FIELDS), keeps_empty_rows=True
-        )
-        with open_table(path, options, hints) as table:
-            yield from _from_table(table, options, trained, faults)
+        formats = "conll", "jsonl", "brat", "webanno", *token_files.TABLES
+        check_choice(argument("format"), kind, formats)
+        if isinstance(table := token_files.read_table(path, options, faults), list):
+            yield from _from_objects(table, options, trained, faults)
+        else:
+            yield from _from_columns(table, options, needs_label, trained, faults)
     if needs_label:
         faults.warn()
 
@@ -102,12 +89,8 @@ def _guess_format(
         return "brat"
     if "".join(opening[:1]).startswith(webanno.OPENING):
         return "webanno"
-    if is_json(path, options):
-        return "jsonl"
-    named = named_format(path, options)
-    has_lists = any(re.search(r'\t"?\[[\[{]', line) for line in opening)
-    if named in ("csv", "xlsx", "parquet") or (named == "tsv" and has_lists):
-        return named
+    if kind := token_files.table_format(path, options):
+        return kind
     if needs_label or format_suffix(path).endswith(("conll", ".bio", ".iob", ".iob2", ".bmes")):
         return "conll"
     lines = (line.strip() for line in opening if not line.startswith(("#", "-DOCSTART-")))
@@ -122,18 +105,12 @@ def _guess_format(
 def _from_columns(
     columns: conll.Columns, options: ReadOptions, needs_label: bool, trained: Layout, faults: Faults
 ) -> Iterator[Record]:
-    name, rows = columns.name, [row for rows in columns.opening for row in rows]
-    width = len(rows[0].cells) if rows else 0
-    word, tag = columns.word_column(), trained.label_place
-    if width == trained.width and trained.text_places and tag is not None and not columns.header:
-        word = trained.text_places[0]
-    elif needs_label and options.target is None:
-        tag = _entity_column(rows, name)
-    word, tag = (
-        columns.index(text_column(options), word),
-        columns.index(options.target, -1 if tag is None else tag),
-    )
-    layout = Layout(text_places=[word], label_place=tag, width=width)
+    name, known = columns.name, None if columns.header else trained.places(columns.width)
+    word, tag = known or (columns.word_column(), -1)
+    if needs_label and not known and options.target is None:
+        tag = _entity_column([row for rows in columns.opening for row in rows], name)
+    word, tag = columns.index(text_column(options), word), columns.index(options.target, tag)
+    layout = Layout(text_places=[word], label_place=tag, width=columns.width)
     for rows in columns:
         words, spans = conll.words(rows, word, name, allows_blank=True), []
         places = [f"{name}:{row.line}" for row in rows]
@@ -167,40 +144,6 @@ def _entity_column(rows: Sequence[conll.Row], name: str) -> int:
     return -1 if is_last else tagged[-1]
 
 
-def _from_table(
-    table: Table, options: ReadOptions, trained: Layout, faults: Faults
-) -> Iterator[Record]:
-    """A row is a text with its list of spans or tags, or else a word with its tag."""
-    rows = list(table)
-    objects = [
-        (f"{table.name}:{row.line}", {n: _as_list(v) for n, v in row_cells(table, row).items()})
-        for row in rows
-        if not row.is_empty
-    ]
-    if any(isinstance(value, list) and value for _, own in objects for value in own.values()):
-        return _from_objects(as_items(objects, options, faults), options, trained, faults)
-    divider = next((at for at in map(table.find_name, _SENTENCE_COLUMNS) if at is not None), None)
-    marks = ["" if divider is None or row.is_empty else row.cells[divider] for row in rows]
-    numbers = accumulate(marks, lambda last, own: own or last)  # only a first word may have one
-    groups = groupby(zip(rows, numbers, strict=True), lambda own: (own[0].is_empty, own[1]))
-    blocks = (
-        [conll.Row([cell.strip() for cell in row.cells], row.line) for row, _ in group]
-        for (is_empty, _), group in groups
-        if not is_empty
-    )
-    columns = conll.Columns(blocks, table.name, replace(options, header=False))
-    columns.header = [name.lower() for name in table.columns]
-    return _from_columns(columns, options, True, trained, faults)
-
-
-def _as_list(cell: Any) -> Any:
-    """Label Studio's CSV has a row's spans as JSON in one cell."""
-    if isinstance(cell, str) and cell.startswith(("[{", "[[", '["', "[]")):
-        with suppress(DataError):
-            return jsonl.parse(cell, "")
-    return cell
-
-
 def _from_objects(
     objects: Iterable[Item], options: ReadOptions, trained: Layout, faults: Faults
 ) -> Iterator[Record]:
@@ -209,7 +152,7 @@ def _from_objects(
     text_field = text_column(options) or next((n for n in trained.text_names if n in keys), None)
     target = options.target or (trained.label_name if trained.label_name in keys else None)
     layout = Layout(text_names=[text_field] if text_field else [], label_name=target)
-    names = [target] if target else _LABEL_FIELDS
+    names = [target] if target else token_files.LABEL_FIELDS
     if items and not any(isinstance(item.fields.get(n), list) for item in items for n in names):
         raise _not_labelled(items[0].where)
     records, texts = list[Record](), dict[int, Annotated]()
@@ -235,9 +178,8 @@ def _from_objects(
             texts[len(records)], record = Annotated(text, spans), Record((text,), None, where)
         records.append(record._replace(id=fields.get("id"), layout=layout))
     for at, placed in zip(texts, place_spans(list(texts.values()), faults), strict=True):
-        records[at] = records[at]._replace(
-            target=Entities(_flat(placed, records[at].where, faults))
-        )
+        entities = Entities(_flat(placed, records[at].where, faults))
+        records[at] = records[at]._replace(target=entities)
     return iter(records)
 
 
@@ -265,7 +207,7 @@ def _tagged_spans(tags: Sequence[Any], places: Sequence[str]) -> list[Span]:
             raise DataError(
                 f"{where}: {tag!r} is not an entity tag such as O, B-PER or I-PER. If the tags are "
                 f"in another column, name it with {argument('target')}. For a tag on every word, "
-                "such as a part of speech, use `polyseme probe tags`."
+                "such as a part of speech, use the task `tag`."
             )
     return spans_of(tags)
 

@@ -104,8 +104,10 @@ def _label_studio_minimal(row: Fields) -> _Plain:
 
 def _prodigy(row: Fields) -> _Plain:
     """It omits `spans` where there are none, and lists the chosen options in `accept`."""
-    spans = [span for span in _objects(row.get("spans")) if span.get("answer") != "reject"]
-    fields = {"entities": spans} | row | ({"label": row["accept"]} if "accept" in row else {})
+    given = row["spans"] if isinstance(row.get("spans"), list) else []
+    spans = [own for own in given if not (isinstance(own, dict) and own.get("answer") == "reject")]
+    fields = {"entities": []} | row | {"spans": spans}
+    fields |= {"label": row["accept"]} if "accept" in row else {}
     refused = "the annotator rejected or ignored this row. Such rows are left out"
     return _Plain(fields, None if row["answer"] == "accept" else refused)
 

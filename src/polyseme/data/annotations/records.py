@@ -32,6 +32,12 @@ class Layout:
     def names(self) -> list[str]:
         return list(filter(None, [*self.text_names, self.label_name]))
 
+    def places(self, width: int) -> tuple[int, int] | None:
+        """The columns of the words and of the labels, in a file that is as wide as this one."""
+        if width != self.width or not self.text_places or self.label_place is None:
+            return None
+        return self.text_places[0], self.label_place
+
 
 UNKNOWN_LAYOUT = Layout()
 

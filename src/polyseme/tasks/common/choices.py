@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from polyseme.data.options import ReadOptions, as_column, as_columns
 
-TaskName = Literal["ner", "sentiment", "entailment", "qa", "srl", "coref"]
+TaskName = Literal["ner", "tag", "sentiment", "entailment", "qa", "srl", "coref"]
 TokenizerName = Literal["words", "whitespace", "chars", "zh"]
 Format = Literal[
     "csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext", "text", "conllu", "fasta",

@@ -14,16 +14,19 @@ from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
+from polyseme.tasks.common.batches import Arrays
+from polyseme.tasks.common.calibration import Calibration, fit_temperature
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.task import PREDICTION, Json, Task, score_row
+from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.task import PREDICTION, Json, Task, class_table
 from polyseme.wording import counted
 
 _FEW_ROWS = 10  # in which even distinct labels may be classes
 
 
 class Classification(Task):
-    """An example's target is its label."""
+    """An example's target is its label, and its prediction a logit for each label."""
 
     metric = "accuracy"
     answer_keys = ("label", "probabilities")
@@ -70,19 +73,28 @@ class Classification(Task):
     def pieces(self, example: Example) -> list[Example]:
         return [example._replace(texts=tuple(map(Text.truncated, example.texts)))]
 
-    def decode(self, scores: Any, pieces: Sequence[Example], config: TaskModelConfig) -> list[Any]:
-        """From (batch, n_labels) logits to probabilities."""
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True), dtype=np.float64)
-        return list((odds / odds.sum(axis=1, keepdims=True)).tolist())
+    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+        return list(scores["logits"])
+
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+        return decoded[0]
+
+    def calibrate(
+        self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
+    ) -> Calibration:
+        ids = {label: number for number, label in enumerate(config.labels)}
+        truths = np.array([ids[str(example.target)] for example in examples])
+        weights = 1 / np.bincount(truths)[truths] if config.is_balanced else np.ones(len(truths))
+        return fit_temperature(np.array(predictions), truths, weights)
 
     def columns(self, answer: Json) -> Json:
         shares = {f"probability_{label}": p for label, p in answer["probabilities"].items()}
         return {PREDICTION: answer["label"], **shares}
 
-    def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
-        shares = dict(zip(config.labels, predictions[0], strict=True))
-        rounded = {label: round(share, 4) for label, share in shares.items()}
-        return {"label": max(shares, key=shares.__getitem__), "probabilities": rounded}
+    def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
+        shares = (config.calibration or Calibration()).softmax(prediction)
+        probabilities = dict(zip(config.labels, shares, strict=True))
+        return {"label": config.labels[prediction.argmax()], "probabilities": probabilities}
 
     def score(self, examples: Sequence[Example], answers: Sequence[Json]) -> Json:
         confusion = Confusion()
@@ -90,6 +102,4 @@ class Classification(Task):
         return {"score": confusion.accuracy, **confusion.summary()}
 
     def table(self, scores: Json) -> list[list[str]]:
-        return [["Label", "Precision", "Recall", "F1", "Rows"]] + [
-            score_row(name, row, row["n_rows"]) for name, row in scores["classes"].items()
-        ]
+        return class_table(scores, "Label", "Rows")

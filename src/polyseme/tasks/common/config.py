@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from polyseme.data.annotations.records import Layout
 from polyseme.embedder import ModelSpec
+from polyseme.tasks.common.calibration import Calibration
 from polyseme.tasks.common.vocabulary import Vocabulary
 
 # For each choice of `elmo_at`, where the task's RNN gets a mix of the biLM's layers.
@@ -44,6 +45,8 @@ class TaskModelConfig:
     elmo: ElmoConfig | None
     bilm: ModelSpec | None
     layout: Layout  # of the first training file
+    is_balanced: bool = False  # trained as if all labels were equally common
+    calibration: Calibration | None = None  # release 0.1's models have none
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -53,6 +56,8 @@ class TaskModelConfig:
             "elmo": ElmoConfig,
             "bilm": ModelSpec,
             "layout": Layout,
+            "calibration": Calibration,
         }
+        fields = {"calibration": None} | fields
         built = {name: fields[name] and build(**fields[name]) for name, build in parts.items()}
         return cls(**(fields | built))

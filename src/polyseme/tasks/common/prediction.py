@@ -1,60 +1,71 @@
 """Running a network over examples, whatever computes its scores."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
-from typing import Any, Protocol
+from typing import Any
 
-from polyseme.tasks.common.batches import TextBatch, group_by_length, make_batches
+from polyseme.tasks.common.batches import Arrays, group_by_length, make_batch
 from polyseme.tasks.common.bilm import FrozenBilm, Layers, Words
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example
+from polyseme.tasks.common.scorer import Scorer
 from polyseme.tasks.common.task import Json, Task
 
 _BATCHES_AHEAD = 4  # that are embedded together
 
 
-class Scorer(Protocol):
-    """A task's network, with NumPy arrays in and out."""
-
-    def running(self) -> AbstractContextManager[None]:
-        """Entered around the calls below, to set up threads and precision."""
-
-    def score_batch(self, texts: Sequence[TextBatch], pieces: Sequence[Example]) -> Any:
-        """What the task's `decode` takes."""
-
-    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Any:
-        """What the task's `answer` takes, given all the decoded pieces of one example."""
+def network_inputs(
+    task: Task, pieces: Sequence[Example], config: TaskModelConfig, layers: Mapping[Words, Layers]
+) -> Arrays:
+    return make_batch(pieces, task.text_names, config, layers) | task.features(pieces, config)
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """It keeps nothing between calls."""
+    """It keeps nothing between calls, and no thread outlives one."""
 
     task: Task
-    config: TaskModelConfig
     scorer: Scorer
     bilm: FrozenBilm | None
 
+    @property
+    def config(self) -> TaskModelConfig:
+        return self.scorer.config
+
     def __call__(self, examples: Sequence[Example]) -> list[Json]:
+        return self.answers(examples, self.predict(examples))
+
+    def predict(self, examples: Sequence[Example]) -> list[Any]:
+        """Each example's prediction, in the task's own form and not yet calibrated."""
         divided = list(map(self.task.pieces, examples))
-        with self.scorer.running():
-            decoded, answers = iter(self._decode(list(chain(*divided)))), []
-            for example, own in zip(examples, divided, strict=True):
-                predictions = self.scorer.score_example(own, list(islice(decoded, len(own))))
-                answers.append(self.task.answer(example, predictions, self.config))
-        return answers
+        decoded = iter(self._decode(list(chain(*divided))))
+        return [
+            self.task.combine(own, [*islice(decoded, len(own))], self.scorer) for own in divided
+        ]
+
+    def answers(self, examples: Sequence[Example], predictions: Sequence[Any]) -> list[Json]:
+        pairs = zip(examples, predictions, strict=True)
+        return [self.task.answer(example, own, self.config) for example, own in pairs]
 
     def _decode(self, pieces: Sequence[Example]) -> list[Any]:
-        batches, found = list(group_by_length(pieces)), dict[int, Any]()
+        groups, found = list(group_by_length(pieces, self.scorer.batch_tokens)), dict[int, Any]()
         layers: dict[Words, Layers] = {}
-        for at, numbers in enumerate(batches):
-            if self.bilm and at % _BATCHES_AHEAD == 0:
-                coming = (pieces[number] for number in chain(*batches[at : at + _BATCHES_AHEAD]))
-                layers = self.bilm.embed(coming, layers)
-            batch = [pieces[number] for number in numbers]
-            texts = make_batches(batch, len(self.task.text_names), self.config, layers)
-            decoded = self.task.decode(self.scorer.score_batch(texts, batch), batch, self.config)
-            found.update(zip(numbers, decoded, strict=True))
+        n_workers = self.scorer.n_workers
+        n_ahead = max(_BATCHES_AHEAD, n_workers)
+        with ThreadPoolExecutor(n_workers) as workers:
+            for start in range(0, len(groups), n_ahead):
+                some = groups[start : start + n_ahead]
+                batches = [[pieces[number] for number in group] for group in some]
+                if self.bilm:
+                    layers = self.bilm.embed(chain(*batches), layers)
+                run = workers.map if min(n_workers, len(batches)) > 1 else map
+                decoded = run(partial(self._decode_batch, layers), batches)
+                found.update(zip(chain(*some), chain(*decoded), strict=True))
         return [found[number] for number in range(len(pieces))]
+
+    def _decode_batch(self, layers: Mapping[Words, Layers], batch: list[Example]) -> list[Any]:
+        scores = self.scorer.first_pass(network_inputs(self.task, batch, self.config, layers))
+        return self.task.decode(scores, batch, self.scorer)

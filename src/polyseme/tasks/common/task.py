@@ -10,8 +10,11 @@ from typing import Any, ClassVar, TypeVar
 from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
 from polyseme.data.options import ReadOptions
 from polyseme.files import StrPath
+from polyseme.tasks.common.batches import Arrays
+from polyseme.tasks.common.calibration import Calibration
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
+from polyseme.tasks.common.scorer import Scorer
 from polyseme.wording import percent
 
 Json = dict[str, Any]
@@ -34,7 +37,11 @@ class Size:
 
 
 class Task(ABC):
-    """An example is divided into pieces to predict, and turned into instances to train on."""
+    """An example is turned into instances to train on, and divided into pieces to predict.
+
+    To predict, the network scores a batch of pieces and `decode` reads those scores. Then `combine`
+    makes one prediction of an example's pieces, and `answer` words it for the user.
+    """
 
     metric: ClassVar[str]  # the name of the `score`
     answer_keys: ClassVar[tuple[str, ...]]  # that every answer starts with
@@ -78,13 +85,27 @@ class Task(ABC):
         """What the network is trained on."""
         return (piece for example in examples for piece in self.pieces(example))
 
-    def decode(self, scores: Any, pieces: Sequence[Example], config: TaskModelConfig) -> list[Any]:
-        """A prediction for each piece of a batch, from the network's scores."""
-        return list(scores)
+    def features(self, pieces: Sequence[Example], config: TaskModelConfig) -> Arrays:
+        """What the network reads of a batch of pieces or instances, beside their texts."""
+        return {}
 
     @abstractmethod
-    def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
-        """A line of `task predict`, from the predictions for the example's pieces."""
+    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+        """A result for each piece of a batch, from the outputs of the network's first pass."""
+
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+        """An example's prediction, from its pieces' results."""
+        return decoded
+
+    def calibrate(
+        self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
+    ) -> Calibration:
+        """Fit the probabilities that `answer` gives to how often these predictions are right."""
+        return Calibration()
+
+    @abstractmethod
+    def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
+        """A line of `task predict`."""
 
     def columns(self, answer: Json) -> Json:
         """An answer as cells of a table."""
@@ -108,11 +129,18 @@ def split_evenly(items: Sequence[_Item], most: int) -> list[Sequence[_Item]]:
 def span_table(scores: Json, kinds: str, spans: str) -> list[list[str]]:
     """A table of `span_scores`. `kinds` and `spans` head its first and last columns."""
     return [[kinds, "Precision", "Recall", "F1", spans]] + [
-        score_row(name, row, row["n_spans"])
+        _score_row(name, row, row["n_spans"])
         for name, row in (*scores["types"].items(), ("all", scores))
     ]
 
 
-def score_row(name: str, scores: Json, count: int) -> list[str]:
+def class_table(scores: Json, classes: str, rows: str) -> list[list[str]]:
+    """A table of a `Confusion`'s summary. `classes` and `rows` head its first and last columns."""
+    return [[classes, "Precision", "Recall", "F1", rows]] + [
+        _score_row(name, row, row["n_rows"]) for name, row in scores["classes"].items()
+    ]
+
+
+def _score_row(name: str, scores: Json, count: int) -> list[str]:
     """A row of a task's table: precision, recall, F1 and how many there were to find."""
     return [name, *(percent(scores[key]) for key in ("precision", "recall", "f1")), f"{count:,}"]

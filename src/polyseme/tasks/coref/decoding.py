@@ -1,13 +1,22 @@
-"""The spelling features of candidate mentions, and the clusters that their links make."""
+"""All of span ranking that needs no network: which spans are compared, and their clusters."""
 
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.data.annotations.coreference import Mention
+from polyseme.tasks.common.batches import Arrays, rounded_up
+from polyseme.tasks.common.bilm import Words
+from polyseme.tasks.common.scorer import Scorer
+
+BLOCK = 1024  # spans that are linked at once, to each other and to so many before them
+N_SPAN_FEATURES = 7
+
+_FEWEST_KEPT = 8  # spans of a segment, since a short one can be nearly all mentions
 
 
 class Links(NamedTuple):
@@ -18,18 +27,66 @@ class Links(NamedTuple):
     antecedents: dict[int, int]  # for those that have one, by index
 
 
-def spelling_features(mentions: Sequence[Mention], words: Sequence[str]) -> NDArray[np.int64]:
-    """(5, n_mentions): codes of each one's text, last word and first word; the last mention before
-    it with that text, or itself; and how many quotation marks come before it."""
-    words = [word.lower() for word in words]
+def count_kept(n_tokens: int, kept: float) -> int:
+    """How many of a segment's spans survive pruning."""
+    return min(max(math.ceil(kept * n_tokens), _FEWEST_KEPT), n_tokens * (n_tokens + 1) // 2)
+
+
+def spare_columns(lengths: Sequence[int], kept: float) -> NDArray[np.bool_]:
+    """(n_segments, n_columns): which of the best spans that a batch finds are only padding."""
+    counts = np.array([count_kept(length, kept) for length in lengths])
+    n_columns = min(rounded_up(int(counts.max())), max(lengths) ** 2)
+    return np.asarray(np.arange(n_columns) >= counts[:, None])
+
+
+def join_mentions(segments: Sequence[Words], ends: Sequence[Any]) -> list[Mention]:
+    """From each segment's (n, 2) starts and stops to those in the whole text."""
+    shifts = zip(ends, accumulate(map(len, segments), initial=0), strict=False)
+    return [(a + shift, b + shift) for own, shift in shifts for a, b in own.tolist()]
+
+
+def blocks(mentions: Sequence[Mention], segments: Sequence[Words]) -> Iterator[Arrays]:
+    """For each block, the spans that it considers and, among those, the ones that it links.
+
+    A span's features are its number, start and stop; codes of its text, last word and first word;
+    and how many quotation marks come before it.
+    """
+    words = [word.lower() for word in chain(*segments)]
     quotes = list(accumulate((word == '"' for word in words), initial=0))
-    codes, latest, found = dict[str, int](), dict[str, int](), []
+    codes, latest, rows, last_same = dict[str, int](), dict[str, int](), [], []
     for at, (start, stop) in enumerate(mentions):
         text = " ".join(words[start:stop])
         own = (codes.setdefault(key, len(codes)) for key in (text, words[stop - 1], words[start]))
-        found.append([*own, latest.get(text, at), quotes[start]])
+        rows.append([at, start, stop, *own, quotes[start]])
+        last_same.append(latest.get(text, at))
         latest[text] = at
-    return np.array(found, dtype=np.int64).T
+    features = np.array(rows, dtype=np.int64)
+    for start in range(0, len(mentions), BLOCK):
+        stop, nearest = min(start + BLOCK, len(mentions)), max(start - BLOCK, 0)
+        # A span that is spelt the same is considered however far back it is.
+        far = sorted({at for at in last_same[start:stop] if at < nearest})
+        yield {
+            "span_features": features[[*far, *range(nearest, stop)]],
+            "anaphors": np.arange(start, stop, dtype=np.int64) - nearest + len(far),
+        }
+
+
+def link(segments: Sequence[Words], proposed: Sequence[Any], scorer: Scorer) -> Links:
+    """Choose each span's antecedent, given each segment's spans as ends, vectors and logits."""
+    if not segments:
+        return Links([], [], {})
+    ends, *parts = zip(*proposed, strict=True)
+    mentions, (vectors, logits) = join_mentions(segments, ends), map(np.concatenate, parts)
+    antecedents = dict[int, int]()
+    for given in blocks(mentions, segments):
+        numbers = given["span_features"][:, 0]
+        given |= {"span_vectors": vectors[numbers], "span_logits": logits[numbers]}
+        found = scorer.second_pass(given)
+        scores, best = found["antecedent_scores"], found["antecedents"]
+        chosen = np.take_along_axis(best, scores.argmax(axis=1)[:, None], axis=1)[:, 0]
+        pairs = numbers[np.stack([given["anaphors"], chosen], axis=1)]
+        antecedents.update(pairs[scores.max(axis=1) > 0].tolist())
+    return Links(mentions, logits.tolist(), antecedents)
 
 
 def find_clusters(links: Links, *, singletons: bool) -> list[list[Mention]]:

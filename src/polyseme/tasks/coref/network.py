@@ -4,55 +4,25 @@ Mentions are proposed in each segment apart, and then linked in blocks, so time 
 step with a document's length.
 """
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from polyseme.data.annotations.coreference import Mention
-from polyseme.tasks.common.batches import rounded_up
+from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.coref.decoding import Links, spelling_features
+from polyseme.tasks.coref.decoding import BLOCK, N_SPAN_FEATURES, blocks, join_mentions
 from polyseme.tasks.nn.inputs import Encoded
-from polyseme.tasks.nn.layers import (
-    BiLstm,
-    SequenceDropout,
-    join,
-    possible_spans,
-)
-from polyseme.tasks.nn.network import Network, to_numpy
+from polyseme.tasks.nn.layers import BiLstm, SequenceDropout, join, possible_spans, transposed
+from polyseme.tasks.nn.network import Network, Tensors
 
 _WIDEST = 40  # tokens in a mention
-_FEWEST_KEPT = 8  # spans of a segment, since a short one can be nearly all mentions
-_BLOCK = 1024  # spans that are linked at once, to each other and to so many before them
 _N_BUCKETS = 16
 _MOST_QUOTES = 6  # between two spans: past these, only odd or even is told
 _USUAL_TOKENS = 1000  # in a training instance: this brings its loss near a token's
-
-
-class Spans(NamedTuple):
-    """Those that pruning kept, in the text's order."""
-
-    starts: Tensor
-    stops: Tensor
-    vectors: Tensor
-    logits: Tensor  # of being a mention
-
-    def mentions(self) -> list[Mention]:
-        return list(zip(self.starts.tolist(), self.stops.tolist(), strict=True))
-
-
-class _Candidates(NamedTuple):
-    """For a block of spans. A score is against 0, which stands for no antecedent."""
-
-    spans: Tensor  # (n,)
-    earlier: Tensor  # (m,) all that were considered
-    coarse: Tensor  # (n, m)
-    best: Tensor  # (n, k) of those
-    scores: Tensor  # (n, k)
 
 
 def _network(input_dim: int, hidden_dim: int, output_dim: int, dropout: float) -> nn.Module:
@@ -68,10 +38,12 @@ class SpanRanker(Network):
     """A piece is a segment, and a training instance is many in a row.
 
     Args:
-        kept: spans for each token that survive pruning.
+        kept: spans for each token that survive pruning. Only the task's features use it.
         n_antecedents: for each of those, that get the fine score.
         singletons: whether an unlinked mention is a cluster. Only decoding uses it.
     """
+
+    feature_signature: ClassVar[Signature] = {"is_spare": (np.bool_, "text_batch", "spans")}
 
     def __init__(
         self,
@@ -87,7 +59,7 @@ class SpanRanker(Network):
         singletons: bool,
     ) -> None:
         super().__init__()
-        self._kept, self._n_antecedents = kept, n_antecedents
+        self._n_antecedents = n_antecedents
         width = 2 * hidden_dim + output_dim
         self.encoder = BiLstm(input_dim, hidden_dim)
         self.dropout = SequenceDropout(dropout)
@@ -106,107 +78,108 @@ class SpanRanker(Network):
         self.features = nn.Linear(_N_BUCKETS + _MOST_QUOTES + 6, span_dim, bias=False)
         self.fine = nn.Sequential(nn.ReLU(), nn.Linear(span_dim, 1))
 
-    def _propose(self, text: Encoded) -> tuple[Tensor, list[Spans]]:
-        """(batch, start, last) logits of being a mention, and the best spans of each row."""
+    def _propose(self, text: Encoded, is_spare: Tensor) -> tuple[Tensor, Tensors]:
+        """(batch, start, last) logits of being a mention, and each row's best spans, in order."""
         vectors, mask, at_output = text
-        x = join(self.dropout(self.encoder(vectors, mask)), at_output)
-        steps = torch.arange(mask.shape[1], device=mask.device)
-        table = (self.as_start(x) @ self.as_end(x).mT).float()
+        x, n_steps = join(self.dropout(self.encoder(vectors, mask)), at_output), mask.shape[1]
+        steps = torch.arange(n_steps, device=mask.device)
+        table = (self.as_start(x) @ transposed(self.as_end(x))).float()
         table = table + self.width_bias[_bucket(steps - steps[:, None])]
         table = table.masked_fill(~possible_spans(mask, _WIDEST), -torch.inf)
 
-        lengths = mask.sum(dim=1).tolist()
-        counts = [
-            min(max(math.ceil(self._kept * n), _FEWEST_KEPT), n * (n + 1) // 2) for n in lengths
-        ]
-        n_columns = min(rounded_up(max(counts)), table[0].numel())
-        places = table.flatten(1).topk(n_columns).indices
-        is_spare = torch.arange(n_columns) >= torch.tensor(counts)[:, None]
-        places = places.masked_fill(is_spare.to(mask.device), table[0].numel() - 1).sort().values
-        first, last = places // len(steps), places % len(steps)
+        places = table.flatten(1).topk(is_spare.shape[1]).indices
+        places = places.masked_fill(is_spare, n_steps * n_steps - 1).sort().values
+        first, last = places // n_steps, places % n_steps
 
         is_outside = (steps < first[..., None]) | (steps > last[..., None])
-        heads = self.headedness(x).mT.masked_fill(is_outside, -torch.inf).softmax(dim=2) @ vectors
+        weights = transposed(self.headedness(x)).masked_fill(is_outside, -torch.inf).softmax(dim=2)
         ends = (x.gather(1, at[..., None].expand(-1, -1, x.shape[2])) for at in (first, last))
-        spans = self.span(join(*ends, heads, self.width(_bucket(last - first))))
-        proposed = table.flatten(1).gather(1, places).nan_to_num(neginf=0)
-        logits = self.mention(spans)[..., 0].float() + proposed
-        rows = zip(first, last + 1, spans, logits, strict=True)
-        return table, [Spans(*(p[:n] for p in row)) for row, n in zip(rows, counts, strict=True)]
+        spans = self.span(join(*ends, weights @ vectors, self.width(_bucket(last - first))))
+        proposed = table.flatten(1).gather(1, places).masked_fill(is_spare, 0)
+        return table, {
+            "ends": torch.stack([first, last + 1], dim=2),
+            "vectors": spans,
+            "logits": self.mention(spans)[..., 0].float() + proposed,
+        }
 
-    def _rank(self, spans: Spans, words: Sequence[str]) -> Iterator[_Candidates]:
-        spelling = torch.from_numpy(spelling_features(spans.mentions(), words))
-        last_same, on_device = spelling[3], spelling.to(spans.starts.device)
-        string_codes, quotes = on_device[:3], on_device[4]
-        log_priors = nn.functional.logsigmoid(spans.logits)
-        as_anaphor, as_antecedent = self.sides(spans.vectors).chunk(2, dim=1)
-        n_spans, device = len(log_priors), log_priors.device
-        for start in range(0, n_spans, _BLOCK):
-            stop, nearest = min(start + _BLOCK, n_spans), max(start - _BLOCK, 0)
-            # A span that is spelt the same is considered however far back it is.
-            far = last_same[start:stop]
-            earlier = torch.cat([far[far < nearest].unique(), torch.arange(nearest, stop)])
-            own, earlier = torch.arange(start, stop, device=device), earlier.to(device)
-            distances = own[:, None] - earlier
-            same_text, same_end = (codes[own, None] == codes[earlier] for codes in string_codes[:2])
-            nearness, for_text, for_end = self.coarse_weights
-            coarse = self.coarse(spans.vectors[start:stop]) @ spans.vectors[earlier].T
-            coarse = coarse.float() / 4 + nearness * distances.clamp(1, _BLOCK).log()
-            coarse = coarse + for_text * same_text + for_end * same_end
-            coarse = coarse + log_priors[own, None] + log_priors[earlier]
-            coarse = coarse.masked_fill(distances <= 0, -torch.inf)
+    def _rank(self, given: Tensors) -> tuple[Tensor, Tensor, Tensor]:
+        """For a block: (n, m) coarse scores, the (n, k) best by those, and their fine scores.
 
-            scores, columns = coarse.topk(min(self._n_antecedents, len(earlier)))
-            best, at = earlier[columns], own[:, None]
-            n_quotes = (quotes[at] - quotes[best]).clamp(min=0)
-            n_quotes = n_quotes.minimum(_MOST_QUOTES + n_quotes % 2)
-            flags = [codes[at] == codes[best] for codes in string_codes]
-            features = join(
-                nn.functional.one_hot(_bucket(at - best), _N_BUCKETS).to(as_anaphor.dtype),
-                nn.functional.one_hot(n_quotes, _MOST_QUOTES + 2),
-                torch.stack([*flags, spans.starts[at] < spans.stops[best]], dim=2),
-            )
-            hidden = self.product(spans.vectors[at] * _rows(spans.vectors, best))
-            hidden = hidden + self.features(features) + as_anaphor[at] + _rows(as_antecedent, best)
-            yield _Candidates(own, earlier, coarse, best, scores + self.fine(hidden)[..., 0])
+        A score is against 0, which stands for no antecedent.
+        """
+        vectors, own = given["span_vectors"], given["anaphors"]
+        numbers, starts, stops, *codes, quotes = given["span_features"].unbind(dim=1)
+        log_priors, at = -nn.functional.softplus(-given["span_logits"]), own[:, None]
+        distances = numbers[at] - numbers
+        same_text, same_end = ((kind[at] == kind).float() for kind in codes[:2])
+        nearness, for_text, for_end = self.coarse_weights.unbind()
+        coarse = (self.coarse(vectors[own]) @ vectors.t()).float() / 4
+        coarse = coarse + nearness * distances.float().clamp(1, BLOCK).log()
+        coarse = coarse + for_text * same_text + for_end * same_end + log_priors[at] + log_priors
+        coarse = coarse.masked_fill(distances <= 0, -torch.inf)
 
-    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+        padded = nn.functional.pad(coarse, (0, self._n_antecedents), value=-torch.inf)
+        scores, best = padded.topk(self._n_antecedents)
+        best = best % vectors.shape[0]  # any span will do for the padding
+        n_quotes = (quotes[at] - quotes[best]).clamp(min=0)
+        n_quotes = n_quotes.minimum(_MOST_QUOTES + n_quotes % 2)
+        as_anaphor, as_antecedent = self.sides(vectors).chunk(2, dim=1)
+        flags = [*(kind[at] == kind[best] for kind in codes), starts[at] < stops[best]]
+        features = join(
+            nn.functional.one_hot(_bucket(numbers[at] - numbers[best]), _N_BUCKETS).to(
+                vectors.dtype
+            ),
+            nn.functional.one_hot(n_quotes, _MOST_QUOTES + 2),
+            torch.stack(flags, dim=2),
+        )
+        hidden = self.product(vectors[at] * _rows(vectors, best)) + self.features(features)
+        hidden = hidden + as_anaphor[at] + _rows(as_antecedent, best)
+        return coarse, best, scores + self.fine(hidden)[..., 0]
+
+    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+        return self._propose(texts[0], given["is_spare"])[1]
+
+    def second_signature(self) -> Signature:
+        return {
+            "span_vectors": (np.float32, "candidates", self.coarse.in_features),
+            "span_logits": (np.float32, "candidates"),
+            "span_features": (np.int64, "candidates", N_SPAN_FEATURES),
+            "anaphors": (np.int64, "block"),
+        }
+
+    def second_pass(self, given: Tensors) -> Tensors:
+        _, best, scores = self._rank(given)
+        return {"antecedents": best, "antecedent_scores": scores}
+
+    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
         """Of the proposals, of the kept spans being mentions, and of both rankings."""
-        table, rows = self._propose(texts[0])
-        total, first_row = nn.functional.softplus(table).sum(), 0
+        table, spans = self._propose(texts[0], given["is_spare"])
+        total, rows = nn.functional.softplus(table).sum(), slice(0, 0)
         for piece in pieces:
             segments = [text.words for text in piece.texts]
-            spans = _joined(rows[first_row : first_row + len(segments)], segments)
+            rows = slice(rows.stop, rows.stop + len(segments))
             cluster_of = {mention: n for n, own in enumerate(piece.target, 1) for mention in own}
-            total = total - table[_cells(list(cluster_of), segments, first_row)].sum()
-            first_row += len(segments)
+            total = total - table[_cells(list(cluster_of), segments, rows.start)].sum()
 
-            kept = spans.mentions()
+            is_kept = ~given["is_spare"][rows]
+            ends, vectors, logits = (part[rows][is_kept] for part in spans.values())
+            kept = join_mentions(segments, ends.split(is_kept.sum(dim=1).tolist()))
             clusters = torch.tensor([cluster_of.get(span, 0) for span in kept], device=table.device)
             total = total + nn.functional.binary_cross_entropy_with_logits(
-                spans.logits, (clusters > 0).float(), reduction="sum"
+                logits, (clusters > 0).float(), reduction="sum"
             )
-            for own, earlier, coarse, best, scores in self._rank(spans, [*chain(*segments)]):
-                theirs = clusters[own, None].where(clusters[own, None] > 0, -1)
-                total = total + _marginal_loss(coarse, theirs == clusters[earlier])
-                total = total + _marginal_loss(scores, theirs == clusters[best])
+            for arrays in blocks(kept, segments):
+                block = {
+                    name: torch.as_tensor(own).to(table.device) for name, own in arrays.items()
+                }
+                numbers = block["span_features"][:, 0]
+                block |= {"span_vectors": _rows(vectors, numbers), "span_logits": logits[numbers]}
+                coarse, best, scores = self._rank(block)
+                theirs = clusters[numbers]
+                own = theirs.where(theirs > 0, -1)[block["anaphors"], None]
+                total = total + _marginal_loss(coarse, own == theirs)
+                total = total + _marginal_loss(scores, own == theirs[best])
         return total / _USUAL_TOKENS
-
-    def score_batch(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Any:
-        """For each segment, the fields of its `Spans`."""
-        return [list(map(to_numpy, spans)) for spans in self._propose(texts[0])[1]]
-
-    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Links:
-        if not pieces:
-            return Links([], [], {})
-        segments, device = [piece.texts[0].words for piece in pieces], self.width_bias.device
-        rows = [Spans(*(torch.from_numpy(part).to(device) for part in own)) for own in decoded]
-        spans, antecedents = _joined(rows, segments), dict[int, int]()
-        for candidates in self._rank(spans, [*chain(*segments)]):
-            scores, columns = candidates.scores.max(dim=1)
-            best = candidates.best.gather(1, columns[:, None])[:, 0]
-            antecedents.update(torch.stack([candidates.spans, best], dim=1)[scores > 0].tolist())
-        return Links(spans.mentions(), spans.logits.tolist(), antecedents)
 
 
 def _bucket(distances: Tensor) -> Tensor:
@@ -218,15 +191,6 @@ def _bucket(distances: Tensor) -> Tensor:
 def _rows(table: Tensor, numbers: Tensor) -> Tensor:
     """As indexing, with a far quicker gradient."""
     return table.index_select(0, numbers.flatten()).view(*numbers.shape, -1)
-
-
-def _joined(rows: Sequence[Spans], segments: Sequence[Sequence[str]]) -> Spans:
-    shifts = accumulate(map(len, segments), initial=0)
-    shifted = (
-        row._replace(starts=row.starts + shift, stops=row.stops + shift)
-        for row, shift in zip(rows, shifts, strict=False)
-    )
-    return Spans(*map(torch.cat, zip(*shifted, strict=True)))
 
 
 def _cells(

@@ -10,11 +10,13 @@ from polyseme.data.annotations.coreference import as_columns, new_document, read
 from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.metrics.clusters import METRICS, Clusters, cluster_scores
+from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
+from polyseme.tasks.common.scorer import Scorer
 from polyseme.tasks.common.segments import merge_short, sentence_cuts, split_long, token_range
 from polyseme.tasks.common.task import Json, Size, Task
-from polyseme.tasks.coref.decoding import find_clusters
+from polyseme.tasks.coref.decoding import count_kept, find_clusters, link, spare_columns
 from polyseme.wording import percent
 
 _LONGEST_SEGMENT = 128  # of whole sentences, where they fit
@@ -76,9 +78,22 @@ class Coref(Task):
                 texts = segments[bisect_left(cuts, start) : bisect_left(cuts, stop)]
                 yield example._replace(texts=tuple(texts), target=list(filter(None, clusters)))
 
-    def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
+    def features(self, pieces: Sequence[Example], config: TaskModelConfig) -> Arrays:
+        lengths = [len(text.words) for piece in pieces for text in piece.texts]
+        return {"is_spare": spare_columns(lengths, config.layers["kept"])}
+
+    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+        """Each segment's candidate mentions: their ends, vectors and logits."""
+        counts = (count_kept(piece.n_tokens, scorer.config.layers["kept"]) for piece in pieces)
+        names = "ends", "vectors", "logits"
+        return [[scores[name][row, :n].copy() for name in names] for row, n in enumerate(counts)]
+
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+        return link([piece.texts[0].words for piece in pieces], decoded, scorer)
+
+    def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
         (text,) = example.texts
-        found = find_clusters(predictions, singletons=config.layers["singletons"])
+        found = find_clusters(prediction, singletons=config.layers["singletons"])
         clusters = [[text.quote(*mention) for mention in cluster] for cluster in found]
         tokens = {"tokens": [*text.words]} if text.is_pretokenized else {}
         return {"text": text.source, "clusters": clusters, **tokens}

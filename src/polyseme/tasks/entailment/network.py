@@ -1,12 +1,12 @@
 """ESIM (Chen et al. 2017)."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
-import torch
+import numpy as np
 from torch import Tensor, nn
 
-from polyseme.tasks.common.batches import shared_words
-from polyseme.tasks.common.example import Example
+from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.nn.inputs import Encoded
 from polyseme.tasks.nn.layers import (
     SHARED_WORD_SCALE,
@@ -17,12 +17,17 @@ from polyseme.tasks.nn.layers import (
     join,
     max_pool,
     mean_pool,
+    transposed,
 )
-from polyseme.tasks.nn.network import ClassifierNetwork
+from polyseme.tasks.nn.network import ClassifierNetwork, Tensors
 
 
 class Esim(ClassifierNetwork):
     """`marks_shared` tells it which words the other text has, which takes much data to learn."""
+
+    feature_signature: ClassVar[Signature] = {
+        "shared": (np.bool_, "premise_batch", 2, "premise_time", "hypothesis_time")
+    }
 
     def __init__(
         self,
@@ -47,18 +52,17 @@ class Esim(ClassifierNetwork):
             *(nn.Dropout(dropout), nn.Linear(hidden_dim, len(labels))),
         )
 
-    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
         encoded, marks = [], list[Tensor | None]([None, None])
         if self._marks_shared:  # (batch, time, 2): whether the other text has the word, or its stem
-            same = shared_words([piece.texts for piece in pieces])
-            is_shared = torch.from_numpy(same).to(texts[0].mask.device)
-            marks = [SHARED_WORD_SCALE * is_shared.any(dim=other).mT for other in (3, 2)]
+            marks = [SHARED_WORD_SCALE * transposed(given["shared"].any(dim=at)) for at in (3, 2)]
         for (vectors, mask, at_output), own in zip(texts, marks, strict=True):
             encoded.append(join(self.encoder(join(vectors, own), mask), at_output))
-        scores = encoded[0] @ encoded[1].mT
+        scores = encoded[0] @ transposed(encoded[1])
         pooled = []
         for side, (x, text) in enumerate(zip(encoded, texts, strict=True)):
-            aligned = attend(scores.mT if side else scores, encoded[1 - side], texts[1 - side].mask)
+            own_scores = transposed(scores) if side else scores
+            aligned = attend(own_scores, encoded[1 - side], texts[1 - side].mask)
             x = self.composer(self.project(join(x, aligned, *compare(x, aligned))), text.mask)
             pooled += [mean_pool(x, text.mask), max_pool(x, text.mask)]
         logits: Tensor = self.output(join(*pooled))

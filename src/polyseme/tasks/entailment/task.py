@@ -1,10 +1,12 @@
 """Entailment, or any label of two texts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from polyseme.tasks.common.batches import Arrays, shared_words
 from polyseme.tasks.common.classification import Classification
-from polyseme.tasks.common.config import InputShape
+from polyseme.tasks.common.config import InputShape, TaskModelConfig
+from polyseme.tasks.common.example import Example
 from polyseme.tasks.common.task import Size
 
 
@@ -32,3 +34,6 @@ class Entailment(Classification):
             epochs=75,
         ),
     }
+
+    def features(self, pieces: Sequence[Example], config: TaskModelConfig) -> Arrays:
+        return {"shared": shared_words([piece.texts for piece in pieces])}

@@ -2,53 +2,31 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import Any
 
 from polyseme.data.annotations.entities import read_entities
 from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
-from polyseme.tasks.common.config import InputShape, TaskModelConfig
+from polyseme.tasks.common.batches import Arrays
+from polyseme.tasks.common.calibration import Calibration, fit_platt
+from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.segments import cuts_within, token_spans
-from polyseme.tasks.common.task import Json, Size, Task, span_table
-from polyseme.tasks.ner.decoding import best_paths, bioul_tags
+from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.segments import token_spans
+from polyseme.tasks.common.task import Json, span_table
+from polyseme.tasks.ner.scheme import bioul_tags
+from polyseme.tasks.tag.decoding import decode_batch
+from polyseme.tasks.tag.task import Tagging
 
-_LONGEST_PIECE = 150
 
-
-class Ner(Task):
+class Ner(Tagging):
     """An example's target is spans of characters, and an instance's is spans of tokens."""
 
     metric = "F1"
     answer_keys = ("text", "entities")
     read = staticmethod(read_entities)
-    sizes: ClassVar[Mapping[str, Size]] = {
-        "default": Size(
-            inputs=InputShape(word_dim=64, character_dim=24, n_filters=96),
-            layers={"hidden_dims": [128, 96]},
-            dropout=0.3,
-            elmo_dropout=0.3,
-            penalty=0.001,
-            batch_size=48,
-            learning_rate=0.003,
-            epochs=15,
-        ),
-        "paper": Size(
-            inputs=InputShape(word_dim=50, character_dim=16, n_filters=128),
-            layers={"hidden_dims": [200, 200]},
-            dropout=0.5,
-            elmo_dropout=0.5,
-            penalty=0.1,
-            batch_size=64,
-            learning_rate=0.001,
-            epochs=75,
-        ),
-    }
 
     def labels(self, example: Example) -> Mapping[str, str]:
         places = example.target.places
@@ -70,35 +48,40 @@ class Ner(Task):
                 f"{argument('tokenizer', 'chars')}."
             )
 
-    def pieces(self, example: Example) -> list[Example]:
-        (text,) = example.texts
-        cuts = cuts_within(text.words, _LONGEST_PIECE)
-        return [example._replace(texts=(text.cut(*ends),)) for ends in pairwise(cuts)]
-
     def training_instances(self, examples: Sequence[Example]) -> Iterable[Example]:
         for example in examples:
             for piece in self.pieces(example):
                 yield piece._replace(target=token_spans(example.target, piece.texts[0]))
 
-    def decode(self, scores: Any, pieces: Sequence[Example], config: TaskModelConfig) -> list[Any]:
-        """From emissions and transitions to each piece's spans of characters."""
-        (emissions, moves), tags = scores, bioul_tags(config.labels)
-        paths = best_paths(emissions, moves, np.array([piece.n_tokens for piece in pieces]))
-        return [
-            [
-                Span(*piece.texts[0].characters(start, stop), label)
-                for start, stop, label in spans_of(tags[number] for number in path)
+    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+        """Each piece's spans of characters, each with the probability of all its tags together."""
+        tags, found = bioul_tags(scorer.config.labels), []
+        for piece, path in zip(pieces, decode_batch(scores, pieces), strict=True):
+            spans = [
+                (
+                    Span(*piece.texts[0].characters(start, stop), label),
+                    path.probability(start, stop),
+                )
+                for start, stop, label in spans_of(tags[number] for number in path.tags)
             ]
-            for piece, path in zip(pieces, paths, strict=True)
-        ]
+            found.append([(span, p) for span, p in spans if span.start < span.stop])
+        return found
 
-    def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
-        (text,) = example.texts
-        spans = [span for found in predictions for span in found if span.start < span.stop]
-        entities = [
+    def calibrate(
+        self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
+    ) -> Calibration:
+        pairs = zip((set(example.target) for example in examples), predictions, strict=True)
+        return fit_platt((p, span in truths) for truths, found in pairs for span, p in found)
+
+    def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
+        (text,), spans = example.texts, [span for span, _ in prediction]
+        entities: list[Json] = [
             {"start": start, "end": stop, "label": label, "text": text.source[start:stop]}
             for start, stop, label in spans
         ]
+        if config.calibration and entities:
+            adjusted = config.calibration.adjust([p for _, p in prediction])
+            entities = [own | {"probability": p} for own, p in zip(entities, adjusted, strict=True)]
         if not text.is_pretokenized:
             return {"text": text.source, "entities": entities}
         tags = tags_of(token_spans(spans, text), len(text.words))

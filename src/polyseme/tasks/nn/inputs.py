@@ -1,13 +1,11 @@
 """A task model's token vectors: its own words and characters, and mixes of the biLM's layers."""
 
-from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from polyseme.nn import ScalarMix
-from polyseme.tasks.common.batches import TextBatch
 from polyseme.tasks.common.config import PLACES, ElmoConfig, InputShape
 from polyseme.tasks.common.vocabulary import UNKNOWN, Vocabulary
 from polyseme.tasks.nn.layers import SequenceDropout, join
@@ -61,13 +59,18 @@ class Inputs(nn.Module):
         self.input_dim = shape.word_dim + shape.n_filters + widths.get("input", 0)
         self.output_dim = widths.get("output", 0)
 
-    def forward(self, batch: TextBatch) -> Encoded:
-        tensor = partial(torch.as_tensor, device=self.words.weight.device)
-        mask, codes = tensor(batch.mask), tensor(batch.codes)
-        layers = None if batch.layers is None else tensor(batch.layers)
-        own = [self._word_vectors(tensor(batch.word_ids)[codes])]
+    def forward(
+        self,
+        mask: Tensor,
+        codes: Tensor,
+        word_ids: Tensor,
+        character_ids: Tensor | None = None,
+        layers: Tensor | None = None,
+    ) -> Encoded:
+        """`text_signature` describes the arguments."""
+        own = [self._word_vectors(word_ids[codes])]
         if self.spelling:
-            own.append(nn.functional.embedding(codes, self.spelling(tensor(batch.character_ids))))
+            own.append(nn.functional.embedding(codes, self.spelling(character_ids)))
         mixes = {at: self.elmo_dropout(mix(layers, mask)) for at, mix in self.mixes.items()}
         vectors = join(self.dropout(join(*own)), mixes.get("input"))
         return Encoded(vectors, mask, mixes.get("output"))
@@ -79,7 +82,7 @@ class Inputs(nn.Module):
             rates = torch.where(ids > vocabulary.n_common, _RARE_WORD_DROPOUT, _WORD_DROPOUT)
             is_known &= torch.rand(ids.shape, device=ids.device) >= rates
         learnt: Tensor = self.words(ids.where(is_known, UNKNOWN))
-        return learnt if self.fixed is None else learnt + self.fixed[ids]
+        return learnt if self.fixed is None else learnt + self.fixed[ids].to(learnt.dtype)
 
     def penalty(self) -> Tensor | float:
         """The paper's lambda term."""

@@ -1,12 +1,10 @@
 """Layers that the task models share. Tensors are (batch, time, dim), with padding at the end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
-
-from polyseme.tasks.common.batches import rounded_up
 
 SHARED_WORD_SCALE = 6  # large, since training would be slow to notice two inputs among hundreds
 
@@ -55,17 +53,8 @@ class Maxout(nn.Module):
         self._pool_size = pool_size
 
     def forward(self, x: Tensor) -> Tensor:
-        pools: Tensor = self.linear(x).unflatten(-1, (-1, self._pool_size))
+        pools: Tensor = self.linear(x).view(x.shape[0], -1, self._pool_size)
         return pools.max(dim=-1).values
-
-
-def expand_rows(counts: Sequence[int], device: torch.device) -> tuple[Tensor, Tensor]:
-    """For a batch of `counts[k]` items about row k: each one's row, and its own number.
-
-    The last item is repeated to fill a round number.
-    """
-    items = torch.arange(rounded_up(sum(counts))).clamp(max=sum(counts) - 1)
-    return torch.repeat_interleave(torch.tensor(counts))[items].to(device), items.to(device)
 
 
 def reverser(mask: Tensor) -> Callable[[Tensor], Tensor]:
@@ -93,6 +82,11 @@ def join(*parts: Tensor | None) -> Tensor:
 def attend(scores: Tensor, values: Tensor, mask: Tensor) -> Tensor:
     """(batch, n, dim): means of the real values, weighted by softmaxes of (batch, n, time)."""
     return scores.masked_fill(~mask[:, None], -torch.inf).softmax(dim=2).to(values.dtype) @ values
+
+
+def transposed(x: Tensor) -> Tensor:
+    """`x.mT`, which the ONNX exporter doesn't know."""
+    return x.transpose(1, 2)
 
 
 def compare(x: Tensor, aligned: Tensor) -> list[Tensor]:

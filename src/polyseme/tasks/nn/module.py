@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, Self
 
 import torch
 from numpy.typing import NDArray
@@ -12,24 +12,27 @@ from torch import Tensor, nn
 
 from polyseme.engine.cpu import choose_threads
 from polyseme.nn.devices import choose_device
-from polyseme.tasks.common.batches import TextBatch
+from polyseme.tasks.catalogue import TASKS
+from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import TaskModelConfig
-from polyseme.tasks.common.example import Example
+from polyseme.tasks.common.scorer import Scorer
 from polyseme.tasks.common.stored import FIXED_VECTORS, SavedModel
 from polyseme.tasks.coref.network import SpanRanker
 from polyseme.tasks.entailment.network import Esim
-from polyseme.tasks.ner.network import Tagger
-from polyseme.tasks.nn.inputs import Inputs
-from polyseme.tasks.nn.network import Network, to_numpy
+from polyseme.tasks.ner.network import EntityTagger
+from polyseme.tasks.nn.inputs import Encoded, Inputs
+from polyseme.tasks.nn.network import Network, Tensors, to_numpy
 from polyseme.tasks.qa.network import Bidaf
 from polyseme.tasks.sentiment.network import Biattentive
 from polyseme.tasks.srl.network import RoleTagger
+from polyseme.tasks.tag.network import Tagger
 from polyseme.training.hardware import using_threads
 
 _IMPORTING_PROCESS = os.getpid()
 _GPU_SETTINGS = threading.Lock()  # they belong to the whole process
 _NETWORKS: dict[str, type[Network]] = {
-    "ner": Tagger,
+    "ner": EntityTagger,
+    "tag": Tagger,
     "sentiment": Biattentive,
     "entailment": Esim,
     "qa": Bidaf,
@@ -51,38 +54,66 @@ class TaskModule(nn.Module):
             config.labels, inputs.input_dim, inputs.output_dim, config.dropout, **config.layers
         )
 
+    @classmethod
+    def restored(cls, saved: SavedModel) -> Self:
+        with torch.random.fork_rng([]):
+            tensors = {name: torch.tensor(values) for name, values in saved.arrays.items()}
+            module = cls(saved.config, tensors.pop(FIXED_VECTORS, None))
+        module.load_state_dict(tensors)
+        return module.eval()
+
+    def as_tensors(self, arrays: Arrays) -> Tensors:
+        device = self.inputs.words.weight.device
+        return {name: torch.as_tensor(values, device=device) for name, values in arrays.items()}
+
+    def encode(self, given: Tensors) -> list[Encoded]:
+        """Each text of a batch. Its arrays have names such as `premise.mask`."""
+        parts = [(*name.partition("."), values) for name, values in given.items()]
+        return [
+            self.inputs(**{key: values for own, _, key, values in parts if own == name})
+            for name in TASKS[self.config.task].text_names
+        ]
+
+    def first_pass(self, given: Tensors) -> Tensors:
+        return self.network.first_pass(self.encode(given), given)
+
     def arrays(self) -> dict[str, NDArray[Any]]:
         fixed = {} if self.inputs.fixed is None else {FIXED_VECTORS: self.inputs.fixed}
         return {name: to_numpy(values) for name, values in (self.state_dict() | fixed).items()}
 
 
-class TorchScorer:
+class TorchScorer(Scorer):
     """Runs a saved model in float32."""
 
+    batch_tokens = 4096
+
     def __init__(self, saved: SavedModel, device: str, threads: int | None) -> None:
-        self._threads, self._device = threads, choose_device(device)
-        with self.running(), torch.random.fork_rng([]):
-            tensors = {name: torch.tensor(values) for name, values in saved.arrays.items()}
-            self._module = TaskModule(saved.config, tensors.pop(FIXED_VECTORS, None))
-            self._module.load_state_dict(tensors)
-            self._module.to(self._device).eval()
+        self.config = saved.config
+        self._n_threads, self._device = choose_threads(threads), choose_device(device)
+        with self._running():
+            self._module = TaskModule.restored(saved).to(self._device)
+
+    def first_pass(self, given: Arrays) -> Arrays:
+        return self._run(self._module.first_pass, given)
+
+    def second_pass(self, given: Arrays) -> Arrays:
+        return self._run(self._module.network.second_pass, given)
+
+    def _run(self, function: Callable[[Tensors], Tensors], given: Arrays) -> Arrays:
+        with self._running():
+            found = function(self._module.as_tensors(given))
+            return {name: to_numpy(values) for name, values in found.items()}
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def _running(self) -> Iterator[None]:
         # OpenMP's threads don't survive a fork, and a child that used them would wait for ever.
-        threads = choose_threads(self._threads) if os.getpid() == _IMPORTING_PROCESS else 1
+        threads = self._n_threads if os.getpid() == _IMPORTING_PROCESS else 1
         with (
             nullcontext() if threads == torch.get_num_threads() else using_threads(threads),
             without_tf32() if self._device.type == "cuda" else nullcontext(),
             torch.no_grad(),
         ):
             yield
-
-    def score_batch(self, texts: Sequence[TextBatch], pieces: Sequence[Example]) -> Any:
-        return self._module.network.score_batch(list(map(self._module.inputs, texts)), pieces)
-
-    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Any:
-        return self._module.network.score_example(pieces, decoded)
 
 
 @contextmanager

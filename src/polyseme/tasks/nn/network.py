@@ -3,17 +3,19 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument
+from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
+
+Tensors = dict[str, Tensor]
 
 
 class Network(nn.Module, ABC):
@@ -23,17 +25,26 @@ class Network(nn.Module, ABC):
     output (or 0), the dropout, and the configuration's `layers` by keyword.
     """
 
-    @abstractmethod
-    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
-        """Summed over the training instances."""
+    feature_signature: ClassVar[Signature] = {}  # of what the task's `features` gives
 
     @abstractmethod
-    def score_batch(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Any:
-        """The NumPy arrays that the task's `decode` takes."""
+    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+        """Summed over the training instances. `given` has their features."""
 
-    def score_example(self, pieces: Sequence[Example], decoded: list[Any]) -> Any:
-        """A second pass, for a network that needs all of an example's pieces together."""
-        return decoded
+    @abstractmethod
+    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+        """The scores that the task decodes.
+
+        Both passes are traced for ONNX, so no tensor's size or value may become a Python number.
+        """
+
+    def second_signature(self) -> Signature:
+        """The inputs of the second pass, if there is one."""
+        return {}
+
+    def second_pass(self, given: Tensors) -> Tensors:
+        """Scores of what the task has chosen from the first pass's outputs."""
+        return {}
 
     def balance(self, instances: Sequence[Example]) -> None:
         """Learn as if every label were equally common."""
@@ -52,19 +63,17 @@ class ClassifierNetwork(Network):
         self._log_shares = torch.tensor([max(counts[label], 1) for label in self._ids]).log()
 
     @abstractmethod
-    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
         """(batch, n_labels) logits."""
 
-    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
-        logits = self(texts, pieces).float()
+    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+        logits = self(texts, given).float()
         logits = logits + self._log_shares.to(logits.device)
         truths = torch.tensor([self._ids[piece.target] for piece in pieces], device=logits.device)
         return nn.functional.cross_entropy(logits, truths, reduction="sum")
 
-    def score_batch(
-        self, texts: Sequence[Encoded], pieces: Sequence[Example]
-    ) -> NDArray[np.float32]:
-        return to_numpy(self(texts, pieces))
+    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+        return {"logits": self(texts, given)}
 
 
 def to_numpy(values: Tensor) -> NDArray[Any]:

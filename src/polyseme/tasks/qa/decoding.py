@@ -20,10 +20,10 @@ class BestSpan(NamedTuple):
 
 def best_span(logits: NDArray[np.float32], text: Text, longest: int) -> BestSpan:
     """From (start or end, time) logits, which are -inf at padding."""
-    starts, ends = logits
+    starts, ends = wide = logits.astype(np.float64)  # or a probability near 1 would be mostly noise
     longest = min(longest, len(ends))
     padded = np.pad(ends, (0, longest - 1), constant_values=-np.inf)
     table = starts[:, None] + sliding_window_view(padded, longest)  # (first token, length - 1)
     first, n_more = divmod(int(table.argmax()), longest)
-    totals = np.logaddexp.reduce(logits, axis=1, dtype=np.float64).tolist()
+    totals = np.logaddexp.reduce(wide, axis=1).tolist()
     return BestSpan(float(table.max()), tuple(totals), *text.characters(first, first + n_more + 1))

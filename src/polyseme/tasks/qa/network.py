@@ -1,12 +1,13 @@
 """Bidirectional attention with a residual self-attention block (Clark and Gardner 2018)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from polyseme.tasks.common.batches import shared_words
+from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
 from polyseme.tasks.nn.layers import (
@@ -14,10 +15,10 @@ from polyseme.tasks.nn.layers import (
     BiLstm,
     SequenceDropout,
     attend,
-    expand_rows,
     join,
+    transposed,
 )
-from polyseme.tasks.nn.network import Network, to_numpy
+from polyseme.tasks.nn.network import Network, Tensors
 
 _LEVEL_LOSS_WEIGHT = 0.3
 
@@ -31,8 +32,8 @@ class _Similarity(nn.Module):
         self.product = nn.Parameter(torch.full((dim,), dim**-0.5))
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        left, right = self.alone.weight.to(x.dtype)
-        scores: Tensor = x @ (left + y * self.product.to(x.dtype)).mT + (y @ right)[:, None]
+        left, right = self.alone.weight.to(x.dtype).unbind()
+        scores: Tensor = x @ transposed(left + y * self.product.to(x.dtype)) + (y @ right)[:, None]
         return scores
 
 
@@ -43,6 +44,12 @@ class Bidaf(Network):
         longest: the most tokens in an answer. Only decoding uses it.
         marks_shared: tell it which words the question has too, which takes much data to learn.
     """
+
+    feature_signature: ClassVar[Signature] = {
+        "paragraphs": (np.int64, "pairs"),
+        "questions": (np.int64, "pairs"),
+        "shared": (np.bool_, "pairs", 2, "context_time", "question_time"),
+    }
 
     def __init__(
         self,
@@ -71,10 +78,9 @@ class Bidaf(Network):
         self.residual = nn.Linear(3 * width, width)
         self.starts, self.ends = BiLstm(width, hidden_dim), BiLstm(2 * width, hidden_dim)
 
-    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
-        """(n_questions, start or end, time) logits, which are -inf at padding."""
-        counts = [len(piece.texts) - 1 for piece in pieces]
-        owners, rows = expand_rows(counts, texts[0].mask.device)
+    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
+        """(n_pairs, start or end, time) logits, which are -inf at padding."""
+        owners, rows, same = given["paragraphs"], given["questions"], given["shared"]
         x, question = (
             join(self.dropout(self.encoder(vectors, mask)), at_output)
             for vectors, mask, at_output in (texts[0], texts[1].rows(rows))
@@ -83,34 +89,35 @@ class Bidaf(Network):
 
         scores, marks = self.across(x, question), None
         if self._marks_shared:
-            pairs = [(piece.texts[0], asked) for piece in pieces for asked in piece.texts[1:]]
-            same = torch.from_numpy(shared_words(pairs)).to(rows.device)[rows]
-            scores = scores + same[:, 1] * self.sameness.to(scores.dtype)
-            marks = SHARED_WORD_SCALE * same.any(dim=3).mT
+            scores = scores + same[:, 1].to(scores.dtype) * self.sameness.to(scores.dtype)
+            marks = SHARED_WORD_SCALE * transposed(same.any(dim=3))
         aligned = attend(scores, question, asks)
         focus = attend(scores.masked_fill(~asks[:, None], -torch.inf).amax(dim=2)[:, None], x, mask)
-        summary = attend(self.salience(question).mT, question, asks)
+        summary = attend(transposed(self.salience(question)), question, asks)
         bias, for_start, for_end = self.asked(summary).chunk(3, dim=2)
         x = (self.merge(join(x, aligned, x * aligned, x * focus, marks)) + bias).relu()
 
         read = self.reader(self.dropout(x), mask)
         # A word can attend to itself only where it stands alone.
-        itself = torch.eye(mask.shape[1], dtype=torch.bool, device=mask.device)
+        steps = torch.arange(mask.shape[1], device=mask.device)
+        itself = steps == steps[:, None]
         others = attend(self.within(read, read).masked_fill(itself, -1e4), read, mask)
         x = self.dropout(x + self.residual(join(read, others, read * others)).relu())
         starts = self.starts(x, mask)
         ends = self.ends(join(x, starts), mask)
-        logits = torch.cat([for_start @ starts.mT, for_end @ ends.mT], dim=1).float()
-        return logits.masked_fill(~mask[:, None], -torch.inf)[: sum(counts)]
+        logits = torch.cat(
+            [for_start @ transposed(starts), for_end @ transposed(ends)], dim=1
+        ).float()
+        return logits.masked_fill(~mask[:, None], -torch.inf)
 
-    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
         """The second term, a binary loss for each token, makes the windows' logits comparable."""
-        logits = self(texts, pieces)
         truths = [(start, stop - 1) for piece in pieces for start, stop in piece.target]
+        logits = self(texts, given)[: len(truths)]
         right = logits.gather(2, torch.tensor(truths, device=logits.device)[..., None])[..., 0]
         level = nn.functional.softplus(logits).sum() - right.sum()
         total: Tensor = (logits.logsumexp(dim=2) - right).sum() + _LEVEL_LOSS_WEIGHT * level
         return total
 
-    def score_batch(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Any:
-        return to_numpy(self(texts, pieces))
+    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+        return {"logits": self(texts, given)}

@@ -11,8 +11,11 @@ from polyseme.data.annotations.questions import TEXT_FIELDS, read_questions
 from polyseme.errors import DataError
 from polyseme.errors.warnings import warn
 from polyseme.metrics.answers import answer_scores
+from polyseme.tasks.common.batches import Arrays, expand_rows, shared_words
+from polyseme.tasks.common.calibration import Calibration, fit_platt
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
+from polyseme.tasks.common.scorer import Scorer
 from polyseme.tasks.common.segments import token_range
 from polyseme.tasks.common.task import PREDICTION, Json, Size, Task, split_evenly
 from polyseme.tasks.qa.decoding import best_span
@@ -92,18 +95,38 @@ class Qa(Task):
                 spans = [(first, stop) for _, first, stop in group]
                 yield group[0][0]._replace(texts=(window, *questions), target=spans)
 
-    def decode(self, scores: Any, pieces: Sequence[Example], config: TaskModelConfig) -> list[Any]:
-        rows, longest = zip(scores, pieces, strict=True), config.layers["longest"]
+    def features(self, pieces: Sequence[Example], config: TaskModelConfig) -> Arrays:
+        """For each pair of a paragraph and a question: their rows, and their shared words."""
+        paragraphs, questions = expand_rows([len(piece.texts) - 1 for piece in pieces])
+        shared = shared_words([(p.texts[0], asked) for p in pieces for asked in p.texts[1:]])
+        return {"paragraphs": paragraphs, "questions": questions, "shared": shared[questions]}
+
+    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+        rows, longest = zip(scores["logits"], pieces, strict=False), scorer.config.layers["longest"]
         return [best_span(logits, piece.texts[0], longest) for logits, piece in rows]
 
-    def answer(self, example: Example, predictions: Any, config: TaskModelConfig) -> Json:
-        """The score is the probability of the start times that of the end, over all windows."""
-        if not predictions:
-            return {"answer": "", "start": 0, "end": 0, "score": 0.0}
-        logit, _, start, end = max(predictions)
-        total = np.logaddexp.reduce([found.log_totals for found in predictions]).sum()
-        answer, score = example.texts[0].source[start:end], round(math.exp(logit - total), 4)
-        return {"answer": answer, "start": start, "end": end, "score": score}
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+        """The answer's start and end, and the product of their probabilities over all windows."""
+        if not decoded:
+            return 0, 0, 0.0
+        logit, _, start, end = max(decoded)
+        total = np.logaddexp.reduce([found.log_totals for found in decoded]).sum()
+        return start, end, math.exp(logit - total)
+
+    def calibrate(
+        self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
+    ) -> Calibration:
+        """An answer is right if it is an exact match."""
+        return fit_platt(
+            (probability, answer_scores(e.target.texts, e.texts[0].source[start:end])[0] == 1)
+            for e, (start, end, probability) in zip(examples, predictions, strict=True)
+        )
+
+    def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
+        start, end, probability = prediction
+        (score,) = (config.calibration or Calibration()).adjust([probability])
+        text = example.texts[0].source[start:end]
+        return {"answer": text, "start": start, "end": end, "score": score if text else 0.0}
 
     def columns(self, answer: Json) -> Json:
         rest = {f"{PREDICTION}_{key}": answer[key] for key in self.answer_keys[1:]}

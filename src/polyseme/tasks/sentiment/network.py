@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
 from polyseme.tasks.nn.layers import (
     BiLstm,
@@ -16,8 +15,9 @@ from polyseme.tasks.nn.layers import (
     join,
     max_pool,
     mean_pool,
+    transposed,
 )
-from polyseme.tasks.nn.network import ClassifierNetwork
+from polyseme.tasks.nn.network import ClassifierNetwork, Tensors
 
 
 class Biattentive(ClassifierNetwork):
@@ -44,11 +44,12 @@ class Biattentive(ClassifierNetwork):
         for dims in pairwise([4 * width, *maxout_dims, len(labels)]):
             self.output.extend([nn.Dropout(dropout / 2), Maxout(*dims, pool_size)])
 
-    def forward(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
         ((vectors, mask, at_output),) = texts
         x = self.encoder(self.project(vectors), mask)
-        x = join(self.integrator(join(x, *compare(x, attend(x @ x.mT, x, mask))), mask), at_output)
-        salient = attend(self.salience(x).mT, x, mask)[:, 0]
+        aligned = attend(x @ transposed(x), x, mask)
+        x = join(self.integrator(join(x, *compare(x, aligned)), mask), at_output)
+        salient = attend(transposed(self.salience(x)), x, mask)[:, 0]
         pooled = join(max_pool(x, mask), -max_pool(-x, mask), mean_pool(x, mask), salient)
         logits: Tensor = self.output(pooled)
         return logits

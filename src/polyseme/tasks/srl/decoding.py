@@ -6,10 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.data.annotations.frames import PREDICATE
+from polyseme.tasks.common.batches import Arrays, expand_rows
+from polyseme.tasks.common.example import Example
 
 
 def role_tags(labels: Sequence[str]) -> list[str]:
     return ["O", *(f"{prefix}-{role}" for role in (PREDICATE, *labels) for prefix in "BI")]
+
+
+def predicate_arrays(
+    places: Sequence[tuple[int, int]], pieces: Sequence[Example], n_steps: int
+) -> Arrays:
+    """What the second pass reads of some predicates, each given as its row and its token."""
+    rows, predicates = np.array(places, dtype=np.int64)[expand_rows([len(places)])[1]].T.copy()
+    lengths = np.array([pieces[row].n_tokens for row in rows])
+    mask = np.arange(n_steps) < lengths[:, None]
+    return {"frame_mask": mask, "frame_rows": rows, "predicates": predicates}
 
 
 def best_paths(

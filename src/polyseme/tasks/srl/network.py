@@ -5,23 +5,22 @@ layer can be PyTorch's fused kernel.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from polyseme.metrics.spans import tags_of
+from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
-from polyseme.tasks.nn.layers import BiLstm, Lstm, SequenceDropout, expand_rows, join, reverser
-from polyseme.tasks.nn.network import Network, to_numpy
-from polyseme.tasks.srl.decoding import role_tags
+from polyseme.tasks.nn.layers import BiLstm, Lstm, SequenceDropout, join, reverser
+from polyseme.tasks.nn.network import Network, Tensors
+from polyseme.tasks.srl.decoding import predicate_arrays, role_tags
 
 _FARTHEST = 12  # tokens from the predicate that its indicator tells apart
-_MOST_TOKENS = 8192  # that are tagged at once when predicting
-_USUAL_TOKENS = (
-    64  # in an instance's frames: dividing by it gives a token's loss, as lambda expects
-)
+# The tokens in an instance's frames. Dividing by it gives a token's loss, as lambda expects.
+_USUAL_TOKENS = 64
 
 
 class _Layer(nn.Module):
@@ -61,35 +60,45 @@ class RoleTagger(Network):
         nn.init.normal_(self.indicator.weight, std=0.5)
         self.layers = nn.ModuleList(_Layer(hidden_dim, dropout) for _ in range(2 * n_pairs))
         self.output = nn.Linear(hidden_dim + output_dim, len(self._tags))
+        self._widths = hidden_dim, 2 * hidden_dim, output_dim
 
-    def _read(self, text: Encoded) -> tuple[Tensor, Tensor, Tensor]:
-        """For each token: its context, the stack's input, and the logit of being a predicate."""
-        context = self.dropout(self.context(text.vectors, text.mask))
-        finding = self.finder(join(context, text.at_output))[..., 0].float()
-        return context, self.as_word(join(context, text.vectors)), finding
+    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+        """For each token, whether it is a predicate, and all that the second pass needs of it."""
+        ((vectors, mask, at_output),) = texts
+        context = self.dropout(self.context(vectors, mask))
+        return {
+            "predicate_logits": self.finder(join(context, at_output))[..., 0].float(),
+            "states": join(self.as_word(join(context, vectors)), context, at_output),
+        }
 
-    def _logits(
-        self, text: Encoded, context: Tensor, words: Tensor, predicates: Sequence[Sequence[int]]
-    ) -> Tensor:
-        """(n_predicates, time, n_tags), from the predicates of each sentence."""
-        owners, rows = expand_rows(list(map(len, predicates)), words.device)
-        places = torch.tensor([at for own in predicates for at in own], device=words.device)
-        at, mask = places[rows], text.mask[owners]
+    def second_signature(self) -> Signature:
+        return {
+            "sentence_states": (np.float32, "sentences", "steps", sum(self._widths)),
+            "frame_mask": (np.bool_, "frames", "steps"),
+            "frame_rows": (np.int64, "frames"),
+            "predicates": (np.int64, "frames"),
+        }
+
+    def second_pass(self, given: Tensors) -> Tensors:
+        """(n_frames, time, n_tags) logits."""
+        states, mask = given["sentence_states"], given["frame_mask"]
+        rows, at = given["frame_rows"], given["predicates"]
+        dim, context_dim, elmo_dim = self._widths
         offsets = torch.arange(mask.shape[1], device=at.device) - at[:, None]
         indicator = self.indicator(offsets.clamp(-_FARTHEST, _FARTHEST) + _FARTHEST)
-        x = words.index_select(0, owners) + indicator.to(words.dtype)
-        x = x + self.as_predicate(context[owners, at])[:, None]
+        x = states[..., :dim].index_select(0, rows) + indicator.to(states.dtype)
+        x = x + self.as_predicate(states[rows, at][:, dim : dim + context_dim])[:, None]
         reverse = reverser(mask)
         for layer in self.layers:
             x = reverse(layer(x))
-        elmo = None if text.at_output is None else text.at_output.index_select(0, owners)
-        logits: Tensor = self.output(join(x, elmo))[: len(places)]
-        return logits.float()
+        elmo = states[..., -elmo_dim:].index_select(0, rows) if elmo_dim else None
+        return {"role_logits": self.output(join(x, elmo)).float()}
 
-    def loss(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Tensor:
+    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
         """A target is some of a sentence's frames, and all its predicates."""
         (text,) = texts
-        context, words, finding = self._read(text)
+        scores = self.first_pass(texts, given)
+        finding = scores["predicate_logits"]
         is_predicate = torch.zeros(text.mask.shape)
         tags = []
         for row, piece in enumerate(pieces):
@@ -103,35 +112,13 @@ class RoleTagger(Network):
             finding, is_predicate.to(finding.device), text.mask.float(), reduction="sum"
         )
         if tags:
-            places = [[frame.predicate for frame in piece.target[0]] for piece in pieces]
-            logits = self._logits(text, context, words, places).flatten(0, 1)
+            places = [(row, f.predicate) for row, p in enumerate(pieces) for f in p.target[0]]
+            arrays = predicate_arrays(places, pieces, text.mask.shape[1]).items()
+            chosen = {name: torch.as_tensor(own, device=finding.device) for name, own in arrays}
+            roles = self.second_pass(chosen | {"sentence_states": scores["states"]})
+            logits = roles["role_logits"][: len(tags)].flatten(0, 1)
             truths = torch.tensor(tags, device=logits.device).flatten()
             total = total + nn.functional.cross_entropy(
                 logits, truths, ignore_index=-1, reduction="sum"
             )
         return total / _USUAL_TOKENS
-
-    def score_batch(self, texts: Sequence[Encoded], pieces: Sequence[Example]) -> Any:
-        """Groups of predicates, each as (row, token), with their (n, time, n_tags) logits.
-
-        A piece's target is its predicates, or None if they are to be found.
-        """
-        (text,) = texts
-        context, words, finding = self._read(text)
-        is_found = ((finding > 0) & text.mask).cpu().numpy()
-        wanted = [
-            (row, at)
-            for row, piece in enumerate(pieces)
-            for at in (
-                is_found[row].nonzero()[0].tolist() if piece.target is None else piece.target
-            )
-        ]
-        scores = []
-        n_at_once = max(_MOST_TOKENS // text.mask.shape[1], 1)
-        for start in range(0, len(wanted), n_at_once):
-            some = wanted[start : start + n_at_once]
-            predicates: list[list[int]] = [[] for _ in pieces]
-            for row, at in some:
-                predicates[row].append(at)
-            scores.append((some, to_numpy(self._logits(text, context, words, predicates))))
-        return scores

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from torch.optim import AdamW
 
 from polyseme.nn import ScalarMix
 from polyseme.tasks.catalogue import TASKS
-from polyseme.tasks.common.batches import make_batches
 from polyseme.tasks.common.bilm import FrozenBilm, Layers, Words
-from polyseme.tasks.common.prediction import Predictor
+from polyseme.tasks.common.calibration import Calibration
+from polyseme.tasks.common.prediction import Predictor, network_inputs
 from polyseme.tasks.common.stored import SavedModel, read_header, write_model
 from polyseme.tasks.common.task import Json
 from polyseme.tasks.nn.module import TaskModule, TorchScorer
@@ -99,23 +100,29 @@ class TaskJob:
             self._layers = self._bilm.embed((self._instances[n] for n in coming), self._layers)
         batch = [self._instances[row] for row in rows.tolist()]
         self._step = step + 1
-        texts = make_batches(batch, len(self._task.text_names), self.model.config, self._layers)
-        total = self.model.network.loss(list(map(self.model.inputs, texts)), batch)
+        arrays = network_inputs(self._task, batch, self.model.config, self._layers)
+        given = self.model.as_tensors(arrays)
+        total = self.model.network.loss(self.model.encode(given), given, batch)
         objective = total / self._n_rows + self.model.inputs.penalty()
         return Loss(objective, total / len(batch), int(self._lengths[rows].sum()))
 
     def evaluate(self) -> dict[str, float]:
         """Of equal scores the later model is kept, but patience is counted from the first."""
-        saved, score = SavedModel(self.model.config, self.model.arrays(), {}), None
+        config, score = replace(self.model.config, calibration=Calibration()), None
+        saved = SavedModel(config, self.model.arrays(), {})
         if self._dev:
             device = str(self.model.inputs.words.weight.device)
             scorer = TorchScorer(saved, device, torch.get_num_threads())
-            answers = Predictor(self._task, saved.config, scorer, self._bilm)(self._dev)
-            score = self._task.score(self._dev, answers)["score"]
+            predictor = Predictor(self._task, scorer, self._bilm)
+            predictions = predictor.predict(self._dev)
+            score = self._task.score(self._dev, predictor.answers(self._dev, predictions))["score"]
         if self._step and (score is None or score >= self._best):
+            if self._dev:
+                calibration = self._task.calibrate(self._dev, predictions, config)
+                config = replace(config, calibration=calibration)
             notes: Json = {"dev_score": score, "step": self._step, "run": self.description}
             notes["mix"] = self.model.inputs.learnt_mixes()
-            write_model(self._model_file, saved._replace(notes=notes))
+            write_model(self._model_file, SavedModel(config, saved.arrays, notes))
         if score is None or not self._step:
             return {}
         has_not_begun = max(score, self._best) == 0  # a tagger finds nothing for a while

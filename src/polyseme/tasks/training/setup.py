@@ -64,6 +64,7 @@ def new_model(
         elmo=elmo,
         bilm=spec,
         layout=data.train[0].layout,
+        is_balanced=settings.balance,
     )
     flags = {
         "--lambda" if name == "penalty" else f"--{name.replace('_', '-')}": value
@@ -101,9 +102,8 @@ def _vocabulary(
 ) -> tuple[Vocabulary, torch.Tensor | None]:
     """The vocabulary, and its vectors from a file, if there is one."""
     if is_first_format:
-        vocabulary = Vocabulary.of_first_format(
-            dict.fromkeys(t.words for e in examples for t in e.texts)
-        )
+        sentences = dict.fromkeys(text.words for example in examples for text in example.texts)
+        vocabulary = Vocabulary.of_first_format(sentences)
     else:  # a paragraph with all its questions is one row, and so is a text that is repeated
         rows: dict[tuple[str, ...], set[str]] = {}
         for first, *others in (example.texts for example in examples):

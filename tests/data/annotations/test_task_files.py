@@ -185,7 +185,7 @@ def entity(**changes):
             ["bad:2", "no field 'text'"],
         ),
         ("sentiment", "bad.csv", "text,body,label\n,a,x\n,b,y\n", ["empty text in every"]),
-        ("parsing", "bad", "", ["ner, sentiment, entailment"]),
+        ("parsing", "bad", "", ["ner, tag, sentiment"]),
     ],
     ids=itertools.count(),
 )

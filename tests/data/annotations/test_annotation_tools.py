@@ -152,8 +152,8 @@ def test_bmes_has_a_middle():
     ]
 
 
-def test_parts_of_speech_are_sent_to_the_probe():
-    with pytest.raises(DataError, match=r"'NOUN' is not an entity tag.*probe tags"):
+def test_parts_of_speech_are_sent_to_the_right_task():
+    with pytest.raises(DataError, match=r"'NOUN' is not an entity tag.*the task `tag`"):
         entities("in.conllu", "1\tRain\train\tNOUN\tNN\t_\t0\troot\t_\t_\n", target="upos")
 
 
@@ -226,6 +226,32 @@ def test_utf_16_offsets_are_recognised(rows, names, message):
     found, said = entities("in.jsonl", content)
     assert [name for ((name, _),) in found] == names
     assert message in said if message else not said
+
+
+def test_a_span_that_was_rejected_is_not_learnt():
+    span = {"start": 0, "end": 2, "label": "PER", "answer": "reject"}
+    assert entities("in", as_jsonl([{"text": "It", "spans": [span], "answer": "accept"}]))[0] == [
+        []
+    ]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_a_table_with_a_word_in_each_row_is_predicted_by_sentences(delimiter):
+    name = "in.csv" if delimiter == "," else "in.tsv"
+    content = ENTITY_FILES["word-a-row.csv"].replace(",", delimiter)
+    assert entities(name, content)[0] == ENTITIES
+    for task in "ner", "tag":
+        assert tuple(e.texts[0].source for e in read(task, name, needs_label=False)[0]) == TEXTS
+
+
+def test_a_doubled_carriage_return_splits_no_entity():
+    assert entities("in", ENTITY_FILES["bmes.conll"].replace("\n", "\r\r\n"))[0] == ENTITIES
+
+
+def test_a_stray_quotation_mark_swallows_no_row():
+    texts = ["She left.", '"I came home.', "Nobody was in.", 'So I left."', "He nodded."]
+    content = "text\tlabel\n" + "".join(f"{text}\t{n % 2}\n" for n, text in enumerate(texts))
+    assert [e.texts[0].source for e in read("sentiment", "in.tsv", content)[0]] == texts
 
 
 def test_a_span_of_only_a_space_is_skipped():
@@ -319,7 +345,7 @@ def test_treebank_escapes_are_undone_in_every_reader():
     Path("in.conll").write_text(
         f"#begin document (bc/x); part 000\n{''.join(rows)}\n#end document\n"
     )
-    for task in "ner", "srl", "coref":
+    for task in "ner", "tag", "srl", "coref":
         assert read(task, "in.conll")[0][0].texts[0].words == ("She", "left", "(", ".")
     assert next(iter(TaggedFile("in.conll", ReadOptions()))).words == ["She", "left", "(", "."]
 

@@ -1,0 +1,1 @@
+"""A tag for each token, and the tagger that entities share."""
