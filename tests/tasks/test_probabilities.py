@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from support.task_data import as_jsonl
 
 from polyseme import tasks
-from polyseme.tasks.common.calibration import Calibration, fit_platt, fit_temperature
+from polyseme.tasks.common.calibration import LogitScaling, fit_platt, fit_temperature
 
 
 def test_platts_fit_finds_the_map_that_made_the_outcomes():
@@ -35,7 +35,7 @@ def test_a_dev_set_with_no_mistake_gives_no_certainty():
     labelled, _ = fit_temperature(logits, np.zeros(18, int), np.ones(18)).softmax(logits[0])
     assert 0.9 < tagged < 0.99
     assert 0.9 < labelled < 0.99
-    assert fit_platt([]) == Calibration()
+    assert fit_platt([]) == LogitScaling()
 
 
 def row(task, is_usual):

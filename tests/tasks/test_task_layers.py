@@ -10,7 +10,7 @@ import torch
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.common.example import Text
 from polyseme.tasks.ner.scheme import follows_in_bioul
-from polyseme.tasks.nn.layers import BiLstm
+from polyseme.tasks.nn.layers import PaddedBiLstm
 from polyseme.tasks.qa.decoding import best_span
 from polyseme.tasks.tag.crf import Crf
 from polyseme.tasks.tag.decoding import decode_batch
@@ -67,7 +67,7 @@ def test_the_crf_stays_finite_and_possible_when_a_forbidden_tag_is_preferred():
 
 
 def test_the_bilstm_is_pytorchs_on_each_row_alone():
-    ours, theirs = BiLstm(3, 4), torch.nn.LSTM(3, 4, bidirectional=True)
+    ours, theirs = PaddedBiLstm(3, 4), torch.nn.LSTM(3, 4, bidirectional=True)
     back = {f"{name}_reverse": values for name, values in ours.back.state_dict().items()}
     theirs.load_state_dict(ours.ahead.state_dict() | back)
     x, lengths = torch.randn(3, 5, 3), [2, 5, 1]

@@ -24,7 +24,7 @@ def export(folder: StrPath, output: StrPath, *, overwrite: bool = False) -> Path
     Returns:
         The path of the file.
 
-    Example:
+    Examples:
         >>> tasks.export("tagger", "tagger.onnx")
         >>> tasks.load("tagger.onnx").predict(["Mary Shelley lived in Rome."])
     """

@@ -19,9 +19,9 @@ from polyseme.tasks.common.bilm import FrozenBilm
 from polyseme.tasks.common.choices import Columns, Format, TokenizerName, read_options
 from polyseme.tasks.common.datasets import find_unknown, read_examples
 from polyseme.tasks.common.example import Example, ExampleTokenizer
-from polyseme.tasks.common.exported import OnnxScorer
+from polyseme.tasks.common.exported import OnnxRunner
 from polyseme.tasks.common.prediction import Predictor
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import find_model, read_model, reporting_damage
 from polyseme.tasks.common.task import Json
 from polyseme.tasks.output import as_line
@@ -63,23 +63,23 @@ def load(
     """
     runtime = RuntimeOptions(precision=precision, device=device, threads=threads, progress=progress)
     path, bilm = find_model(folder), None
-    scorer: Scorer
+    runner: NetworkRunner
     with reporting_damage(path):
         if is_onnx(path):
-            scorer = OnnxScorer(path, threads)
-            notes = scorer.notes
+            runner = OnnxRunner(path, threads)
+            notes = runner.notes
         else:
-            from polyseme.tasks.nn.module import TorchScorer
+            from polyseme.tasks.nn.module import TorchRunner
 
             saved = read_model(path)
-            scorer, notes = TorchScorer(saved, device, threads), saved.notes
-    if spec := scorer.config.bilm:
+            runner, notes = TorchRunner(saved, device, threads), saved.notes
+    if spec := runner.config.bilm:
         given = ModelSpec(model=elmo, options=options)
         embedder = load_saved(spec, given, runtime, argument_name="elmo")
         bilm = FrozenBilm(embedder, top_only=spec.layers == "top")
     elif elmo not in (None, "none"):
         raise UsageError(f"This model was trained without a biLM, so leave out {argument('elmo')}.")
-    return TaskModel(scorer, notes, bilm, runtime, tokenizer)
+    return TaskModel(runner, notes, bilm, runtime, tokenizer)
 
 
 class TaskModel:
@@ -97,14 +97,14 @@ class TaskModel:
 
     def __init__(
         self,
-        scorer: Scorer,
+        runner: NetworkRunner,
         notes: Json,
         bilm: FrozenBilm | None,
         runtime: RuntimeOptions,
         tokenizer: str | None = None,
     ) -> None:
-        config = scorer.config
-        self._predictor = Predictor(TASKS[config.task], scorer, bilm)
+        config = runner.config
+        self._predictor = Predictor(TASKS[config.task], runner, bilm)
         self._runtime, self._tokenizer = runtime, tokenizer or config.tokenizer
         check_choice(argument("tokenizer"), self._tokenizer, TOKENIZERS)
         self.task: str = config.task

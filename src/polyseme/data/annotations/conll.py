@@ -26,14 +26,14 @@ _WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "entity", "ner", "ner_tags", "pos", "upos"}
 
 
-class Row(NamedTuple):
+class WordRow(NamedTuple):
     cells: list[str]
     line: int
     is_indented: bool = False  # so its word may be a space
     has_tabs: bool = True
 
 
-class Columns:
+class ColumnFile:
     """A file's sentences, as rows of equal width. It can be read once.
 
     Args:
@@ -42,7 +42,12 @@ class Columns:
     """
 
     def __init__(
-        self, blocks: Iterable[list[Row]], name: str, options: ReadOptions, *, is_even: bool = True
+        self,
+        blocks: Iterable[list[WordRow]],
+        name: str,
+        options: ReadOptions,
+        *,
+        is_even: bool = True,
     ) -> None:
         self.name, self.header, rest = name, list[str](), _without_comments(blocks)
         opening = list(islice(rest, _OPENING_SENTENCES))
@@ -56,7 +61,7 @@ class Columns:
         self.opening, self._rest = list(self._checked(opening)), self._checked(rest)
         self.width = len(self.opening[0][0].cells) if self.opening else 0
 
-    def __iter__(self) -> Iterator[list[Row]]:
+    def __iter__(self) -> Iterator[list[WordRow]]:
         return chain(self.opening, self._rest)
 
     def index(self, given: str | None, default: int) -> int:
@@ -69,7 +74,7 @@ class Columns:
         named = (at for at, name in enumerate(self.header) if name in _WORD_NAMES)
         return next(named, word_column(self.opening))
 
-    def _has_header(self, rows: Sequence[Row]) -> bool:
+    def _has_header(self, rows: Sequence[WordRow]) -> bool:
         names = {cell.lower() for cell in rows[0].cells}
         if names & _WORD_NAMES and names & _TAG_NAMES:
             return True
@@ -81,7 +86,7 @@ class Columns:
             warn(f"{self.name}:{rows[0].line}: taking this as a header. If it is data, use {fix}.")
         return is_header
 
-    def _checked(self, blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
+    def _checked(self, blocks: Iterable[list[WordRow]]) -> Iterator[list[WordRow]]:
         for block in blocks:
             rows = [row for row in block if [*map(str.lower, row.cells)] != self.header]
             if rows:
@@ -92,13 +97,13 @@ class Columns:
                 yield rows
 
 
-def read_blocks(lines: Iterable[str], options: ReadOptions) -> Iterator[list[Row]]:
-    rows: list[Row] = []
+def read_blocks(lines: Iterable[str], options: ReadOptions) -> Iterator[list[WordRow]]:
+    rows: list[WordRow] = []
     for number, line in islice(enumerate(lines, start=1), options.skip_rows, None):
         if cells := cells_of(line):
             while len(cells) <= _WIDEST_FIXED and not cells[-1]:
                 cells.pop()
-            rows.append(Row(cells, number, line[0] in " \t", "\t" in line.strip()))
+            rows.append(WordRow(cells, number, line[0] in " \t", "\t" in line.strip()))
         elif rows:
             yield rows
             rows = []
@@ -115,7 +120,7 @@ def cells_of(line: str) -> list[str]:
     return [cell.strip(" \t") for cell in cells]
 
 
-def word_column(sentences: Sequence[Sequence[Row]]) -> int:
+def word_column(sentences: Sequence[Sequence[WordRow]]) -> int:
     """The column after the one that numbers the words, as in CoNLL-2012, or else the first."""
     widths = {len(row.cells) for rows in sentences for row in rows} or {0}
 
@@ -133,7 +138,7 @@ def word_column(sentences: Sequence[Sequence[Row]]) -> int:
     return max(filter(counts_words, candidates), default=-1) + 1
 
 
-def tag_column(sentences: Sequence[Sequence[Row]], word: int) -> int:
+def tag_column(sentences: Sequence[Sequence[WordRow]], word: int) -> int:
     """The first column after the words that holds neither their lemmas nor only placeholders."""
     rows = [row.cells for sentence in sentences for row in sentence]
     for at in range(word + 1, min(map(len, rows), default=0)) if word >= 0 else ():
@@ -152,25 +157,25 @@ def column_index(given: str | None, default: int, name: str) -> int:
     return default if given is None else int(given)
 
 
-def column(rows: Sequence[Row], at: int, name: str, *, allows_blank: bool = False) -> list[str]:
+def column(rows: Sequence[WordRow], at: int, name: str, *, allows_blank: bool = False) -> list[str]:
     for row in rows:
         if not (-len(row.cells) <= at < len(row.cells) and (allows_blank or row.cells[at])):
             raise _lacking(row, f"a word and a tag, with something in column {at}", name)
     return [row.cells[at] for row in rows]
 
 
-def words(rows: Sequence[Row], at: int, name: str, *, allows_blank: bool = False) -> list[str]:
+def words(rows: Sequence[WordRow], at: int, name: str, *, allows_blank: bool = False) -> list[str]:
     return list(map(unescape, column(rows, at, name, allows_blank=allows_blank)))
 
 
-def tags(rows: Sequence[Row], at: int, word: int, name: str) -> list[str]:
+def tags(rows: Sequence[WordRow], at: int, word: int, name: str) -> list[str]:
     found = column(rows, at, name)
     if (word - at) % len(rows[0].cells) == 0:
         raise _lacking(rows[0], "a word and a tag in different columns", name)
     return found
 
 
-def bracketed_spans(rows: Sequence[Row], at: int, name: str) -> list[Span]:
+def bracketed_spans(rows: Sequence[WordRow], at: int, name: str) -> list[Span]:
     """The spans of tokens in a column of brackets, each before those inside it."""
     spans, opened = [], []
     for token, (cell, row) in enumerate(zip(column(rows, at, name), rows, strict=True)):
@@ -193,23 +198,23 @@ def bracketed_spans(rows: Sequence[Row], at: int, name: str) -> list[Span]:
     return sorted(spans, key=lambda span: (span.start, -span.stop))
 
 
-def _lacking(row: Row, expected: str, name: str) -> DataError:
+def _lacking(row: WordRow, expected: str, name: str) -> DataError:
     return DataError(
         f"{name}:{row.line}: expected {expected}, found {' '.join(row.cells)[:40]!r}. "
         "Columns count from 0, and a blank line ends a sentence."
     )
 
 
-def _has_tag(row: Row) -> bool:
+def _has_tag(row: WordRow) -> bool:
     return any(map(_SPAN_TAG.fullmatch, row.cells[1:] or row.cells))
 
 
-def _without_comments(blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
+def _without_comments(blocks: Iterable[list[WordRow]]) -> Iterator[list[WordRow]]:
     """A line that starts with # is a comment if it isn't shaped like the words' lines near it."""
     model = None
     for rows in blocks:
         model = next((row for row in rows if not row.cells[0].startswith("#")), model)
-        kept: list[Row] = []
+        kept: list[WordRow] = []
         for row in rows:
             may_be = row.cells[0] == "#" if kept else row.cells[0].startswith("#")
             if not (may_be and _is_unlike(row, model)):
@@ -218,13 +223,13 @@ def _without_comments(blocks: Iterable[list[Row]]) -> Iterator[list[Row]]:
             yield kept
 
 
-def _is_unlike(row: Row, model: Row | None) -> bool:
+def _is_unlike(row: WordRow, model: WordRow | None) -> bool:
     if model is None or _has_tag(model):
         return not _has_tag(row)
     return len(row.cells) != len(model.cells)
 
 
-def _mend_spaces(row: Row, width: int) -> None:
+def _mend_spaces(row: WordRow, width: int) -> None:
     """Restore a word that is only a space, and join a label that has spaces."""
     cells, last = row.cells, width - 1
     if len(cells) == last and row.is_indented:
@@ -235,7 +240,7 @@ def _mend_spaces(row: Row, width: int) -> None:
             cells[last:] = [" ".join(cells[last:])]
 
 
-def _check_widths(rows: list[Row], name: str, earlier: Counter[int]) -> int:
+def _check_widths(rows: list[WordRow], name: str, earlier: Counter[int]) -> int:
     """A sentence's rows are equally wide, but for empty cells at the end, which editors trim."""
     widths = Counter(len(row.cells) for row in rows)
     if len(earlier) == 1 and min(earlier) <= _WIDEST_FIXED:

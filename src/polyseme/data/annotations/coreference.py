@@ -99,13 +99,15 @@ def _has_columns(path: StrPath, options: ReadOptions) -> bool:
     return format_suffix(path).endswith("conll") or any(map(_BEGIN.match, opening))
 
 
-def _divide(lines: Iterable[str], name: str) -> Iterator[tuple[str, int, list[list[conll.Row]]]]:
+def _divide(
+    lines: Iterable[str], name: str
+) -> Iterator[tuple[str, int, list[list[conll.WordRow]]]]:
     """Each document's heading, first line and sentences.
 
     Where no `#begin document` lines divide them, the names in the first column do.
     """
     heading, first, has_begun = "", 0, False
-    sentences: list[list[conll.Row]] = [[]]
+    sentences: list[list[conll.WordRow]] = [[]]
     for number, line in enumerate(lines, start=1):
         begin, is_end = _BEGIN.match(line), _END.match(line)
         cells = conll.cells_of(line)
@@ -123,7 +125,7 @@ def _divide(lines: Iterable[str], name: str) -> Iterator[tuple[str, int, list[li
             first = 0 if is_end else number
         if cells:
             first = first or number
-            sentences[-1].append(conll.Row(cells, number))
+            sentences[-1].append(conll.WordRow(cells, number))
         elif sentences[-1] and not line.strip():
             sentences.append([])
     if has_begun:
@@ -132,7 +134,7 @@ def _divide(lines: Iterable[str], name: str) -> Iterator[tuple[str, int, list[li
         yield heading, first, list(filter(None, sentences))
 
 
-def _without_mentions(rows: Sequence[conll.Row], word: int) -> list[str]:
+def _without_mentions(rows: Sequence[conll.WordRow], word: int) -> list[str]:
     """Rows may lack the last cell, as a file with no mentions does."""
     width = max((len(row.cells) for row in rows), default=0)
     is_last_mentions = word < width - 1 and all(
@@ -141,7 +143,7 @@ def _without_mentions(rows: Sequence[conll.Row], word: int) -> list[str]:
     return ["\t".join(row.cells[: width - is_last_mentions]) for row in rows]
 
 
-def _read_clusters(rows: Sequence[conll.Row], at: int, name: str) -> list[list[Mention]]:
+def _read_clusters(rows: Sequence[conll.WordRow], at: int, name: str) -> list[list[Mention]]:
     clusters: dict[str, list[Mention]] = {}
     opened: dict[str, list[int]] = {}
     for token, (cells, line, *_) in enumerate(rows):

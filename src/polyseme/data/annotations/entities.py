@@ -48,7 +48,7 @@ def read_entities(
     lines = TextFile(path, encoding=options.encoding)
     is_table = kind in token_files.TABLES
     if kind == "conll":
-        columns = conll.Columns(conll.read_blocks(lines, options), name, options)
+        columns = conll.ColumnFile(conll.read_blocks(lines, options), name, options)
         if not columns.header and conllu.OPENING.match("".join(opening)):
             columns.header = list(conllu.COLUMNS)
         yield from _from_columns(columns, options, needs_label, trained, faults)
@@ -103,7 +103,11 @@ def _guess_format(
 
 
 def _from_columns(
-    columns: conll.Columns, options: ReadOptions, needs_label: bool, trained: Layout, faults: Faults
+    columns: conll.ColumnFile,
+    options: ReadOptions,
+    needs_label: bool,
+    trained: Layout,
+    faults: Faults,
 ) -> Iterator[Record]:
     name, known = columns.name, None if columns.header else trained.places(columns.width)
     word, tag = known or (columns.word_column(), -1)
@@ -126,7 +130,7 @@ def _from_columns(
             yield _from_tokens(words, spans, places, faults)._replace(layout=layout)
 
 
-def _entity_column(rows: Sequence[conll.Row], name: str) -> int:
+def _entity_column(rows: Sequence[conll.WordRow], name: str) -> int:
     """The last column of tags, or CoNLL-2012's of bracketed entities."""
     columns = list(zip(*(row.cells for row in rows), strict=False))
     if columns[ENTITY_COLUMN + 1 :] and all(map(conll.BRACKETS.fullmatch, columns[ENTITY_COLUMN])):

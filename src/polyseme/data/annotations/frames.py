@@ -55,7 +55,7 @@ def read_frames(
         yield from read_unlabelled(path, options, trained)
         return
     blocks = conll.read_blocks(TextFile(path, encoding=options.encoding), options)
-    sentences = conll.Columns(blocks, name, options, is_even=False)
+    sentences = conll.ColumnFile(blocks, name, options, is_even=False)
     word = sentences.index(text_column(options), sentences.word_column())
     is_marked = needs_label or any(_role_columns(rows, word) for rows in sentences.opening)
     for rows in sentences:
@@ -79,7 +79,7 @@ def _has_columns(path: StrPath, options: ReadOptions) -> bool:
     return is_named or (has_opening and n_bracketed > 0.5 * len(rows))
 
 
-def _role_columns(rows: Sequence[conll.Row], word: int) -> range:
+def _role_columns(rows: Sequence[conll.WordRow], word: int) -> range:
     """The last run of columns with stars. CoNLL-2012's coreference may come after it."""
 
     def is_starred(at: int) -> bool:

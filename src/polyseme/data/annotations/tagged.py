@@ -78,7 +78,7 @@ class TaggedFile:
                 yield from _from_conllu(chain(opening, rest), self.name, word, tag)
                 return
             blocks = conll.read_blocks(chain(opening, rest), options)
-            sentences = conll.Columns(blocks, self.name, options)
+            sentences = conll.ColumnFile(blocks, self.name, options)
             word, tag = _column_places(sentences, options, UNKNOWN_LAYOUT)
             self.column = "the last column" if tag == -1 else f"column {tag}"
             self.column += f" (words from column {word})" * bool(word)
@@ -96,7 +96,7 @@ def read_tagged(
     lines = TextFile(path, encoding=options.encoding)
     is_table = kind in token_files.TABLES
     if kind == "conll":
-        columns = conll.Columns(conll.read_blocks(lines, options), name, options)
+        columns = conll.ColumnFile(conll.read_blocks(lines, options), name, options)
         yield from _from_columns(columns, options, needs_label, trained)
     elif not (needs_label or (is_table and token_files.has_word_rows(path, options))):
         yield from token_files.read_texts(path, options, trained)
@@ -156,7 +156,7 @@ def _from_conllu(lines: Iterable[str], name: str, word: int, tag: int) -> Iterat
 
 
 def _column_places(
-    sentences: conll.Columns, options: ReadOptions, trained: Layout
+    sentences: conll.ColumnFile, options: ReadOptions, trained: Layout
 ) -> tuple[int, int]:
     known = trained.places(sentences.width)
     word = sentences.index(text_column(options), known[0] if known else sentences.word_column())
@@ -165,7 +165,7 @@ def _column_places(
 
 
 def _from_columns(
-    sentences: conll.Columns, options: ReadOptions, needs_label: bool, trained: Layout
+    sentences: conll.ColumnFile, options: ReadOptions, needs_label: bool, trained: Layout
 ) -> Iterator[Record]:
     name, width = sentences.name, sentences.width
     word, tag = _column_places(sentences, options, trained)

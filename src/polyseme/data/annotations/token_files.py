@@ -49,7 +49,9 @@ def has_word_rows(path: StrPath, options: ReadOptions) -> bool:
         return _names_word_rows(table.columns) and not is_other
 
 
-def read_table(path: StrPath, options: ReadOptions, faults: Faults) -> list[Item] | conll.Columns:
+def read_table(
+    path: StrPath, options: ReadOptions, faults: Faults
+) -> list[Item] | conll.ColumnFile:
     """A row is a text with its list of spans or tags, or else a word with its tag."""
     with open_table(path, options, _HINTS) as table:
         rows = list(table)
@@ -66,11 +68,11 @@ def read_table(path: StrPath, options: ReadOptions, faults: Faults) -> list[Item
     numbers = accumulate(marks, lambda last, own: own or last)  # only a first word may have one
     groups = groupby(zip(rows, numbers, strict=True), lambda own: (own[0].is_empty, own[1]))
     blocks = (
-        [conll.Row([cell.strip() for cell in row.cells], row.line) for row, _ in group]
+        [conll.WordRow([cell.strip() for cell in row.cells], row.line) for row, _ in group]
         for (is_empty, _), group in groups
         if not is_empty
     )
-    columns = conll.Columns(blocks, table.name, replace(options, header=False))
+    columns = conll.ColumnFile(blocks, table.name, replace(options, header=False))
     columns.header = [name.lower() for name in table.columns]
     return columns
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from polyseme.tasks.common.bilm import Layers, Words
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.vocabulary import UNKNOWN, Vocabulary, word_key
+from polyseme.tasks.common.vocabulary import UNKNOWN, TaskVocabulary, word_key
 
 Arrays = dict[str, NDArray[Any]]  # a network's inputs or outputs, by name
 Signature = dict[str, tuple[Any, ...]]  # each input's type, then each axis's size or name
@@ -72,7 +72,7 @@ def _mask(sentences: Sequence[Words]) -> NDArray[np.bool_]:
     return np.asarray(np.arange(rounded_up(int(lengths.max()))) < lengths[:, None])
 
 
-def _character_ids(words: Sequence[str], vocabulary: Vocabulary) -> NDArray[np.int64]:
+def _character_ids(words: Sequence[str], vocabulary: TaskVocabulary) -> NDArray[np.int64]:
     """The id after the last character's stands before a word, and fills the row after it."""
     known, half = vocabulary.character_ids, _MOST_CHARACTERS // 2
     ids = np.full((rounded_up(len(words)), _MOST_CHARACTERS + 2), len(known) + 1, dtype=np.int64)

@@ -18,7 +18,7 @@ _SUREST = 1 - 1e-9
 
 
 @dataclass(frozen=True)
-class Calibration:
+class LogitScaling:
     """A rising linear map of logits. Model files store these fields' names."""
 
     slope: float = 1.0
@@ -38,7 +38,7 @@ class Calibration:
 
 def fit_temperature(
     logits: NDArray[Any], truths: NDArray[np.intp], weights: Doubles
-) -> Calibration:
+) -> LogitScaling:
     """From (n, n_labels) logits, and each row's true label and weight."""
     (n_rows, n_labels), wide = logits.shape, logits.astype(np.float64)
     doubt = _doubt(n_rows)
@@ -48,7 +48,7 @@ def fit_temperature(
     return _fit(lambda slope, _: -(targets * _log_softmax(slope * wide)).sum())
 
 
-def fit_platt(outcomes: Iterable[tuple[float, bool]]) -> Calibration:
+def fit_platt(outcomes: Iterable[tuple[float, bool]]) -> LogitScaling:
     """From each prediction's probability, and whether it was right."""
     probabilities, is_right = np.array(list(outcomes), dtype=np.float64).reshape(-1, 2).T
     logits, targets = _logits(probabilities), np.abs(is_right - _doubt(len(is_right)))
@@ -65,7 +65,7 @@ def _doubt(n_outcomes: int) -> float:
     return 1 / (n_outcomes + 2)
 
 
-def _fit(loss: Callable[[float, float], Any]) -> Calibration:
+def _fit(loss: Callable[[float, float], Any]) -> LogitScaling:
     """A standard normal prior keeps a fit to a few outcomes near the model's own probabilities."""
     from scipy.optimize import minimize  # here, since predicting doesn't need SciPy
 
@@ -73,7 +73,7 @@ def _fit(loss: Callable[[float, float], Any]) -> Calibration:
         return float(loss(np.exp(point[0]), point[1]) + point @ point / 2)
 
     log_slope, intercept = minimize(objective, np.zeros(2), bounds=[(-10, 10)] * 2).x
-    return Calibration(float(np.exp(log_slope)), float(intercept))
+    return LogitScaling(float(np.exp(log_slope)), float(intercept))
 
 
 def _logits(probabilities: Sequence[float] | Doubles) -> Doubles:

@@ -15,10 +15,10 @@ from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.metrics.classification import Confusion
 from polyseme.tasks.common.batches import Arrays
-from polyseme.tasks.common.calibration import Calibration, fit_temperature
+from polyseme.tasks.common.calibration import LogitScaling, fit_temperature
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.task import PREDICTION, Json, Task, class_table
 from polyseme.wording import counted
 
@@ -73,15 +73,15 @@ class Classification(Task):
     def pieces(self, example: Example) -> list[Example]:
         return [example._replace(texts=tuple(map(Text.truncated, example.texts)))]
 
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
         return list(scores["logits"])
 
-    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], runner: NetworkRunner) -> Any:
         return decoded[0]
 
     def calibrate(
         self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
-    ) -> Calibration:
+    ) -> LogitScaling:
         ids = {label: number for number, label in enumerate(config.labels)}
         truths = np.array([ids[str(example.target)] for example in examples])
         weights = 1 / np.bincount(truths)[truths] if config.is_balanced else np.ones(len(truths))
@@ -92,7 +92,7 @@ class Classification(Task):
         return {PREDICTION: answer["label"], **shares}
 
     def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
-        shares = (config.calibration or Calibration()).softmax(prediction)
+        shares = (config.calibration or LogitScaling()).softmax(prediction)
         probabilities = dict(zip(config.labels, shares, strict=True))
         return {"label": config.labels[prediction.argmax()], "probabilities": probabilities}
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from polyseme.data.annotations.records import Layout
 from polyseme.embedder import ModelSpec
-from polyseme.tasks.common.calibration import Calibration
-from polyseme.tasks.common.vocabulary import Vocabulary
+from polyseme.tasks.common.calibration import LogitScaling
+from polyseme.tasks.common.vocabulary import TaskVocabulary
 
 # For each choice of `elmo_at`, where the task's RNN gets a mix of the biLM's layers.
 PLACES = {"input": ("input",), "output": ("output",), "both": ("input", "output")}
@@ -38,7 +38,7 @@ class TaskModelConfig:
     task: str
     labels: list[str]
     tokenizer: str
-    vocabulary: Vocabulary
+    vocabulary: TaskVocabulary
     inputs: InputShape
     layers: dict[str, Any]  # the network's own keyword arguments
     dropout: float
@@ -46,17 +46,17 @@ class TaskModelConfig:
     bilm: ModelSpec | None
     layout: Layout  # of the first training file
     is_balanced: bool = False  # trained as if all labels were equally common
-    calibration: Calibration | None = None  # release 0.1's models have none
+    calibration: LogitScaling | None = None  # release 0.1's models have none
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         parts = {
-            "vocabulary": Vocabulary,
+            "vocabulary": TaskVocabulary,
             "inputs": InputShape,
             "elmo": ElmoConfig,
             "bilm": ModelSpec,
             "layout": Layout,
-            "calibration": Calibration,
+            "calibration": LogitScaling,
         }
         fields = {"calibration": None} | fields
         built = {name: fields[name] and build(**fields[name]) for name, build in parts.items()}

@@ -8,9 +8,10 @@ import regex
 from polyseme.data.annotations.entities import token_offsets
 from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
 from polyseme.data.texts.passage import Content
+from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.text import TOKENIZERS, Token
-from polyseme.text.unspaced import is_unspaced, split_characters
+from polyseme.text.unspaced import is_mostly_unspaced, split_characters
 from polyseme.text.words import PLAIN_SIGNS, UNSPACED
 
 _MOST_TOKENS = 512  # of a text that is read whole, since attention takes their square
@@ -62,8 +63,7 @@ class Example(NamedTuple):
 
 
 class ExampleTokenizer:
-    """Tokenises records. `words` would leave a Chinese or Thai clause whole, so here it is split
-    into characters."""
+    """Tokenises records. `words` makes a token of each character of Chinese, Thai and the like."""
 
     def __init__(self, tokenizer: str) -> None:
         self._name, self._tokenize = tokenizer, TOKENIZERS[tokenizer]
@@ -79,14 +79,16 @@ class ExampleTokenizer:
         if not isinstance(content, str):
             return Text(tuple(content), token_offsets(content), " ".join(content), True)
         tokens = self._tokenize(content)
-        if self._name in ("words", "whitespace") and not content.isascii():
-            tokens = [part for token in tokens for part in self._split(token, content)]
+        if self._name == "words" and not content.isascii():
+            tokens = [part for token in tokens for part in _split_unspaced(token, content)]
+        elif self._name == "whitespace" and is_mostly_unspaced(content):
+            fix = argument("tokenizer", "words")
+            warn(
+                f"Some text has no spaces between its words, so it is read as one token. Use {fix}."
+            )
         words, offsets = tuple(token.text for token in tokens), [token[1:] for token in tokens]
         return Text(words, offsets, content, self._name == "whitespace")
 
-    def _split(self, token: Token, text: str) -> list[Token]:
-        """Where the user has put the spaces, only a token too long to be a word is split."""
-        is_run = (
-            _HAS_UNSPACED.search(token.text) if self._name == "words" else is_unspaced(token.text)
-        )
-        return split_characters(token, text) if is_run else [token]
+
+def _split_unspaced(token: Token, text: str) -> list[Token]:
+    return split_characters(token, text) if _HAS_UNSPACED.search(token.text) else [token]

@@ -10,7 +10,7 @@ from polyseme.engine.cpu import choose_threads
 from polyseme.files.onnx import onnx_output, open_onnx, write_onnx
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import TaskModelConfig
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import SavedModel
 
 _KIND = "task model"
@@ -33,7 +33,7 @@ def write_exported(path: Path, model: Any, saved: SavedModel) -> None:
     write_onnx(path, model, kind=_KIND, format_version=_FORMAT_VERSION, header=header)
 
 
-class OnnxScorer(Scorer):
+class OnnxRunner(NetworkRunner):
     """A file holds one graph, so a network's two passes stand side by side in it.
 
     While one of them runs, the other is given the smallest inputs that it takes. The session has no

@@ -11,7 +11,7 @@ from polyseme.tasks.common.batches import Arrays, group_by_length, make_batch
 from polyseme.tasks.common.bilm import FrozenBilm, Layers, Words
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.task import Json, Task
 
 _BATCHES_AHEAD = 4  # that are embedded together
@@ -28,12 +28,12 @@ class Predictor:
     """It keeps nothing between calls, and no thread outlives one."""
 
     task: Task
-    scorer: Scorer
+    runner: NetworkRunner
     bilm: FrozenBilm | None
 
     @property
     def config(self) -> TaskModelConfig:
-        return self.scorer.config
+        return self.runner.config
 
     def __call__(self, examples: Sequence[Example]) -> list[Json]:
         return self.answers(examples, self.predict(examples))
@@ -43,7 +43,7 @@ class Predictor:
         divided = list(map(self.task.pieces, examples))
         decoded = iter(self._decode(list(chain(*divided))))
         return [
-            self.task.combine(own, [*islice(decoded, len(own))], self.scorer) for own in divided
+            self.task.combine(own, [*islice(decoded, len(own))], self.runner) for own in divided
         ]
 
     def answers(self, examples: Sequence[Example], predictions: Sequence[Any]) -> list[Json]:
@@ -51,9 +51,9 @@ class Predictor:
         return [self.task.answer(example, own, self.config) for example, own in pairs]
 
     def _decode(self, pieces: Sequence[Example]) -> list[Any]:
-        groups, found = list(group_by_length(pieces, self.scorer.batch_tokens)), dict[int, Any]()
+        groups, found = list(group_by_length(pieces, self.runner.batch_tokens)), dict[int, Any]()
         layers: dict[Words, Layers] = {}
-        n_workers = self.scorer.n_workers
+        n_workers = self.runner.n_workers
         n_ahead = max(_BATCHES_AHEAD, n_workers)
         with ThreadPoolExecutor(n_workers) as workers:
             for start in range(0, len(groups), n_ahead):
@@ -67,5 +67,5 @@ class Predictor:
         return [found[number] for number in range(len(pieces))]
 
     def _decode_batch(self, layers: Mapping[Words, Layers], batch: list[Example]) -> list[Any]:
-        scores = self.scorer.first_pass(network_inputs(self.task, batch, self.config, layers))
-        return self.task.decode(scores, batch, self.scorer)
+        scores = self.runner.first_pass(network_inputs(self.task, batch, self.config, layers))
+        return self.task.decode(scores, batch, self.runner)

@@ -11,10 +11,10 @@ from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout, Record
 from polyseme.data.options import ReadOptions
 from polyseme.files import StrPath
 from polyseme.tasks.common.batches import Arrays
-from polyseme.tasks.common.calibration import Calibration
+from polyseme.tasks.common.calibration import LogitScaling
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.wording import percent
 
 Json = dict[str, Any]
@@ -90,18 +90,18 @@ class Task(ABC):
         return {}
 
     @abstractmethod
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
         """A result for each piece of a batch, from the outputs of the network's first pass."""
 
-    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], runner: NetworkRunner) -> Any:
         """An example's prediction, from its pieces' results."""
         return decoded
 
     def calibrate(
         self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
-    ) -> Calibration:
+    ) -> LogitScaling:
         """Fit the probabilities that `answer` gives to how often these predictions are right."""
-        return Calibration()
+        return LogitScaling()
 
     @abstractmethod
     def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:

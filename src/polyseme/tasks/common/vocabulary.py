@@ -28,7 +28,7 @@ def is_storable(key: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class TaskVocabulary:
     words: Sequence[str]  # as keys: first the learnt ones, then those that only a file gave
     n_learnt: int
     n_common: int  # the learnt words after these get more dropout; new models have none

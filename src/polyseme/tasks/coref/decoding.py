@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polyseme.data.annotations.coreference import Mention
 from polyseme.tasks.common.batches import Arrays, rounded_up
 from polyseme.tasks.common.bilm import Words
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 
 BLOCK = 1024  # spans that are linked at once, to each other and to so many before them
 N_SPAN_FEATURES = 7
@@ -71,7 +71,7 @@ def blocks(mentions: Sequence[Mention], segments: Sequence[Words]) -> Iterator[A
         }
 
 
-def link(segments: Sequence[Words], proposed: Sequence[Any], scorer: Scorer) -> Links:
+def link(segments: Sequence[Words], proposed: Sequence[Any], runner: NetworkRunner) -> Links:
     """Choose each span's antecedent, given each segment's spans as ends, vectors and logits."""
     if not segments:
         return Links([], [], {})
@@ -81,7 +81,7 @@ def link(segments: Sequence[Words], proposed: Sequence[Any], scorer: Scorer) -> 
     for given in blocks(mentions, segments):
         numbers = given["span_features"][:, 0]
         given |= {"span_vectors": vectors[numbers], "span_logits": logits[numbers]}
-        found = scorer.second_pass(given)
+        found = runner.second_pass(given)
         scores, best = found["antecedent_scores"], found["antecedents"]
         chosen = np.take_along_axis(best, scores.argmax(axis=1)[:, None], axis=1)[:, 0]
         pairs = numbers[np.stack([given["anaphors"], chosen], axis=1)]

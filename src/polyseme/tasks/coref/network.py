@@ -16,7 +16,7 @@ from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.coref.decoding import BLOCK, N_SPAN_FEATURES, blocks, join_mentions
 from polyseme.tasks.nn.inputs import Encoded
-from polyseme.tasks.nn.layers import BiLstm, SequenceDropout, join, possible_spans, transposed
+from polyseme.tasks.nn.layers import PaddedBiLstm, SequenceDropout, join, possible_spans, transposed
 from polyseme.tasks.nn.network import Network, Tensors
 
 _WIDEST = 40  # tokens in a mention
@@ -61,7 +61,7 @@ class SpanRanker(Network):
         super().__init__()
         self._n_antecedents = n_antecedents
         width = 2 * hidden_dim + output_dim
-        self.encoder = BiLstm(input_dim, hidden_dim)
+        self.encoder = PaddedBiLstm(input_dim, hidden_dim)
         self.dropout = SequenceDropout(dropout)
         self.as_start, self.as_end = (_network(width, span_dim, 64, dropout / 2) for _ in range(2))
         self.width_bias = nn.Parameter(torch.full((_N_BUCKETS,), -4.0))

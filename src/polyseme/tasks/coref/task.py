@@ -13,7 +13,7 @@ from polyseme.metrics.clusters import METRICS, Clusters, cluster_scores
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import merge_short, sentence_cuts, split_long, token_range
 from polyseme.tasks.common.task import Json, Size, Task
 from polyseme.tasks.coref.decoding import count_kept, find_clusters, link, spare_columns
@@ -82,14 +82,14 @@ class Coref(Task):
         lengths = [len(text.words) for piece in pieces for text in piece.texts]
         return {"is_spare": spare_columns(lengths, config.layers["kept"])}
 
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
         """Each segment's candidate mentions: their ends, vectors and logits."""
-        counts = (count_kept(piece.n_tokens, scorer.config.layers["kept"]) for piece in pieces)
+        counts = (count_kept(piece.n_tokens, runner.config.layers["kept"]) for piece in pieces)
         names = "ends", "vectors", "logits"
         return [[scores[name][row, :n].copy() for name in names] for row, n in enumerate(counts)]
 
-    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
-        return link([piece.texts[0].words for piece in pieces], decoded, scorer)
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], runner: NetworkRunner) -> Any:
+        return link([piece.texts[0].words for piece in pieces], decoded, runner)
 
     def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
         (text,) = example.texts

@@ -10,7 +10,7 @@ from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.nn.inputs import Encoded
 from polyseme.tasks.nn.layers import (
     SHARED_WORD_SCALE,
-    BiLstm,
+    PaddedBiLstm,
     SequenceDropout,
     attend,
     compare,
@@ -41,12 +41,12 @@ class Esim(ClassifierNetwork):
     ) -> None:
         super().__init__(labels)
         self._marks_shared = marks_shared
-        self.encoder = BiLstm(input_dim + 2 * marks_shared, hidden_dim)
+        self.encoder = PaddedBiLstm(input_dim + 2 * marks_shared, hidden_dim)
         width = 2 * hidden_dim + output_dim
         self.project = nn.Sequential(
             nn.Linear(4 * width, hidden_dim), nn.ReLU(), SequenceDropout(dropout)
         )
-        self.composer = BiLstm(hidden_dim, hidden_dim)
+        self.composer = PaddedBiLstm(hidden_dim, hidden_dim)
         self.output = nn.Sequential(
             *(nn.Dropout(dropout), nn.Linear(8 * hidden_dim, hidden_dim), nn.ReLU()),
             *(nn.Dropout(dropout), nn.Linear(hidden_dim, len(labels))),

@@ -10,10 +10,10 @@ from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.common.batches import Arrays
-from polyseme.tasks.common.calibration import Calibration, fit_platt
+from polyseme.tasks.common.calibration import LogitScaling, fit_platt
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import token_spans
 from polyseme.tasks.common.task import Json, span_table
 from polyseme.tasks.ner.scheme import bioul_tags
@@ -53,9 +53,9 @@ class Ner(Tagging):
             for piece in self.pieces(example):
                 yield piece._replace(target=token_spans(example.target, piece.texts[0]))
 
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
         """Each piece's spans of characters, each with the probability of all its tags together."""
-        tags, found = bioul_tags(scorer.config.labels), []
+        tags, found = bioul_tags(runner.config.labels), []
         for piece, path in zip(pieces, decode_batch(scores, pieces), strict=True):
             spans = [
                 (
@@ -69,7 +69,7 @@ class Ner(Tagging):
 
     def calibrate(
         self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
-    ) -> Calibration:
+    ) -> LogitScaling:
         pairs = zip((set(example.target) for example in examples), predictions, strict=True)
         return fit_platt((p, span in truths) for truths, found in pairs for span, p in found)
 

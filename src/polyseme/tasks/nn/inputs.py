@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from polyseme.nn import ScalarMix
 from polyseme.tasks.common.config import PLACES, ElmoConfig, InputShape
-from polyseme.tasks.common.vocabulary import UNKNOWN, Vocabulary
+from polyseme.tasks.common.vocabulary import UNKNOWN, TaskVocabulary
 from polyseme.tasks.nn.layers import SequenceDropout, join
 
 _FILTER_WIDTH = 3
@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
         return Encoded(self.vectors.index_select(0, numbers), self.mask[numbers], at_output)
 
 
-class Inputs(nn.Module):
+class InputLayer(nn.Module):
     """The layers below a task's own network.
 
     Args:
@@ -36,7 +36,7 @@ class Inputs(nn.Module):
 
     def __init__(
         self,
-        vocabulary: Vocabulary,
+        vocabulary: TaskVocabulary,
         shape: InputShape,
         elmo: ElmoConfig | None,
         *,
@@ -100,7 +100,7 @@ class Inputs(nn.Module):
 class _CharacterCnn(nn.Module):
     """A convolution over a word's characters, and each filter's best window."""
 
-    def __init__(self, vocabulary: Vocabulary, shape: InputShape) -> None:
+    def __init__(self, vocabulary: TaskVocabulary, shape: InputShape) -> None:
         super().__init__()
         self.characters = nn.Embedding(len(vocabulary.characters) + 2, shape.character_dim)
         self.filters = nn.Linear(_FILTER_WIDTH * shape.character_dim, shape.n_filters)

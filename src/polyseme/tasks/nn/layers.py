@@ -30,7 +30,7 @@ class Lstm(nn.LSTM):
         return output.to(torch.get_autocast_dtype("cuda")) if widens else output
 
 
-class BiLstm(nn.Module):
+class PaddedBiLstm(nn.Module):
     """Two LSTMs on padded rows, one of them on each row reversed.
 
     Packed sequences would also keep the padding out, but not take PyTorch's fused CPU kernel.

@@ -15,12 +15,12 @@ from polyseme.nn.devices import choose_device
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import TaskModelConfig
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import FIXED_VECTORS, SavedModel
 from polyseme.tasks.coref.network import SpanRanker
 from polyseme.tasks.entailment.network import Esim
 from polyseme.tasks.ner.network import EntityTagger
-from polyseme.tasks.nn.inputs import Encoded, Inputs
+from polyseme.tasks.nn.inputs import Encoded, InputLayer
 from polyseme.tasks.nn.network import Network, Tensors, to_numpy
 from polyseme.tasks.qa.network import Bidaf
 from polyseme.tasks.sentiment.network import Biattentive
@@ -47,7 +47,7 @@ class TaskModule(nn.Module):
     def __init__(self, config: TaskModelConfig, fixed: Tensor | None) -> None:
         super().__init__()
         self.config = config
-        self.inputs = inputs = Inputs(
+        self.inputs = inputs = InputLayer(
             config.vocabulary, config.inputs, config.elmo, dropout=config.dropout, fixed=fixed
         )
         self.network = _NETWORKS[config.task](
@@ -82,7 +82,7 @@ class TaskModule(nn.Module):
         return {name: to_numpy(values) for name, values in (self.state_dict() | fixed).items()}
 
 
-class TorchScorer(Scorer):
+class TorchRunner(NetworkRunner):
     """Runs a saved model in float32."""
 
     batch_tokens = 4096

@@ -12,7 +12,7 @@ from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
 from polyseme.tasks.nn.layers import (
     SHARED_WORD_SCALE,
-    BiLstm,
+    PaddedBiLstm,
     SequenceDropout,
     attend,
     join,
@@ -67,16 +67,19 @@ class Bidaf(Network):
         width = 2 * hidden_dim
         encoded = width + output_dim
         self.dropout = SequenceDropout(dropout)
-        self.encoder = BiLstm(input_dim, hidden_dim)
+        self.encoder = PaddedBiLstm(input_dim, hidden_dim)
         self.across = _Similarity(encoded)
         self.sameness = nn.Parameter(torch.ones(()))
         self.salience = nn.Linear(encoded, 1)
         self.merge = nn.Linear(4 * encoded + 2 * marks_shared, width)
         self.asked = nn.Linear(encoded, 3 * width)
-        self.reader = BiLstm(width, hidden_dim)
+        self.reader = PaddedBiLstm(width, hidden_dim)
         self.within = _Similarity(width)
         self.residual = nn.Linear(3 * width, width)
-        self.starts, self.ends = BiLstm(width, hidden_dim), BiLstm(2 * width, hidden_dim)
+        self.starts, self.ends = (
+            PaddedBiLstm(width, hidden_dim),
+            PaddedBiLstm(2 * width, hidden_dim),
+        )
 
     def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
         """(n_pairs, start or end, time) logits, which are -inf at padding."""

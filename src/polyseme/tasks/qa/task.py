@@ -12,10 +12,10 @@ from polyseme.errors import DataError
 from polyseme.errors.warnings import warn
 from polyseme.metrics.answers import answer_scores
 from polyseme.tasks.common.batches import Arrays, expand_rows, shared_words
-from polyseme.tasks.common.calibration import Calibration, fit_platt
+from polyseme.tasks.common.calibration import LogitScaling, fit_platt
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import token_range
 from polyseme.tasks.common.task import PREDICTION, Json, Size, Task, split_evenly
 from polyseme.tasks.qa.decoding import best_span
@@ -101,11 +101,11 @@ class Qa(Task):
         shared = shared_words([(p.texts[0], asked) for p in pieces for asked in p.texts[1:]])
         return {"paragraphs": paragraphs, "questions": questions, "shared": shared[questions]}
 
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
-        rows, longest = zip(scores["logits"], pieces, strict=False), scorer.config.layers["longest"]
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
+        rows, longest = zip(scores["logits"], pieces, strict=False), runner.config.layers["longest"]
         return [best_span(logits, piece.texts[0], longest) for logits, piece in rows]
 
-    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], runner: NetworkRunner) -> Any:
         """The answer's start and end, and the product of their probabilities over all windows."""
         if not decoded:
             return 0, 0, 0.0
@@ -115,7 +115,7 @@ class Qa(Task):
 
     def calibrate(
         self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
-    ) -> Calibration:
+    ) -> LogitScaling:
         """An answer is right if it is an exact match."""
         return fit_platt(
             (probability, answer_scores(e.target.texts, e.texts[0].source[start:end])[0] == 1)
@@ -124,7 +124,7 @@ class Qa(Task):
 
     def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
         start, end, probability = prediction
-        (score,) = (config.calibration or Calibration()).adjust([probability])
+        (score,) = (config.calibration or LogitScaling()).adjust([probability])
         text = example.texts[0].source[start:end]
         return {"answer": text, "start": start, "end": end, "score": score if text else 0.0}
 

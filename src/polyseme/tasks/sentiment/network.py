@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from polyseme.tasks.nn.inputs import Encoded
 from polyseme.tasks.nn.layers import (
-    BiLstm,
     Maxout,
+    PaddedBiLstm,
     SequenceDropout,
     attend,
     compare,
@@ -36,8 +36,8 @@ class Biattentive(ClassifierNetwork):
         self.project = nn.Sequential(
             nn.Linear(input_dim, hidden_dim), nn.ReLU(), SequenceDropout(dropout / 2)
         )
-        self.encoder = BiLstm(hidden_dim, hidden_dim)
-        self.integrator = BiLstm(6 * hidden_dim, hidden_dim)
+        self.encoder = PaddedBiLstm(hidden_dim, hidden_dim)
+        self.integrator = PaddedBiLstm(6 * hidden_dim, hidden_dim)
         width = 2 * hidden_dim + output_dim
         self.salience = nn.Linear(width, 1)
         self.output = nn.Sequential()

@@ -14,7 +14,7 @@ from polyseme.metrics.spans import tags_of
 from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
-from polyseme.tasks.nn.layers import BiLstm, Lstm, SequenceDropout, join, reverser
+from polyseme.tasks.nn.layers import Lstm, PaddedBiLstm, SequenceDropout, join, reverser
 from polyseme.tasks.nn.network import Network, Tensors
 from polyseme.tasks.srl.decoding import predicate_arrays, role_tags
 
@@ -23,7 +23,7 @@ _FARTHEST = 12  # tokens from the predicate that its indicator tells apart
 _USUAL_TOKENS = 64
 
 
-class _Layer(nn.Module):
+class _HighwayLstm(nn.Module):
     def __init__(self, dim: int, dropout: float) -> None:
         super().__init__()
         self.lstm = Lstm(dim, dim)
@@ -52,13 +52,13 @@ class RoleTagger(Network):
         self._tags = role_tags(labels)
         self._ids = {tag: number for number, tag in enumerate(self._tags)}
         self.dropout = SequenceDropout(dropout)
-        self.context = BiLstm(input_dim, hidden_dim)
+        self.context = PaddedBiLstm(input_dim, hidden_dim)
         self.finder = nn.Linear(2 * hidden_dim + output_dim, 1)
         self.as_word = nn.Linear(2 * hidden_dim + input_dim, hidden_dim)
         self.as_predicate = nn.Linear(2 * hidden_dim, hidden_dim)
         self.indicator = nn.Embedding(2 * _FARTHEST + 1, hidden_dim)
         nn.init.normal_(self.indicator.weight, std=0.5)
-        self.layers = nn.ModuleList(_Layer(hidden_dim, dropout) for _ in range(2 * n_pairs))
+        self.layers = nn.ModuleList(_HighwayLstm(hidden_dim, dropout) for _ in range(2 * n_pairs))
         self.output = nn.Linear(hidden_dim + output_dim, len(self._tags))
         self._widths = hidden_dim, 2 * hidden_dim, output_dim
 

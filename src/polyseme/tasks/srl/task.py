@@ -12,7 +12,7 @@ from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import sentence_cuts, split_long
 from polyseme.tasks.common.task import Json, Size, Task, span_table, split_evenly
 from polyseme.tasks.srl.decoding import best_paths, predicate_arrays, role_tags
@@ -76,18 +76,18 @@ class Srl(Task):
                 for group in split_evenly(frames, _MOST_FRAMES) or [[]]:
                     yield example._replace(texts=(text,), target=(group, predicates))
 
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
         """Each piece's frames. A piece's target is its predicates, or None to find them."""
         places = []
         for row, piece in enumerate(pieces):
             found = np.flatnonzero(scores["predicate_logits"][row, : piece.n_tokens] > 0).tolist()
             places += [(row, at) for at in (found if piece.target is None else piece.target)]
-        tags, frames = role_tags(scorer.config.labels), [list[Frame]() for _ in pieces]
+        tags, frames = role_tags(runner.config.labels), [list[Frame]() for _ in pieces]
         n_steps = scores["states"].shape[1]
-        n_at_once = max(2 * scorer.batch_tokens // n_steps, 1)
+        n_at_once = max(2 * runner.batch_tokens // n_steps, 1)
         for start in range(0, len(places), n_at_once):
             given = predicate_arrays(some := places[start : start + n_at_once], pieces, n_steps)
-            logits = scorer.second_pass(given | {"sentence_states": scores["states"]})
+            logits = runner.second_pass(given | {"sentence_states": scores["states"]})
             lengths = given["frame_mask"].sum(axis=1)
             paths = best_paths(logits["role_logits"], lengths, given["predicates"])
             for (row, at), path in zip(some, paths, strict=False):

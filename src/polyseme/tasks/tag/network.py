@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.nn.inputs import Encoded
-from polyseme.tasks.nn.layers import BiLstm, SequenceDropout, join
+from polyseme.tasks.nn.layers import PaddedBiLstm, SequenceDropout, join
 from polyseme.tasks.nn.network import Network, Tensors
 from polyseme.tasks.tag.crf import Crf
 
@@ -28,7 +28,7 @@ class Tagger(Network):
         tags = self.tag_set(labels)
         self._ids = {tag: number for number, tag in enumerate(tags)}
         widths = [input_dim, *(2 * dim for dim in hidden_dims)]
-        self.lstms = nn.ModuleList(map(BiLstm, widths, hidden_dims))
+        self.lstms = nn.ModuleList(map(PaddedBiLstm, widths, hidden_dims))
         self.dropout = SequenceDropout(dropout)
         self.output = nn.Linear(widths[-1] + output_dim, len(tags))
         self.crf = Crf(tags, self.may_follow)

@@ -10,10 +10,10 @@ from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.metrics.classification import Confusion
 from polyseme.tasks.common.batches import Arrays
-from polyseme.tasks.common.calibration import Calibration, fit_platt
+from polyseme.tasks.common.calibration import LogitScaling, fit_platt
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.scorer import Scorer
+from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import cuts_within
 from polyseme.tasks.common.task import PREDICTION, Json, Size, Task, class_table
 from polyseme.tasks.tag.decoding import decode_batch
@@ -53,7 +53,7 @@ class Tagging(Task):
         cuts = cuts_within(text.words, _LONGEST_PIECE)
         return [example._replace(texts=(text.cut(*ends),)) for ends in pairwise(cuts)]
 
-    def combine(self, pieces: Sequence[Example], decoded: list[Any], scorer: Scorer) -> Any:
+    def combine(self, pieces: Sequence[Example], decoded: list[Any], runner: NetworkRunner) -> Any:
         return list(chain.from_iterable(decoded))
 
 
@@ -84,8 +84,8 @@ class Tag(Tagging):
                 yield piece._replace(target=example.target[start : start + piece.n_tokens])
                 start += piece.n_tokens
 
-    def decode(self, scores: Arrays, pieces: Sequence[Example], scorer: Scorer) -> list[Any]:
-        labels = scorer.config.labels
+    def decode(self, scores: Arrays, pieces: Sequence[Example], runner: NetworkRunner) -> list[Any]:
+        labels = runner.config.labels
         return [
             [(labels[tag], p) for tag, p in zip(path.tags, path.marginals, strict=True)]
             for path in decode_batch(scores, pieces)
@@ -93,13 +93,13 @@ class Tag(Tagging):
 
     def calibrate(
         self, examples: Sequence[Example], predictions: Sequence[Any], config: TaskModelConfig
-    ) -> Calibration:
+    ) -> LogitScaling:
         truths = chain.from_iterable(example.target for example in examples)
         pairs = zip(truths, chain.from_iterable(predictions), strict=True)
         return fit_platt((p, tag == truth) for truth, (tag, p) in pairs)
 
     def answer(self, example: Example, prediction: Any, config: TaskModelConfig) -> Json:
-        (text,), calibration = example.texts, config.calibration or Calibration()
+        (text,), calibration = example.texts, config.calibration or LogitScaling()
         return {
             "text": text.source,
             "tokens": [text.source[start:stop] for start, stop in text.offsets],

@@ -16,11 +16,11 @@ from torch.optim import AdamW
 from polyseme.nn import ScalarMix
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm, Layers, Words
-from polyseme.tasks.common.calibration import Calibration
+from polyseme.tasks.common.calibration import LogitScaling
 from polyseme.tasks.common.prediction import Predictor, network_inputs
 from polyseme.tasks.common.stored import SavedModel, read_header, write_model
 from polyseme.tasks.common.task import Json
-from polyseme.tasks.nn.module import TaskModule, TorchScorer
+from polyseme.tasks.nn.module import TaskModule, TorchRunner
 from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.settings import TrainingSettings
 from polyseme.training import Loss, Schedule
@@ -108,12 +108,12 @@ class TaskJob:
 
     def evaluate(self) -> dict[str, float]:
         """Of equal scores the later model is kept, but patience is counted from the first."""
-        config, score = replace(self.model.config, calibration=Calibration()), None
+        config, score = replace(self.model.config, calibration=LogitScaling()), None
         saved = SavedModel(config, self.model.arrays(), {})
         if self._dev:
             device = str(self.model.inputs.words.weight.device)
-            scorer = TorchScorer(saved, device, torch.get_num_threads())
-            predictor = Predictor(self._task, scorer, self._bilm)
+            runner = TorchRunner(saved, device, torch.get_num_threads())
+            predictor = Predictor(self._task, runner, self._bilm)
             predictions = predictor.predict(self._dev)
             score = self._task.score(self._dev, predictor.answers(self._dev, predictions))["score"]
         if self._step and (score is None or score >= self._best):

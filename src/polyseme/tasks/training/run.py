@@ -23,7 +23,7 @@ from polyseme.tasks.common.bilm import FrozenBilm
 from polyseme.tasks.common.choices import Columns, Format, TaskName, TokenizerName, read_options
 from polyseme.tasks.common.stored import read_header, read_model
 from polyseme.tasks.model import TaskModel
-from polyseme.tasks.nn.module import TorchScorer
+from polyseme.tasks.nn.module import TorchRunner
 from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.job import TaskJob
 from polyseme.tasks.training.settings import TrainingSettings
@@ -209,7 +209,7 @@ def train(
         ).run()
     runtime = replace(runtime, device=str(hardware.device), progress=ignore_progress)
     saved = read_model(model_file)
-    return TaskModel(TorchScorer(saved, runtime.device, threads), saved.notes, bilm, runtime)
+    return TaskModel(TorchRunner(saved, runtime.device, threads), saved.notes, bilm, runtime)
 
 
 def _listed(paths: StrPath | Sequence[StrPath] | None) -> list[StrPath]:

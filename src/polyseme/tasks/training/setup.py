@@ -18,7 +18,7 @@ from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm
 from polyseme.tasks.common.config import ElmoConfig, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.vocabulary import Vocabulary, is_storable, word_key
+from polyseme.tasks.common.vocabulary import TaskVocabulary, is_storable, word_key
 from polyseme.tasks.nn.module import TaskModule
 from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.settings import TrainingSettings
@@ -99,16 +99,16 @@ def first_difference(description: dict[str, Any], earlier: dict[str, Any]) -> st
 
 def _vocabulary(
     examples: Sequence[Example], path: StrPath | None, is_first_format: bool
-) -> tuple[Vocabulary, torch.Tensor | None]:
+) -> tuple[TaskVocabulary, torch.Tensor | None]:
     """The vocabulary, and its vectors from a file, if there is one."""
     if is_first_format:
         sentences = dict.fromkeys(text.words for example in examples for text in example.texts)
-        vocabulary = Vocabulary.of_first_format(sentences)
+        vocabulary = TaskVocabulary.of_first_format(sentences)
     else:  # a paragraph with all its questions is one row, and so is a text that is repeated
         rows: dict[tuple[str, ...], set[str]] = {}
         for first, *others in (example.texts for example in examples):
             rows.setdefault(first.words, set(first.words)).update(*(own.words for own in others))
-        vocabulary = Vocabulary.of(rows.values())
+        vocabulary = TaskVocabulary.of(rows.values())
     if path is None:
         return vocabulary, None
     found = read_word_vectors(path, vocabulary.word_ids, n_others=_OTHER_WORDS, key=word_key)

@@ -6,7 +6,7 @@ from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import TaskModelConfig
 
 
-class Scorer(ABC):
+class NetworkRunner(ABC):
     """It keeps nothing between calls, so threads may share it."""
 
     config: TaskModelConfig
