@@ -32,6 +32,7 @@ from polyseme.data.outputs.manifest import MANIFEST, Header, listed_shards, writ
 from polyseme.data.outputs.shard import find_shard, read_shard, write_shard
 from polyseme.data.tables import Hints, open_table
 from polyseme.data.texts.source import Source
+from polyseme.errors.warnings import collected_warnings
 from polyseme.files import TextFile
 from polyseme.metrics.spans import Span, tags_of
 
@@ -173,8 +174,9 @@ def test_tables(rows, delimiter, saving):
         [["id", "text"], *rows]
     )
     path = save("in.csv", text.getvalue(), saving)
-    with open_table(path, ReadOptions(), Hints(named=["text"])) as table:
+    with collected_warnings() as said, open_table(path, ReadOptions(), Hints(["text"])) as table:
         assert (table.columns, [row.cells for row in table]) == (["id", "text"], rows)
+    assert all("could be rows" in message for message in said.values())  # of a cell of two lines
 
 
 @few

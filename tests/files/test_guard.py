@@ -7,19 +7,19 @@ import pytest
 from support import posix_only
 
 from polyseme import OutputError, UsageError
+from polyseme.data.outputs import jsonl
 from polyseme.files import (
     REPORT,
+    OutputKind,
     atomic_output,
-    check_folder,
     guard_outputs,
-    json_lines_output,
     stored_output,
     write_stored,
 )
 from polyseme.report.page import render_page
 
 MODEL = stored_output("biLM")
-VECTORS = json_lines_output("a file of vectors", ["tokens", "vectors"])
+VECTORS = OutputKind("a file of vectors", [".jsonl"], jsonl.has_layout)
 
 
 def store(path, kind):
@@ -95,11 +95,3 @@ def test_a_path_that_cannot_be_written(name, cause):
     Path("file").touch()
     with pytest.raises(OutputError, match=cause):
         guard_outputs((name, MODEL))
-
-
-def test_a_folder_that_cannot_be_made():
-    Path("file").touch()
-    check_folder("new/run")
-    with pytest.raises(OutputError, match="file is a file"):
-        check_folder("file")
-    assert os.listdir() == ["file"]

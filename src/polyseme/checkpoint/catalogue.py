@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from polyseme.checkpoint.layout import TF_HUB
-
 
 @dataclass(frozen=True)
 class Mirror:
@@ -245,13 +243,6 @@ RENAMED = {f"crosslingual-{code}": f"wikipedia-{code}" for code in _WIKIPEDIAS}
 ALLENAI_OPTIONS = {
     str(CATALOGUE[name].mirrors[0].options_url).rpartition("/")[2]
     for name in ("small", "medium", "original", "5.5b")
-}
-
-# Addresses that are refused before anything is downloaded from them.
-FOREIGN_ADDRESSES = {
-    "tfhub.dev/": TF_HUB,
-    "kaggle.com/models/google/elmo": TF_HUB,
-    "deeppavlov_data/elmo_": TF_HUB,
 }
 
 

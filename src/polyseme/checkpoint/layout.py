@@ -20,15 +20,14 @@ HDF5_SUFFIXES = (".hdf5", ".h5")
 MODEL_FILE = "model.safetensors"
 TRAINING_FILE = "training.safetensors"  # lies beside the model in a run's folder
 
-TF_HUB = "a TensorFlow Hub module"
 _TF_HUB_FILES = ("tfhub_module.pb", "saved_model.pb")
 _ALLENNLP_FILES = ("weights.th", "best.th")  # in an archive, and in the folder of a run
 
 
-def refuse(model: object, kind: str) -> ModelError:
+def tf_hub_error(model: object) -> ModelError:
     return ModelError(
-        f"{model} is {kind}, which polyseme can't read. It reads bilm-tf's weights (.hdf5) with "
-        "their options.json; `polyseme models` lists published ones."
+        f"{model} is a TensorFlow Hub module, which polyseme can't read. It reads bilm-tf's "
+        "weights (.hdf5) with their options.json; `polyseme models` lists published ones."
     )
 
 
@@ -111,7 +110,7 @@ def model_files(model: StrPath | None) -> list[Path | None]:
 def _other_models(files: list[Path], name: object) -> list[Path]:
     """A file that stands for each model of several files."""
     if any(path.name in _TF_HUB_FILES for path in files):
-        raise refuse(name, TF_HUB)
+        raise tf_hub_error(name)
     found = []
     for folder, group in groupby(files, key=lambda path: path.parent):
         beside = {path.name: path for path in group}

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import cast
 
 from polyseme.checkpoint import download
-from polyseme.checkpoint.catalogue import CATALOGUE, FOREIGN_ADDRESSES, RENAMED, Entry
+from polyseme.checkpoint.catalogue import CATALOGUE, RENAMED, Entry
 from polyseme.checkpoint.container import Checkpoint
 from polyseme.checkpoint.formats import open_local
 from polyseme.checkpoint.hub import fetch_from_hub
-from polyseme.checkpoint.layout import local_path, refuse
+from polyseme.checkpoint.layout import local_path, tf_hub_error
 from polyseme.checkpoint.names import catalogue_entry, is_url
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
 from polyseme.progress import OnProgress, ignore_progress
+
+_TF_HUB_ADDRESSES = ("tfhub.dev/", "kaggle.com/models/google/elmo", "deeppavlov_data/elmo_")
 
 
 @contextmanager
@@ -56,9 +58,8 @@ def _locate(name: str, options: Path | None, progress: OnProgress) -> Path:
     """The local file or folder of a model that isn't in the catalogue."""
     if local := local_path(name):
         return local
-    for address, kind in FOREIGN_ADDRESSES.items():
-        if address in name:
-            raise refuse(name, kind)
+    if any(address in name for address in _TF_HUB_ADDRESSES):
+        raise tf_hub_error(name)
     if is_url(name):
         return download.fetch_model(name, options, progress)
     if name.startswith("hf:"):

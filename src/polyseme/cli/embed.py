@@ -114,8 +114,8 @@ def _embed_sentences(
     job: "EmbedJob", output: Path | None, sharding: "Sharding", overwrite: bool
 ) -> None:
     from polyseme.data.outputs.jsonl import write_lines
+    from polyseme.pipelines.corpus.job import open_stream
     from polyseme.pipelines.corpus.run import write_corpus
-    from polyseme.pipelines.corpus.whole import open_stream
 
     if output is None:
         with _with_progress(job) as job, open_stream(job) as stream:
@@ -173,7 +173,7 @@ def _embed_targets(
 
 
 def _preview(job: "EmbedJob") -> None:
-    from polyseme.pipelines.corpus.whole import open_stream
+    from polyseme.pipelines.corpus.job import open_stream
 
     with _with_progress(job) as job, open_stream(job) as stream:
         sentences = list(islice(stream.first(_PREVIEW_SENTENCES), _PREVIEW_SENTENCES))

@@ -29,25 +29,30 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
 def atomic_outputs(path: StrPath, *companions: StrPath) -> Iterator[list[Path]]:
     """The same for a file and those that it needs beside it. It is never seen with others."""
     targets = [real_target(one) for one in (path, *companions)]
+    with reporting_write_errors(path), ExitStack() as stack:
+        drafts, modes = [], []
+        for target in targets:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # In a folder, since safetensors puts a temporary file of its own beside a draft.
+            drafts.append(draft := stack.enter_context(scratch_folder(target)) / _DRAFT)
+            draft.touch()
+            modes.append((target if target.exists() else draft).stat().st_mode)
+        yield drafts
+        for draft, mode in zip(drafts, modes, strict=True):
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.chmod(mode)
+        first, *others = zip(drafts, targets, strict=True)
+        if changed := [move for move in others if not _are_same(*move)]:
+            _replace_together([first, *changed])
+        else:
+            os.replace(*first)
+
+
+@contextmanager
+def reporting_write_errors(path: StrPath) -> Iterator[None]:
     try:
-        with ExitStack() as stack:
-            drafts, modes = [], []
-            for target in targets:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                # In a folder, since safetensors puts a temporary file of its own beside a draft.
-                drafts.append(draft := stack.enter_context(scratch_folder(target)) / _DRAFT)
-                draft.touch()
-                modes.append((target if target.exists() else draft).stat().st_mode)
-            yield drafts
-            for draft, mode in zip(drafts, modes, strict=True):
-                with draft.open("rb+") as file:
-                    os.fsync(file.fileno())
-                draft.chmod(mode)
-            first, *others = zip(drafts, targets, strict=True)
-            if changed := [move for move in others if not _are_same(*move)]:
-                _replace_together([first, *changed])
-            else:
-                os.replace(*first)
+        yield
     except OSError as error:
         raise OutputError(f"Can't write {path}: {error.strerror or error}.") from error
 

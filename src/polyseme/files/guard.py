@@ -1,18 +1,15 @@
 """The check that every command makes on its outputs before it starts work."""
 
 import errno
-import json
 import os
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from polyseme.errors import OutputError, PolysemeError, UsageError
 from polyseme.errors.arguments import argument
-from polyseme.files.atomic import StrPath, real_target
-from polyseme.files.limits import LONGEST_TEXT
+from polyseme.files.atomic import StrPath, real_target, reporting_write_errors
 from polyseme.files.stored import StoredFile
 
 # Other programs would open a file with one of these suffixes, and expect their own format.
@@ -56,19 +53,6 @@ def stored_output(kind: str) -> OutputKind:
     return OutputKind(f"a {kind}", (".safetensors",), recognises, allows_other_suffixes=True)
 
 
-def json_lines_output(
-    name: str, keys: Collection[str], suffixes: Collection[str] = (".jsonl",)
-) -> OutputKind:
-    """JSON Lines whose first object has all of `keys`."""
-
-    def recognises(path: Path) -> bool:
-        with path.open("rb") as file:
-            first = json.loads(file.readline(LONGEST_TEXT))
-        return isinstance(first, dict) and first.keys() >= set(keys)
-
-    return OutputKind(name, suffixes, recognises)
-
-
 def _is_report(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(1 << 14)
@@ -100,7 +84,7 @@ def guard_outputs(
             if _is_same_file(path, other):
                 raise UsageError(f"Writing {path} would replace {role}. Choose another name.")
         taken.append((path, "another output"))
-        with _writing(path):
+        with reporting_write_errors(path):
             target = real_target(path)
             _check_suffix(path, kind)
             _try_folder(target.parent)
@@ -109,12 +93,6 @@ def guard_outputs(
                     f"{path} already exists, and is not {kind.name} that polyseme wrote. "
                     f"Choose another name, or replace it with {argument('overwrite', True)}."
                 )
-
-
-def check_folder(path: StrPath) -> None:
-    """Refuse a folder that can't be made, or written in. This doesn't make it."""
-    with _writing(path):
-        _try_folder(Path(os.path.realpath(path)))
 
 
 def _is_same_file(path: StrPath, other: StrPath) -> bool:
@@ -145,11 +123,3 @@ def _is_replaceable(path: Path, kind: OutputKind) -> bool:
         return not path.stat().st_size or kind.recognises(path)
     except (OSError, ValueError, LookupError, RecursionError, PolysemeError):
         return False
-
-
-@contextmanager
-def _writing(path: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"Can't write {path}: {error.strerror or error}.") from error

@@ -118,6 +118,8 @@ def test_stray_quotes_between_commas_are_named(step):
 def test_a_letter_in_one_cell_is_no_stray_quotation():
     content = 'id,text\n1,"Dear Ann,\nthanks, and bye"\n2,"Two\nlines"\n'
     assert len(read("in.csv", content, named=["text"])[1]) == 2
+    assert "could be rows" in read("in.csv", named=["text"])[2]
+    assert not read("in.csv", f'{content}3,"Yes, please"\n', named=["text"])[2]
 
 
 def test_a_doubled_carriage_return_is_one_line_end():

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from polyseme.data.jsonl import parse, read_values
 from polyseme.data.outputs.embedded import Embedded, GetRecord, SentenceVectors, as_row
 from polyseme.data.outputs.record import RECORD_KEY, VectorRecord, parse_record
-from polyseme.files import TextFile, atomic_output, json_lines_output
+from polyseme.files import TextFile, atomic_output
+from polyseme.files.limits import LONGEST_TEXT
 
 _MOST_VALUES_AT_ONCE = 1 << 20
 
@@ -65,4 +66,6 @@ def read_record(path: Path) -> VectorRecord | None:
     return parse_record(parse(line, str(path)).get(RECORD_KEY), path) if line else None
 
 
-has_layout = json_lines_output("vectors", ("line", "tokens", "vectors")).recognises
+def has_layout(path: Path) -> bool:
+    with path.open("rb") as file:
+        return {"line", "tokens", "vectors"} <= set(json.loads(file.readline(LONGEST_TEXT)))

@@ -52,7 +52,8 @@ def watch_for_stray_quotes(
 ) -> Iterator[Row]:
     """Two stray quotation marks make one valid cell of all the rows between them."""
     usual: set[tuple[int, str]] = set()
-    has_warned = False
+    # A program that quoted a cell for its delimiter would have doubled any stray mark.
+    is_settled = any(delimiter in cell and "\n" not in cell for row in sample for cell in row.cells)
     for row in rows:
         for at, cell in enumerate(row.cells) if "\n" in "".join(row.cells) else ():
             if not (inner := _rows_inside(row.cells, at, delimiter)):
@@ -71,9 +72,9 @@ def watch_for_stray_quotes(
                 beside = [["", *cells[len(cells) + 1 - len(row.cells) :]] for cells in lines]
             if beside and all(usual & _shapes(cells) for cells in beside):
                 raise DataError(message)
-            if not has_warned:
+            if not is_settled:
                 warn(message)
-                has_warned = True
+                is_settled = True
         yield row
 
 

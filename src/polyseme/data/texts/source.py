@@ -12,10 +12,9 @@ from polyseme.data.tables import Hints, Table, open_table
 from polyseme.data.tables.opening import is_frame, read_table_lines
 from polyseme.data.texts.conllu import read_conllu
 from polyseme.data.texts.fasta import read_fasta
-from polyseme.data.texts.json_lines import read_json_texts
+from polyseme.data.texts.fields import read_column, read_json_texts
 from polyseme.data.texts.passage import TEXT_COLUMNS, Passage
 from polyseme.data.texts.plain import read_plain
-from polyseme.data.texts.table_column import read_column
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath, TextFile, format_suffix

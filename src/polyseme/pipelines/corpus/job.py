@@ -1,8 +1,10 @@
-"""What to embed, and the steps that a plain run and each shard share."""
+"""What to embed, and the stream of embedded sentences that a plain run or a shard makes."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import tee
+from itertools import islice, tee
 from pathlib import PurePath
 
 from polyseme.checkpoint.names import public_name
@@ -14,8 +16,9 @@ from polyseme.data.texts.passage import TEXT_COLUMNS, Passage
 from polyseme.data.texts.source import Source
 from polyseme.embedder import Embedder, ModelSpec, RuntimeOptions
 from polyseme.embedder.batching import ignore_count
-from polyseme.embedder.passages import divide
+from polyseme.embedder.passages import divide, load_for
 from polyseme.files import StrPath
+from polyseme.progress import Progress, estimated_total
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,3 +99,50 @@ class Recorder:
             texts_in_order=self._hashes.in_order,
             texts_in_any_order=self._hashes.in_any_order,
         )
+
+
+@contextmanager
+def open_stream(job: EmbedJob) -> Iterator["CorpusStream"]:
+    with closing(Source(job.path, job.reading)) as source:
+        yield CorpusStream(source, job)
+
+
+class CorpusStream:
+    """A source's embedded sentences, in order, as they are made."""
+
+    def __init__(self, source: Source, job: EmbedJob) -> None:
+        self._source, self._job = source, job
+        self._elmo = load_for(source, job.spec, job.runtime)
+        self._passages = Recorder(source, job.reading)
+        self._n_sentences = self._n_tokens_read = self._n_tokens = 0
+        self._started = time.perf_counter()
+
+    def __iter__(self) -> Iterator[Embedded]:
+        return self.first(None)
+
+    def first(self, n_passages: int | None) -> Iterator[Embedded]:
+        """The sentences of the first passages, without reading ahead of them."""
+        return embed_passages(
+            islice(self._passages, n_passages),
+            self._elmo,
+            self._job.split_language,
+            self._source.format == "fasta",
+            on_sentence=self._count,
+            on_tokens=self._report,
+        )
+
+    def record(self) -> VectorRecord:
+        return self._passages.record(self._elmo.spec)
+
+    def summary(self) -> EmbedSummary:
+        seconds = time.perf_counter() - self._started
+        return EmbedSummary(self._n_sentences, self._n_tokens, 0, seconds)
+
+    def _count(self, n_tokens: int) -> None:
+        self._n_sentences += 1
+        self._n_tokens_read += n_tokens
+
+    def _report(self, n_tokens: int) -> None:
+        self._n_tokens += n_tokens
+        total = estimated_total(self._n_tokens_read, self._source.fraction_read())
+        self._job.runtime.progress(Progress("Embedding", self._n_tokens, total, "tokens"))

@@ -15,8 +15,7 @@ from polyseme.embedder.layers import Layers, Pool
 from polyseme.errors.arguments import check_choice
 from polyseme.errors.warnings import collected_warnings
 from polyseme.files import StrPath
-from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary
-from polyseme.pipelines.corpus.whole import open_stream
+from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary, open_stream
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.text import TOKENIZERS
 
