@@ -323,7 +323,7 @@ def test_embed_file_closes_its_input(embedder, option, keys):
         ("a\n\nb\n \n", "in.txt out.h5", "indexes [1, 3]"),
         ("a\na\n", "in.txt out.h5 --use-sentence-keys", "duplicate"),
         ("a\na/b\n", "in.txt out.h5 --use-sentence-keys", "'a/b'"),
-        ("a\n", "in.txt out.h5 --batch-size 0", "batch_size"),
+        ("a\n", "in.txt out.h5 --batch-size 0", "--batch-size must be"),
         ("a\n", "in.txt out.h5 --cuda-device 99", "cuda:99"),
         ("a\n", "in.txt in.txt", "would replace an input"),
         ("a\n", "in.txt out.csv", "End the name in .hdf5"),

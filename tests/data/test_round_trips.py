@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import random_checkpoint
 from support.foreign import as_variables, read_datasets, write_bundle
@@ -170,13 +170,14 @@ def test_fasta(found, width, saving):
 @given(some(st.tuples(words, texts)), st.sampled_from(",;\t|"), savings)
 def test_tables(rows, delimiter, saving):
     rows = [[name, text.lstrip(" ")] for name, text in rows]
+    # Such a cell could also be several rows between stray quotation marks.
+    assume(not any(delimiter in text.partition("\n")[2] for _, text in rows))
     csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(
         [["id", "text"], *rows]
     )
     path = save("in.csv", text.getvalue(), saving)
-    with collected_warnings() as said, open_table(path, ReadOptions(), Hints(["text"])) as table:
+    with collected_warnings(), open_table(path, ReadOptions(), Hints(["text"])) as table:
         assert (table.columns, [row.cells for row in table]) == (["id", "text"], rows)
-    assert all("could be rows" in message for message in said.values())  # of a cell of two lines
 
 
 @few

@@ -26,7 +26,7 @@ from polyseme.data.annotations.trees import read_trees
 from polyseme.data.options import ReadOptions
 from polyseme.data.outputs import choose_writer
 from polyseme.data.outputs.embedded import Embedded, Sentence
-from polyseme.data.outputs.reading import read_vectors
+from polyseme.data.outputs.reading import read_record, read_vectors
 from polyseme.data.tables import Hints, open_table
 from polyseme.data.tables.chunks import read_chunks
 from polyseme.data.texts.source import Source
@@ -313,8 +313,9 @@ def vectors_shards():
 @target("*")
 def vectors_files():
     rows = [Embedded(Sentence(["a"], [(0, 1)], 1, name), np.ones(2, "f4")) for name in "ab"]
+    record = read_record(REFERENCE / "outputs-v2/vectors.npy")
     for path in map(Path, ("a.npy", "a.npz", "a.jsonl", "a.h5", "a.parquet")):
-        choose_writer(path, pooled=True, source="-")(path, rows)
+        choose_writer(path, pooled=True, inputs=(), overwrite=False)(path, rows, lambda: record)
     return [lambda path: VectorFile("a.npy" if path.suffix == ".json" else path).digest()]
 
 

@@ -124,10 +124,9 @@ class ModelSpec:
         model, options = str(self.model), given.options or self.options
         has_remote_options = not given.options and is_remote(str(options))
         if is_remote(model) or has_remote_options:
-            for copy, options_copy in product(
-                cached_copies(model) if is_remote(model) else [model],
-                cached_copies(str(options)) if has_remote_options else [options],
-            ):
+            copies: Iterable[StrPath] = cached_copies(model) if is_remote(model) else [model]
+            beside = cached_copies(str(options)) if has_remote_options else [options]
+            for copy, options_copy in product(copies, beside):
                 with suppress(ModelError):
                     return replace(self, model=copy, options=options_copy).pinned()
             raise ModelError(

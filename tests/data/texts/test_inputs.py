@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import run_process, shared
 
+from polyseme import PolysemeWarning
 from polyseme.files import text as text_files
 
 ENGLISH = "Zoë’s café costs €5.\n\nA naïve “résumé”\n"
@@ -46,6 +47,14 @@ def test_encodings_and_line_ends_give_the_clean_result(embed, encoding, newline)
 @pytest.mark.parametrize("line", ["Müller aß Äpfel\n", "El niño pidió más años\n"])
 def test_windows_1252_is_not_taken_for_another_latin_code_page(embed, line):
     assert embed("in.txt", line.encode("cp1252") * 100).tokens[-1] == line.split()
+
+
+@pytest.mark.parametrize("word", ["grün", "café", "£5", "größe", "don’t", "½"])
+def test_a_table_with_a_few_accents_is_not_taken_for_russian(word):
+    text = "".join(f"{n * 1.37:.3f},{word if n % 3 else 'brown'},fern\n" for n in range(900))
+    Path("in.csv").write_bytes(text.encode("cp1252"))
+    with pytest.warns(PolysemeWarning, match="as cp1252"):
+        assert text_files.TextFile("in.csv").read() == text
 
 
 def test_a_longer_file_may_be_in_another_script(embed):

@@ -65,7 +65,8 @@ class _Sheet:
                 f"Can't read {path} as a workbook ({error}). If it is text, use "
                 f"{argument('format', 'csv')}."
             ) from error
-        self._top, self._left = (sheet and sheet.start) or (0, 0)
+        start: tuple[int, int] = (sheet and sheet.start) or (0, 0)
+        self._top, self._left = start
         self._merged = (sheet and sheet.merged_cell_ranges) or []
         self._width = len(self._values[0]) if self._values else 0
         # calamine drops formulas without a value, and so any last rows that have nothing else.
