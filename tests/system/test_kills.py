@@ -137,8 +137,8 @@ def test_a_file_is_the_earlier_one_or_the_new_one(victim, tiny, line, earlier_fl
         victim.run(f"{TASK} --max-steps 1 -o task" if "task" in line else fit, warms=True)
     victim.run(f"{line} {earlier_flags}", warms=True)
     if not earlier_flags:
-        with next(Path("out").iterdir()).open("a") as file:  # it must still pass for an output
-            file.write("earlier")
+        (path,) = Path("out").iterdir()
+        path.write_bytes(path.read_bytes() * 2)  # it must still pass for an output
     earlier = visible()
     victim.run(line)
     new = visible()
@@ -247,13 +247,15 @@ def test_training_leaves_a_model_or_none_and_resumes(victim, line):
         assert listing("out") == names
 
 
-def test_an_overwritten_task_model_stays_until_there_is_a_new_one(victim):
+def test_an_overwritten_task_model_never_answers_for_the_new_run(victim):
     line = f"{TASK} --max-steps 2 -o out --overwrite"
     models = []
     for flags in "", "--seed 1":
         victim.run(f"{line} {flags}", warms=not models)
         models.append(visible()["model.safetensors"])
     assert models[0] != models[1]
+    earlier = visible()
     os.rename("out", "earlier")
     for _ in victim.kills(line, lambda: shutil.copytree("earlier", "out", dirs_exist_ok=True)):
-        assert visible()["model.safetensors"] in models
+        found = visible()
+        assert found == earlier or found.get("model.safetensors") in (None, models[0])
