@@ -236,7 +236,7 @@ def test_workers_fit_a_local_runs_classifier(cluster, fit, monkeypatch, method):
 
 def test_a_workers_mistake_names_its_line(cluster, fit):
     table = labelled_text(60).assign(size=[n / 7 for n in range(59)] + [None])
-    flags = "--method", "lda", "--scheduler", cluster.address
+    flags = "--method", "lda", "--numeric", "size", "--scheduler", cluster.address
     fit(table, *flags, fails=True).assert_error("train.csv:61: column 'size' has a missing value")
 
 

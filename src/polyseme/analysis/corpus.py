@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import count, repeat
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables.opening import is_frame
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 Corpus: TypeAlias = "StrPath | Sequence[StrPath] | DataFrame | Iterable[Sentence] | Source"
 Passages = Source | Iterable[Passage]
-TextFormat = Literal[
-    "text", "csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext", "conllu", "fasta"
-]
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import numpy as np
 from polyseme.analysis.corpus import (
     Corpus,
     Passages,
-    TextFormat,
     name_of,
     open_corpus,
     report_rows,
@@ -20,7 +19,7 @@ from polyseme.analysis.corpus import (
 )
 from polyseme.analysis.stored_vectors import StoredVectors, TextsByRow, as_text
 from polyseme.arrays import Floats
-from polyseme.data.options import ReadOptions, as_column, as_columns
+from polyseme.data.options import ReadOptions, TextFormat
 from polyseme.data.texts.passage import Content
 from polyseme.embedder import Embedder, as_embedder
 from polyseme.errors import DataError, UsageError
@@ -137,18 +136,7 @@ def similar(
     Examples:
         >>> similar("My card is lost.", "tickets.csv", column="Message", top=3).matches
     """
-    reading = ReadOptions(
-        text=as_columns(column),
-        id_column=as_column(id_column),
-        paragraphs=paragraphs,
-        format=format,
-        encoding=encoding,
-        delimiter=delimiter,
-        header=header,
-        quoting=quoting,
-        sheet=sheet,
-        skip_rows=skip_rows,
-    )
+    reading = ReadOptions.of(locals())
     check_number(argument("top"), top, whole=True)
     asked = list(checked([queries] if isinstance(queries, str) else queries))
     if not asked:

@@ -19,7 +19,7 @@ from polyseme.errors.extras import import_extra
 from polyseme.files import OutputKind, StrPath, guard_outputs, stored_output
 from polyseme.files.onnx import onnx_output
 from polyseme.progress import OnProgress, ignore_progress
-from polyseme.text import TOKENIZERS
+from polyseme.text import TOKENIZERS, TokenizerName
 
 _FORMATS = {".safetensors": "polyseme", ".onnx": "onnx", **dict.fromkeys(HDF5_SUFFIXES, "hdf5")}
 _FILES = {"polyseme": MODEL_FILE, "hdf5": "weights.hdf5", "onnx": "model.onnx"}  # in a folder
@@ -35,7 +35,7 @@ def convert(
     *,
     to: Literal["polyseme", "hdf5", "onnx"] | None = None,
     options: StrPath | None = None,
-    tokenizer: Literal["words", "whitespace", "chars", "zh"] | None = None,
+    tokenizer: TokenizerName | None = None,
     overwrite: bool = False,
     progress: OnProgress = ignore_progress,
 ) -> Path:

@@ -1,11 +1,15 @@
 """The options that say how to read a user's file. Every command shares them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_number
+
+TextFormat = Literal[
+    "text", "csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext", "conllu", "fasta"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +35,15 @@ class ReadOptions:
             raise UsageError(f"{argument('decimal')} must be . or , and not {self.decimal!r}.")
         if self.skip_rows is not None:
             check_number(argument("skip_rows"), self.skip_rows, least=0, below=10**9, whole=True)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From a public function's arguments, such as its `locals()`. `column` means `text`."""
+        given: dict[str, Any] = {own.name: arguments.get(own.name) for own in fields(cls)}
+        given["text"] = as_columns(arguments.get("column", given["text"]))
+        for name in "target", "id_column":
+            given[name] = as_column(given[name])
+        return cls(**given)
 
     def given(self) -> dict[str, Any]:
         """The fields that are set."""

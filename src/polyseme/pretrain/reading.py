@@ -8,12 +8,13 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from polyseme.data.options import ReadOptions
 from polyseme.data.texts.sentences import read_words
 from polyseme.data.texts.source import Source
 from polyseme.errors import DataError
 from polyseme.files import StrPath
 from polyseme.pretrain.corpus import HELDOUT_TOKENS, Corpus, Words, write_corpus
-from polyseme.pretrain.settings import Settings, read_options
+from polyseme.pretrain.settings import Settings
 from polyseme.progress import OnProgress, Progress, estimated_total
 from polyseme.text import Tokenizer
 
@@ -36,7 +37,7 @@ def read_text(
     progress: OnProgress,
 ) -> TrainingText:
     """The corpus is tokenised into `cache`, unless that is up to date."""
-    options = read_options(settings)
+    options = ReadOptions.of(settings)
     with closing(Source(paths, options)) as source:
         is_fasta = source.format == "fasta"
         tokenizer = settings.get("tokenizer") or ("chars" if is_fasta else usual_tokenizer)

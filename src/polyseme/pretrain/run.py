@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from polyseme.checkpoint.layout import MODEL_FILE
+from polyseme.data.options import TextFormat
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_number
 from polyseme.errors.warnings import warn
@@ -21,6 +22,7 @@ from polyseme.pretrain.settings import from_argument, given_settings
 from polyseme.pretrain.setup import JobBuilder
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.report.curves import write_learning_curve
+from polyseme.text import TokenizerName
 from polyseme.training import (
     Budget,
     Loop,
@@ -81,12 +83,11 @@ def pretrain(
     learning_rate: float | None = None,
     dropout: float | None = None,
     seed: int | None = None,
-    tokenizer: Literal["words", "whitespace", "chars", "zh"] | None = None,
+    tokenizer: TokenizerName | None = None,
     pretokenized: bool | None = None,
     split_sentences: bool | None = None,
     language: str | None = None,
-    format: Literal["text", "csv", "tsv", "xlsx", "jsonl", "parquet", "conllu", "fasta", "fasttext"]
-    | None = None,
+    format: TextFormat | None = None,
     encoding: str | None = None,
     column: str | int | None = None,
     delimiter: str | None = None,

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
@@ -11,7 +11,6 @@ import numpy as np
 
 from polyseme.checkpoint import Checkpoint, Config
 from polyseme.checkpoint.names import absolute_path, public_name
-from polyseme.data.options import ReadOptions, as_columns
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_choice, check_number
 from polyseme.pretrain.recipes import RECIPES, Recipe
@@ -100,12 +99,6 @@ def chosen_config(settings: Settings) -> Config:
     """The shape of a model that starts from nothing, or to which one is widened."""
     usual = "base" if "teacher" in settings else "mini"
     return find_size(settings.get("size") or settings.get("options") or usual)
-
-
-def read_options(settings: Settings) -> ReadOptions:
-    names = {field.name for field in fields(ReadOptions)} - {"column"}
-    given: dict[str, Any] = {key: value for key, value in settings.items() if key in names}
-    return ReadOptions(**given, text=as_columns(settings.get("column")))
 
 
 def first_recipe(settings: Settings, config: Config, n_processes: int) -> Recipe:

@@ -16,7 +16,7 @@ from polyseme.files.onnx import is_onnx
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm
-from polyseme.tasks.common.choices import Columns, Format, TokenizerName, read_options
+from polyseme.tasks.common.choices import Columns, Format
 from polyseme.tasks.common.datasets import find_unknown, read_examples
 from polyseme.tasks.common.example import Example, ExampleTokenizer
 from polyseme.tasks.common.exported import OnnxRunner
@@ -25,7 +25,7 @@ from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import find_model, read_model, reporting_damage
 from polyseme.tasks.common.task import Json
 from polyseme.tasks.output import as_line
-from polyseme.text import TOKENIZERS
+from polyseme.text import TOKENIZERS, TokenizerName
 from polyseme.text.reading import checked
 
 _WINDOW, _WINDOW_TOKENS = 1024, 200_000  # examples that are sorted by length together
@@ -151,7 +151,7 @@ class TaskModel:
         Returns:
             For each input in order, the object that `polyseme task predict` writes.
         """
-        options = read_options(locals())
+        options = ReadOptions.of(locals())
         if isinstance(inputs, os.PathLike):
             return list(starmap(as_line, self._answer_file(inputs, options)))
         if given := options.given():
@@ -192,7 +192,7 @@ class TaskModel:
         Returns:
             For each row in order, the object that `polyseme task predict` writes.
         """
-        return starmap(as_line, self._answer_file(path, read_options(locals())))
+        return starmap(as_line, self._answer_file(path, ReadOptions.of(locals())))
 
     def evaluate(
         self,
@@ -226,7 +226,7 @@ class TaskModel:
             The task's figures, from 0 to 1. `score` is the headline, `metric` is its name, and
             `n_examples` counts the examples that were scored.
         """
-        examples = list(self._read(path, read_options(locals()), needs_label=True))
+        examples = list(self._read(path, ReadOptions.of(locals()), needs_label=True))
         task = self._predictor.task
         if unknown := find_unknown(task, examples, self.labels):
             warn(f"{unknown} It counts as wrong.")

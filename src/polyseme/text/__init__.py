@@ -5,7 +5,7 @@ from polyseme.text.reading import Sentence, as_words
 from polyseme.text.sentences import split_sentences
 from polyseme.text.spelling import Speller, Spellings, quote_markers
 from polyseme.text.token import Token
-from polyseme.text.tokenizers import TOKENIZERS, Tokenizer, TokenizerChoice
+from polyseme.text.tokenizers import TOKENIZERS, Tokenizer, TokenizerChoice, TokenizerName
 
 __all__ = [
     "BEGIN",
@@ -20,6 +20,7 @@ __all__ = [
     "Token",
     "Tokenizer",
     "TokenizerChoice",
+    "TokenizerName",
     "as_words",
     "quote_markers",
     "split_sentences",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import Literal
 
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_choice
@@ -13,6 +14,7 @@ from polyseme.text.token import Token
 from polyseme.text.unspaced import is_mostly_unspaced, is_unspaced, split_characters
 from polyseme.text.words import split_words, tokenize_words
 
+TokenizerName = Literal["words", "whitespace", "chars", "zh"]
 TokenizerChoice = str | Callable[[str], Iterable[str | Token]]
 
 _SPLIT_AT_SPACES = ("words", "whitespace")

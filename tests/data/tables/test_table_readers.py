@@ -331,3 +331,8 @@ def test_the_sheet_with_the_named_column_is_read():
     _, rows, said = read("in.xlsx", named=["message"])
     assert cells(rows) == [["1", "Hello"]]
     assert "the sheet 'data'" in said
+
+
+def test_a_blank_line_in_a_table_without_a_header_is_no_repeat_of_one():
+    _, rows, said = read("in.csv", "1,a\n\n2,b\n\n", header=False)
+    assert (cells(rows), said) == ([["1", "a"], ["2", "b"]], "")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from polyseme.analysis.corpus import Corpus, TextFormat, open_corpus
+from polyseme.analysis.corpus import Corpus, open_corpus
 from polyseme.analysis.senses.clustering import (
     Reals,
     UseVectors,
@@ -22,7 +22,7 @@ from polyseme.analysis.senses.keywords import find_keywords
 from polyseme.analysis.senses.layout import lay_out
 from polyseme.analysis.senses.neighbours import NearestUses
 from polyseme.analysis.senses.search import WordSearch
-from polyseme.data.options import ReadOptions, as_columns
+from polyseme.data.options import ReadOptions, TextFormat
 from polyseme.data.reservoir import sample_items
 from polyseme.data.texts.passage import Passage
 from polyseme.embedder import as_embedder
@@ -156,17 +156,7 @@ def explore(
         >>> found = explore("bank", "corpus.txt", like="She sat on the bank.")
         >>> found.save_report("bank.html")
     """
-    reading = ReadOptions(
-        text=as_columns(column),
-        paragraphs=paragraphs,
-        format=format,
-        encoding=encoding,
-        delimiter=delimiter,
-        header=header,
-        quoting=quoting,
-        sheet=sheet,
-        skip_rows=skip_rows,
-    )
+    reading = ReadOptions.of(locals())
     forms = [word] if isinstance(word, str) else list(word)
     if not forms:
         raise UsageError("There is no word to look for.")

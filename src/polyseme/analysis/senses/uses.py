@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.analysis.corpus import Corpus, TextFormat, open_corpus
+from polyseme.analysis.corpus import Corpus, open_corpus
 from polyseme.analysis.senses.search import Match, MatchedSentence, WordSearch
 from polyseme.arrays import Floats
-from polyseme.data.options import ReadOptions, as_columns
+from polyseme.data.options import ReadOptions, TextFormat
 from polyseme.data.outputs.embedded import storable
 from polyseme.data.outputs.npz import add_array
 from polyseme.data.spool import VectorSpool
@@ -159,17 +159,7 @@ def collect_uses(
         A mapping from each word to its uses, which have `vectors`, `lines`, `positions`, `offsets`,
         `ids` and `files`.
     """
-    reading = ReadOptions(
-        text=as_columns(column),
-        paragraphs=paragraphs,
-        format=format,
-        encoding=encoding,
-        delimiter=delimiter,
-        header=header,
-        quoting=quoting,
-        sheet=sheet,
-        skip_rows=skip_rows,
-    )
+    reading = ReadOptions.of(locals())
     words = list(dict.fromkeys([words] if isinstance(words, str) else words))
     if not words:
         raise UsageError("There are no words to look for.")

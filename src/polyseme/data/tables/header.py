@@ -40,7 +40,7 @@ class Head(NamedTuple):
     def body(self, rows: Iterable[Row], name: str) -> Iterator[Row]:
         """The rows of data, without the repeats of the header that joined files have."""
         for row in islice(rows, self.n_rows, None):
-            if self.width > 1 and row.cells == self.columns:
+            if len(self.columns) > 1 and row.cells == self.columns:
                 warn(f"{name}:{row.line}: skipping a repeat of the header.")
             else:
                 yield row

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 from polyseme.cluster import Sharding
 from polyseme.data.formats import folder_files
-from polyseme.data.options import ReadOptions, as_column, as_columns
+from polyseme.data.options import ReadOptions, TextFormat
 from polyseme.data.outputs import choose_writer
 from polyseme.data.outputs.background import write_behind
 from polyseme.embedder import ModelSpec, Precision, RuntimeOptions
@@ -17,7 +16,7 @@ from polyseme.errors.warnings import collected_warnings
 from polyseme.files import StrPath
 from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary, open_stream
 from polyseme.progress import OnProgress, ignore_progress
-from polyseme.text import TOKENIZERS
+from polyseme.text import TOKENIZERS, TokenizerName
 
 
 def embed_corpus(
@@ -32,15 +31,14 @@ def embed_corpus(
     resume: bool = False,
     model: StrPath | None = None,
     options: StrPath | None = None,
-    tokenizer: Literal["words", "whitespace", "chars", "zh"] | None = None,
+    tokenizer: TokenizerName | None = None,
     warm_up: StrPath | None = None,
     precision: Precision = "float32",
     device: str = "cpu",
     threads: int | None = None,
     split_sentences: bool = False,
     language: str = "en",
-    format: Literal["text", "csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext", "conllu", "fasta"]
-    | None = None,
+    format: TextFormat | None = None,
     encoding: str | None = None,
     column: str | int | None = None,
     id_column: str | int | None = None,
@@ -100,19 +98,7 @@ def embed_corpus(
     """
     if tokenizer is not None:
         check_choice("For a file, tokenizer", tokenizer, TOKENIZERS)
-    reading = ReadOptions(
-        format=format,
-        encoding=encoding,
-        text=as_columns(column),
-        id_column=as_column(id_column),
-        id_field=id_field,
-        delimiter=delimiter,
-        header=header,
-        quoting=quoting,
-        sheet=sheet,
-        skip_rows=skip_rows,
-        paragraphs=paragraphs,
-    )
+    reading = ReadOptions.of(locals())
     spec = ModelSpec(
         model=model,
         options=options,

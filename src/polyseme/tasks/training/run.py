@@ -10,6 +10,7 @@ from functools import partial
 from typing import Literal
 
 from polyseme.checkpoint.layout import MODEL_FILE
+from polyseme.data.options import ReadOptions
 from polyseme.defaults import DEFAULT_MODEL
 from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_spec, spec_to_store
 from polyseme.embedder.spec import WarmUp
@@ -20,7 +21,7 @@ from polyseme.nn.devices import explaining_memory
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm
-from polyseme.tasks.common.choices import Columns, Format, TaskName, TokenizerName, read_options
+from polyseme.tasks.common.choices import Columns, Format, TaskName
 from polyseme.tasks.common.stored import read_header, read_model
 from polyseme.tasks.model import TaskModel
 from polyseme.tasks.nn.module import TorchRunner
@@ -28,7 +29,7 @@ from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.job import TaskJob
 from polyseme.tasks.training.settings import TrainingSettings
 from polyseme.tasks.training.setup import first_difference, new_model
-from polyseme.text import TOKENIZERS
+from polyseme.text import TOKENIZERS, TokenizerName
 from polyseme.training import Budget, Loop, OnRecord, RunFolder, using_hardware
 
 _FEWEST_STEPS = 400  # of a run with no limit, however small its data
@@ -143,7 +144,7 @@ def train(
     if tokenizer is not None:
         check_choice(argument("tokenizer"), tokenizer, TOKENIZERS)
     settings = TrainingSettings(**{own.name: given[own.name] for own in fields(TrainingSettings)})
-    n_epochs, reading = settings.size_for(TASKS[task]).epochs, read_options(given)
+    n_epochs, reading = settings.size_for(TASKS[task]).epochs, ReadOptions.of(given)
     budget = Budget(max_steps=max_steps, epochs=epochs, max_minutes=max_minutes)
     runtime = RuntimeOptions(precision=precision, device=device, threads=threads, progress=progress)
     folder = RunFolder(output)
