@@ -75,13 +75,17 @@ def read_state(path: StrPath, *, kind: str, version: int = FORMAT_VERSION) -> ob
 def _pack(value: Any, tensors: dict[str, Array], as_is: bool) -> Any:
     """JSON's own values stand for themselves, and any other is `{its type: its content}`."""
 
-    def each(items: Any) -> list[Any]:
-        return [_pack(item, tensors, as_is) for item in items]
-
     if isinstance(value, np.number | np.bool_):
         return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
+    if name := _NAMES.get(type(value)):
+        saved = value.for_saving() if hasattr(value, "for_saving") and not as_is else value
+        return {name: {key: _pack(own, tensors, as_is) for key, own in _fields(saved).items()}}
+
+    def each(items: Any) -> list[Any]:
+        return [_pack(item, tensors, as_is) for item in items]
+
     if isinstance(value, list):
         return each(value)
     if isinstance(value, pd.Series | pd.Index):
@@ -103,12 +107,7 @@ def _pack(value: Any, tensors: dict[str, Array], as_is: bool) -> Any:
             return {kind.__name__: write(value)}
     if isinstance(value, pd.Interval):
         return {"Interval": each([value.left, value.right, value.closed])}
-    if type(value) not in _NAMES:
-        raise UsageError(f"Can't save a value of type {type(value).__name__}: {value!r:.60}.")
-    if hasattr(value, "for_saving") and not as_is:
-        value = value.for_saving()
-    fields = _fields(value).items()
-    return {_NAMES[type(value)]: {key: _pack(own, tensors, as_is) for key, own in fields}}
+    raise UsageError(f"Can't save a value of type {type(value).__name__}: {value!r:.60}.")
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from itertools import chain, islice
 
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables.dialect import NO_DELIMITER, Dialect, detect_dialect
-from polyseme.data.tables.header import Hints, find_head
+from polyseme.data.tables.header import LONGEST_PREAMBLE, Hints, find_head
 from polyseme.data.tables.quotes import watch_for_quoting, watch_for_stray_quotes
-from polyseme.data.tables.table import SAMPLE_ROWS, Row, Table
+from polyseme.data.tables.table import SAMPLE_CELLS, SAMPLE_ROWS, Row, Table
 from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
@@ -21,7 +21,9 @@ def read_delimited(
     rest = iter(lines)
     sample = list(islice(rest, SAMPLE_ROWS))
     dialect = detect_dialect(sample, format, options, [*hints.names(), *hints.usual])
-    first_rows = list(_parse(sample, name, dialect, strict=False))
+    width = 1 + max((line.count(dialect.delimiter) for line in sample), default=0)
+    n_rows = max(SAMPLE_CELLS // width, 2 * LONGEST_PREAMBLE) + (options.skip_rows or 0)
+    first_rows = list(islice(_parse(sample, name, dialect, strict=False), n_rows))
     head = find_head(first_rows, name, options, hints)
     if head.width == 1 and options.delimiter is None:
         dialect = dialect._replace(delimiter=NO_DELIMITER)

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from polyseme.data.tables.numbers import NUMBER
-from polyseme.data.tables.table import MISSING, Row
+from polyseme.data.tables.table import MISSING, SAMPLE_CELLS, Row
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 
 MOST_SUBHEADERS = 3
 _FEWEST_ROWS = 5  # of data, to tell from them what a row of data looks like
-_SAMPLE_CELLS = 200_000
 _QUALTRICS = re.compile(r"""\{["']ImportId["']""")
 _SURVEYMONKEY = ("Response", "Open-Ended Response")
 _UNIT = re.compile(r"\[.*\]|\(.*\)|#[a-z]\S*")  # the last is a tag of HXL's
@@ -24,7 +23,7 @@ def count_subheaders(below: Sequence[Row], name: str, *, n_above: int) -> int:
     """
     if not below or below[0].is_empty:
         return 0
-    rows = [row for row in below[: _SAMPLE_CELLS // len(below[0].cells) + 10] if not row.is_empty]
+    rows = [row for row in below[: SAMPLE_CELLS // len(below[0].cells) + 10] if not row.is_empty]
     found, is_doubtful = 0, False
     for n_rows in range(min(MOST_SUBHEADERS, len(rows)), 0, -1):
         if any(map(_QUALTRICS.match, rows[n_rows - 1].cells)):

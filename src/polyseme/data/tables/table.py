@@ -8,7 +8,7 @@ from polyseme.data.columns import INDEX, fold
 from polyseme.errors import DataError
 from polyseme.wording import first_few
 
-SAMPLE_ROWS = 2000  # that a table's layout is detected from
+SAMPLE_ROWS, SAMPLE_CELLS = 2000, 200_000  # the most that a table's layout is detected from
 MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
 
 
