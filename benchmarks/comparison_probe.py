@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from polyseme.data.annotations.tagged import TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import TaggedFile
+from polyseme.data.options import ReadOptions
 
 EWT_WORDS = {"train": 30_000, "dev": 10_000, "test": None}
 N_HELD_OUT = 1000  # of TREC's training questions, as it has no development set
@@ -40,7 +41,7 @@ class Choice(NamedTuple):
 def read_ewt(data: Path) -> Task:
     sentences, labels = [], []
     for split, n_words in EWT_WORDS.items():
-        found = list(TaggedFile(harness.find_data(data, harness.EWT.format(split)), TagOptions()))
+        found = list(TaggedFile(harness.find_data(data, harness.EWT.format(split)), ReadOptions()))
         random.Random(0).shuffle(found)
         if n_words:
             del found[np.cumsum([len(one.words) for one in found]).searchsorted(n_words) + 1 :]

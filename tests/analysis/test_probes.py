@@ -12,7 +12,8 @@ from support.labelled import BANKS, as_columns, as_conllu, bank_senses, tagged, 
 import polyseme
 from polyseme import DataError
 from polyseme.analysis import probe_senses, probe_tags
-from polyseme.data.annotations.tagged import TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import TaggedFile
+from polyseme.data.options import ReadOptions
 
 TRAIN, TEST = tagged(60), tagged(20, seed=1)
 
@@ -82,7 +83,7 @@ ODD = [[("#", "SYM"), ("#tag", "X"), ("8\u00a01/2", "NUM")], [("1", "NUM")], *TE
 LAYOUTS = {
     "conllu": ("# text = x\n1-2\tab\t_\t_\t_\t_\t_\t_\t_\t_\n" + as_conllu(ODD), {}),
     "2003": ("-DOCSTART- -X- -X- O\n\n" + as_columns(ODD, "{word} {tag} I-NP O"), {}),
-    "last": (as_columns(ODD, "{word} _ _ {tag}"), {"column": -1}),
+    "last": (as_columns(ODD, "{word} _ _ {tag}"), {"target": -1}),
     "wnut": (as_columns(ODD, "{word}\t{tag}", end="\t\n"), {}),
     "padded": (as_columns(ODD, "  {word:12}{tag}  ", end="  \n\n"), {}),
     "2012": (
@@ -93,7 +94,7 @@ LAYOUTS = {
     ),
     "remarks": (as_columns(ODD, end="\n# sent_id = 7\n"), {}),
     "lemmas": (as_columns(ODD, "{at}7\t{word}\t{word}\t_\t{tag}"), {}),
-    "tag first": (as_columns(ODD, "{tag} {word}"), {"column": 0, "word_column": 1}),
+    "tag first": (as_columns(ODD, "{tag} {word}"), {"target": 0, "text": 1}),
 }
 
 
@@ -103,7 +104,7 @@ LAYOUTS = {
 def test_every_layout_gives_the_same_sentences(layout, encoding):
     text, options = LAYOUTS[layout]
     Path("in").write_bytes(gzip.compress(text.replace("\n", "\r\n").encode(encoding)))
-    found = TaggedFile("in", TagOptions(**options))
+    found = TaggedFile("in", ReadOptions.of(options))
     assert [list(zip(words, tags, strict=True)) for words, tags, _ in found] == ODD
 
 

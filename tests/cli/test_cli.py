@@ -38,7 +38,7 @@ def test_version(command):
 
 def test_models(command):
     rows = {row["name"]: row for row in json.loads(command("models", "--json").stdout)}
-    assert len(rows) == 1 + 6 + 7 + 7 + 1 + 12 + 44
+    assert len(rows) == 2 + 6 + 7 + 7 + 1 + 12 + 44
     assert (rows["original"]["megabytes"], rows["german"]["licence"]) == (374, "BSD-2-Clause")
     assert rows["nlpl-179"]["language"] == "Chinese (traditional)"
     assert "seqvec proteins 360 MIT" in " ".join(command("models").stdout.split())
@@ -59,7 +59,7 @@ def test_convert(command, tiny):
     command("convert", tiny, "x.hdf5", "--to", "polyseme").assert_error(
         "named like a model in hdf5"
     )
-    command("convert", tiny, "x", "--to", "onnx").assert_error("polyseme, hdf5")
+    command("convert", tiny, "x", "--to", "keras").assert_error("--to must be", "polyseme, hdf5")
 
 
 def test_help_is_in_sections(command):

@@ -12,7 +12,8 @@ from polyseme.analysis.probes.projections import TokenSample, with_neighbours
 from polyseme.analysis.probes.tag_counts import TagCounts, all_tags
 from polyseme.analysis.probes.tag_results import Accuracy, TagProbe
 from polyseme.arrays import Floats
-from polyseme.data.annotations.tagged import Tagged, TaggedFile, TagOptions
+from polyseme.data.annotations.tagged import Tagged, TaggedFile
+from polyseme.data.options import ReadOptions
 from polyseme.data.reservoir import sample_items
 from polyseme.embedder import as_embedder
 from polyseme.embedder.embedder import Embedder
@@ -64,7 +65,7 @@ def probe_tags(
         check_number(argument("max_tokens"), max_tokens, whole=True)
     if train == test == "-":
         raise UsageError("Only one of the two files can be stdin.")
-    options = TagOptions(column=target, word_column=text, format=format, encoding=encoding)
+    options = ReadOptions.of(locals())
     tests = list(test_file := TaggedFile(test, options))
     train_file = TaggedFile(train, options)
     elmo = as_embedder(model)

@@ -15,7 +15,7 @@ from polyseme.data.annotations.records import (
     opening_lines,
     text_column,
 )
-from polyseme.data.options import ReadOptions, as_column, as_columns
+from polyseme.data.options import ReadOptions
 from polyseme.data.tables.typed import cell_text
 from polyseme.data.texts import conllu
 from polyseme.data.texts.passage import as_tokens
@@ -34,18 +34,6 @@ class Tagged(NamedTuple):
     words: list[str]
     tags: list[str]
     line: int  # where it starts in its file, from 1
-
-
-def TagOptions(  # noqa: N802
-    *,
-    column: str | int | None = None,
-    word_column: str | int | None = None,
-    format: str | None = None,
-    encoding: str | None = None,
-) -> ReadOptions:
-    return ReadOptions(
-        target=as_column(column), text=as_columns(word_column), format=format, encoding=encoding
-    )
 
 
 class TaggedFile:

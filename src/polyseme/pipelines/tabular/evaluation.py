@@ -55,7 +55,11 @@ class Evaluation(TableResult):
         return "Accuracy" if self.n_learnt is None else "Cross-validated accuracy"
 
     def summary(self) -> dict[str, Any]:
-        """The attributes as plain values, as `--json` prints them."""
+        """The scores, as `--json` prints them.
+
+        Returns:
+            The attributes, as plain values.
+        """
         return self.confusion.summary() | {"n_unlabelled": self.n_unlabelled}
 
     def _caption(self) -> str:

@@ -20,6 +20,7 @@ from polyseme.pipelines.tabular.options import FitOptions, MethodName
 from polyseme.pipelines.tabular.partial import PARTIAL_FIT
 from polyseme.pipelines.tabular.training import FitJob
 from polyseme.progress import OnProgress, ignore_progress
+from polyseme.text import TokenizerName
 
 Columns = str | int | Iterable[str | int] | None
 
@@ -45,7 +46,7 @@ def fit_classifier(
     shrinkage: float | Literal["auto"] | None = None,
     model: StrPath | None = None,
     options: StrPath | None = None,
-    tokenizer: str | None = None,
+    tokenizer: TokenizerName | None = None,
     warm_up: StrPath | None = None,
     layers: Layers | None = None,
     pool: Pool | None = None,

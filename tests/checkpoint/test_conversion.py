@@ -56,7 +56,7 @@ def test_converting_replaces_other_files_only_when_told_to(command, tiny, seeded
     assert fingerprint_of(name) == fingerprint_of(tiny)
 
 
-@pytest.mark.parametrize("name", ["model.onnx", "model.pt", "model.zip"])
+@pytest.mark.parametrize("name", ["model.pt", "model.zip"])
 def test_another_formats_suffix_is_not_taken_for_a_folder(command, tiny, name):
     command("convert", tiny, name).assert_error("End the name in")
     assert not Path(name).exists()

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGE = (ROOT / "docs" / "guides" / "proteins.md").read_text(encoding="utf-8")
 USES = re.findall(r"^\| `(-o .*?)` \| `(.*?)` \| `(.*?)` \|$", PAGE, re.MULTILINE)
 PROTEINS = {"sp|P2|B_HUMAN": "MKTAYIAK", "tr|A1|A_YEAST": "GSX"}
