@@ -147,7 +147,8 @@ def allennlp_folder() -> Path:
 
 
 def fast_variables() -> dict[str, str]:
-    return {key: value for key, value in os.environ.items() if key not in SLOWING}
+    kept = {key: value for key, value in os.environ.items() if key not in SLOWING}
+    return kept | {"ORT_DISABLE_TELEMETRY": "1"}  # ONNX Runtime reports its use by default
 
 
 def run_quietly(command: Sequence[object], *, is_peer: bool, **settings: str) -> str:

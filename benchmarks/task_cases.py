@@ -1,9 +1,13 @@
-"""The six tasks' data, and scores whose examples can be resampled."""
+"""The tasks' data, and scores whose examples can be resampled."""
 
+import subprocess
+import sys
+import time
 import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import harness
 import numpy as np
 
 from polyseme import tasks
@@ -35,6 +39,7 @@ CASES = {
     "ner": Case(
         "ner", "CoNLL-2003", *_splits("conll2003/eng.{}.gz", ("train", "testa", "testb")), 5
     ),
+    "tag": Case("tag", "EWT UPOS", *_splits("ud_english_ewt/en_ewt-ud-{}.conllu.gz"), 5),
     "sentiment": Case("sentiment", "SST-5", *_splits("sst5/{}.txt.gz"), 5),
     "entailment": Case(
         "entailment",
@@ -59,18 +64,33 @@ CASES = {
 }
 
 
+def train(case: Case, model: str, data: Path, folder: Path) -> float:
+    """Train as a user does, or go on with a stopped run. Returns the minutes that it took."""
+    flags = [flag for name in case.train for flag in ("--train", data / name)]
+    flags += ["--dev", data / case.dev] if case.dev else []
+    for name, value in {"elmo": model, "max_minutes": case.minutes, **case.settings}.items():
+        flags += [f"--{name.replace('_', '-')}", *[value] * (value is not True)]
+    command = [sys.executable, "-m", "polyseme", "task", "train", case.task, *flags, "-o", folder]
+    started = time.perf_counter()
+    subprocess.run([*map(str, command), "--resume"], env=harness.fast_variables(), check=True)
+    return (time.perf_counter() - started) / 60
+
+
+def read(task: str, path: Path) -> list:
+    with warnings.catch_warnings(action="ignore"):
+        return list(read_examples(TASKS[task], path, ReadOptions(), "words", True))
+
+
 def tallies(model: tasks.TaskModel, path: Path) -> list:
     """Something for each example, whose sum `score` turns into the task's headline."""
-    task = TASKS[model.task]
-    with warnings.catch_warnings(action="ignore"):
-        examples = list(read_examples(task, path, ReadOptions(), "words", True))
-    found = []
+    task, examples, found = TASKS[model.task], read(model.task, path), []
     for example, answer in zip(examples, model._predictor(examples), strict=True):
         if model.task == "coref":
             response = clusters_in_tokens(example, answer)
             found.append(clusters.tally(example.target.clusters, response).tolist())
             continue
-        scores, chances = task.score([example], [answer]), 1
+        scores = task.score([example], [answer])
+        chances = scores.get("n_rows", 1)
         if "n_spans" in scores:
             chances = scores["n_spans"] + scores["n_predicted"]
         found.append([scores["score"] * chances, chances])

@@ -1,40 +1,22 @@
 """Each task with ELMo and without, given the same time. Run it again to go on where it stopped."""
 
 import json
-import subprocess
-import time
 from pathlib import Path
 
 import harness
-from limits import COMMAND
-from task_cases import CASES, Case, gain, tallies
+from task_cases import CASES, Case, gain, tallies, train
 
 from polyseme import tasks
+from polyseme.defaults import DEFAULT_MODEL
 from polyseme.wording import percent
 
-HEADER = [
-    "Task",
-    "TrainingData",
-    "Without",
-    "With ELMo",
-    "Gain (95% interval)",
-    "Dev",
-    "Minutes",
-    "Mix",
-]
+HEADER = ["Task", "Data", "Without", "With ELMo", "Gain (95% interval)", "Dev", "Minutes", "Mix"]
 
 
 def run(case: Case, elmo: str, data: Path, folder: Path) -> dict:
     """Train, unless that was done, and tally the test examples."""
     if not (result := folder / "result.json").exists():
-        flags = [flag for name in case.train for flag in ("--train", data / name)]
-        flags += ["--dev", data / case.dev] if case.dev else []
-        for name, value in {"elmo": elmo, "max_minutes": case.minutes, **case.settings}.items():
-            flags += [f"--{name.replace('_', '-')}", *[value] * (value is not True)]
-        started = time.perf_counter()
-        command = [COMMAND, "task", "train", case.task, *flags, "-o", folder, "--resume"]
-        subprocess.run(list(map(str, command)), check=True)
-        took = (time.perf_counter() - started) / 60
+        took = train(case, elmo, data, folder)
         model = tasks.load(folder, precision=case.settings.get("precision", "float32"))
         found = {"minutes": took, "dev": model.dev_score, "mix": model.mix}
         result.write_text(json.dumps({**found, "tallies": tallies(model, data / case.test)}))
@@ -45,7 +27,7 @@ def main() -> None:
     parser = harness.argument_parser(__doc__, corpus=None)
     parser.add_argument("names", nargs="*", default=list(CASES), help="by default, all")
     parser.add_argument("--minutes", type=float, help="for each run, in place of the task's own")
-    parser.add_argument("--elmo", default="mini")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--work", type=Path, default=harness.WORK / "tasks")
     args = parser.parse_args()
     rows = []
@@ -53,7 +35,7 @@ def main() -> None:
         case = CASES[name]._replace(minutes=args.minutes or CASES[name].minutes)
         both = [
             run(case, elmo, args.data, args.work / f"{name}-{Path(elmo).name}-{case.minutes:g}")
-            for elmo in ("none", args.elmo)
+            for elmo in ("none", args.model)
         ]
         scores, difference = gain(both[0]["tallies"], both[1]["tallies"], case.task)
         rows.append(

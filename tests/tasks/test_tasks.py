@@ -232,6 +232,12 @@ def test_chinese_rows_work_with_no_flags(command):
     assert main_field(tasks.load("run").predict(["房间很差。", "酒店很好。"])) == ["差评", "好评"]
 
 
+def test_a_users_own_tokens_stay_whole_and_an_unspaced_text_is_named():
+    with pytest.warns(polyseme.PolysemeWarning, match="no spaces between its words"):
+        example = ExampleTokenizer("whitespace")(Record(("小李住在南山图书馆旁边。",), None, ""))
+    assert example.n_tokens == 1
+
+
 def test_vectors_are_made_once_where_there_is_room_and_are_the_same_anyway(elmo, monkeypatch):
     sentences, made, embed = [("a", "b"), ("c",), ("a", "b"), ("d", "e", "f")], [], elmo.embed
     expected = [layers.astype(np.float16) for layers in embed(map(list, sentences))]

@@ -98,6 +98,10 @@ ENTITY_FILES = {
     "word-a-row.csv": (
         "Sentence #,Word,Tag\nS1,Orla,B-PER\n,Venn,I-PER\n,waved,O\nS2,It,O\n,rained,O\n"
     ),
+    "reordered.csv": (
+        "tag,word,Sentence Id\nB-PER,Orla,1\nI-PER,Venn,1\nO,waved,1\nO,It,2\nO,rained,2\n"
+    ),
+    "tags-first.bio": "B-PER\tOrla\nI-PER\tVenn\nO\twaved\n\nO\tIt\nO\trained\n",
     "ontonotes.gold_conll": "".join(
         f"doc 0 {at} {word} NN * - - - A {cell} (ARG0*) -\n" + "\n" * (word == "waved")
         for at, word, cell in [

@@ -29,6 +29,7 @@ FILES = {
     "tabs.tsv": "word\ttag\n" + columns("{}\t{}\n"),
     "blank.conll": columns("{}\t{}\n").replace("sings", " \tSPACE\nsings"),
     "in.jsonl": as_jsonl(OBJECTS),
+    "reordered.csv": WORDS.assign(sent_id=WORDS.index).iloc[:, [1, 0, 2]].to_csv(index=False),
     "in.csv": WORDS.to_csv(index_label="sentence_id"),
 }
 
@@ -55,6 +56,11 @@ def test_later_files_are_read_by_the_column_of_training():
         assert read("in", columns("{} {} O\n"))[0].target == EXPECTED[0][1]
     last = read("in", target="2")[0]
     assert last.target == read("in", trained=last.layout)[0].target == ["O"] * 3
+
+
+def test_a_named_column_is_found_again_by_its_name():
+    first = read("a", "word\tpos\tchunk\nAda\tN\tNP\n", target="chunk")[0]
+    assert read("b", "chunk\tpos\tword\nNP\tN\tAda\n", trained=first.layout)[0][:2] == first[:2]
 
 
 def test_short_lines_of_prose_are_not_columns():

@@ -23,7 +23,7 @@ _SPACES = re.compile(" +")  # a no-break space may be part of a word
 _WIDEST_FIXED = 7  # wider files may have a column for each of a sentence's predicates
 _OPENING_SENTENCES = 200  # that the columns are found from
 _WORD_NAMES = {"word", "words", "token", "tokens", "form", "text"}
-_TAG_NAMES = {"tag", "tags", "label", "labels", "entity", "ner", "ner_tags", "pos", "upos"}
+_TAG_NAMES = ("upos", "pos", "tag", "tags", "label", "labels", "entity", "ner", "ner_tags")
 
 
 class WordRow(NamedTuple):
@@ -74,9 +74,20 @@ class ColumnFile:
         named = (at for at, name in enumerate(self.header) if name in _WORD_NAMES)
         return next(named, word_column(self.opening))
 
+    def tag_column(self, word: int) -> int:
+        """By its name, or else the first after the words that has neither lemmas nor only _."""
+        if named := [name for name in _TAG_NAMES if name in self.header]:
+            return self.header.index(named[0])
+        rows = [row.cells for sentence in self.opening for row in sentence]
+        for at in range(word + 1, min(map(len, rows), default=0)) if word >= 0 else ():
+            n_lemmas = sum(cells[at].lower() == cells[word].lower() for cells in rows)
+            if 2 * n_lemmas < len(rows) and {cells[at] for cells in rows} - {"_", "-"}:
+                return at
+        return word + 1
+
     def _has_header(self, rows: Sequence[WordRow]) -> bool:
         names = {cell.lower() for cell in rows[0].cells}
-        if names & _WORD_NAMES and names & _TAG_NAMES:
+        if names & _WORD_NAMES and names.intersection(_TAG_NAMES):
             return True
         has_tag = [_has_tag(row) for row in rows[:20]]
         is_whole = len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells)
@@ -136,16 +147,6 @@ def word_column(sentences: Sequence[Sequence[WordRow]]) -> int:
 
     candidates = range(min(min(widths) - 1, max(widths) - 2, 3))
     return max(filter(counts_words, candidates), default=-1) + 1
-
-
-def tag_column(sentences: Sequence[Sequence[WordRow]], word: int) -> int:
-    """The first column after the words that holds neither their lemmas nor only placeholders."""
-    rows = [row.cells for sentence in sentences for row in sentence]
-    for at in range(word + 1, min(map(len, rows), default=0)) if word >= 0 else ():
-        n_lemmas = sum(cells[at].lower() == cells[word].lower() for cells in rows)
-        if 2 * n_lemmas < len(rows) and {cells[at] for cells in rows} - {"_", "-"}:
-            return at
-    return word + 1
 
 
 def column_index(given: str | None, default: int, name: str) -> int:

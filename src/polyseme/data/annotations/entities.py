@@ -113,6 +113,7 @@ def _from_columns(
     word, tag = known or (columns.word_column(), -1)
     if needs_label and not known and options.target is None:
         tag = _entity_column([row for rows in columns.opening for row in rows], name)
+        word += word == tag  # the MIT corpora put the tags first
     word, tag = columns.index(text_column(options), word), columns.index(options.target, tag)
     layout = Layout(text_places=[word], label_place=tag, width=columns.width)
     for rows in columns:
@@ -135,7 +136,11 @@ def _entity_column(rows: Sequence[conll.WordRow], name: str) -> int:
     columns = list(zip(*(row.cells for row in rows), strict=False))
     if columns[ENTITY_COLUMN + 1 :] and all(map(conll.BRACKETS.fullmatch, columns[ENTITY_COLUMN])):
         return ENTITY_COLUMN
-    tagged = [at for at, cells in enumerate(columns) if at and all(map(TAG.fullmatch, cells))]
+    tagged = [
+        at
+        for at, cells in enumerate(columns)
+        if (at or ("O" in cells and columns[1:])) and all(map(TAG.fullmatch, cells))
+    ]
     found = {at: spans_of(columns[at]) for at in tagged[-2:]}
     if len(found) == 2:  # the last may hold only nested entities, as GermEval's does
         outer, inner = found.values()

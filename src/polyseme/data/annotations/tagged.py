@@ -146,10 +146,11 @@ def _from_conllu(lines: Iterable[str], name: str, word: int, tag: int) -> Iterat
 def _column_places(
     sentences: conll.ColumnFile, options: ReadOptions, trained: Layout
 ) -> tuple[int, int]:
-    known = trained.places(sentences.width)
+    known = trained.places(sentences.width) if not sentences.header else None
     word = sentences.index(text_column(options), known[0] if known else sentences.word_column())
-    likely = known[1] if known else conll.tag_column(sentences.opening, word)
-    return word, sentences.index(options.target, likely)
+    likely = known[1] if known else sentences.tag_column(word)
+    as_trained = trained.label_name if trained.label_name in sentences.header else None
+    return word, sentences.index(options.target or as_trained, likely)
 
 
 def _from_columns(
@@ -159,7 +160,10 @@ def _from_columns(
     word, tag = _column_places(sentences, options, trained)
     if needs_label and width > word + 2 and not (options.target or trained.places(width)):
         warn(f"{name}: taking column {tag} as the tags ({argument('target')}).")
-    layout = Layout(text_places=[word], label_place=tag, width=width)
+    label_name = (
+        sentences.header[tag] if -len(sentences.header) <= tag < len(sentences.header) else None
+    )
+    layout = Layout(label_name=label_name, text_places=[word], label_place=tag, width=width)
     for block in sentences:
         cells = conll.column(block, word, name, allows_blank=True)
         if rows := [row for row, cell in zip(block, cells, strict=True) if cell]:

@@ -25,7 +25,9 @@ TABLES = ("csv", "tsv", "xlsx", "parquet")
 LABEL_FIELDS = ("entities", "spans", "labels", "label", "tags", "ner_tags")
 
 _WORD_COLUMNS = ("word", "token", "form")
-_SENTENCE_IDS = ("sentence #", "sentence_id", "sent_id")
+_SENTENCE_ID = re.compile(
+    r"\s*sent(ence)?[ _.-]*(#|id|idx|index|no\.?|num(ber)?)\s*", re.IGNORECASE
+)
 _HINTS = Hints(usual=(*TEXT_COLUMNS, *_WORD_COLUMNS, "tag", *LABEL_FIELDS), keeps_empty_rows=True)
 
 
@@ -62,8 +64,8 @@ def read_table(
     ]
     if any(isinstance(value, list) and value for _, own in objects for value in own.values()):
         return list(as_items(objects, options, faults))
-    dividers = map(table.find_name, (*_SENTENCE_IDS, "sentence"))
-    divider = next((at for at in dividers if at is not None), None)
+    numbering = (at for at, name in enumerate(table.columns) if _SENTENCE_ID.fullmatch(name))
+    divider = next(numbering, table.find_name("sentence"))
     marks = ["" if divider is None or row.is_empty else row.cells[divider] for row in rows]
     numbers = accumulate(marks, lambda last, own: own or last)  # only a first word may have one
     groups = groupby(zip(rows, numbers, strict=True), lambda own: (own[0].is_empty, own[1]))
@@ -86,7 +88,7 @@ def read_texts(path: StrPath, options: ReadOptions, trained: Layout) -> Iterator
 
 
 def _names_word_rows(header: Sequence[str]) -> bool:
-    return has_name(header, _WORD_COLUMNS) and has_name(header, _SENTENCE_IDS)
+    return has_name(header, _WORD_COLUMNS) and any(map(_SENTENCE_ID.fullmatch, header))
 
 
 def _as_list(cell: Any) -> Any:
