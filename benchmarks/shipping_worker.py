@@ -112,9 +112,10 @@ def export_bert(name: str, folder: str) -> None:
         dynamo=False,
     )
     fused = optimize_model(wide, "bert", opt_level=0)
-    print(fused.get_fused_operator_statistics())
+    fused.save_model_to_file(wide)
+    print({name: n for name, n in fused.get_fused_operator_statistics().items() if n})
     quantize_dynamic(
-        fused.model,
+        wide,
         f"{folder}/int8.onnx",
         weight_type=QuantType.QInt8,
         per_channel=True,

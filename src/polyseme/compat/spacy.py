@@ -119,12 +119,11 @@ class Component:
         else:
             with atomic_output(folder / _TASK_FILE) as draft:
                 shutil.copyfile(find_model(str(self._settings.model)), draft)
-        elmo = model if isinstance(model, Embedder) else model.elmo
-        if elmo is None or (elmo is not model and elmo.spec.model in CATALOGUE):
+        spec = model.spec if isinstance(model, Embedder) else model.bilm_spec
+        if spec is None or (spec.model in CATALOGUE and not isinstance(model, Embedder)):
             (folder / _BILM_FILE).unlink(missing_ok=True)
         else:
-            source, options = str(elmo.spec.model), elmo.spec.options
-            convert(source, folder / _BILM_FILE, options=options, overwrite=True)
+            convert(str(spec.model), folder / _BILM_FILE, options=spec.options, overwrite=True)
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         task, bilm = (

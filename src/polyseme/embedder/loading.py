@@ -64,12 +64,12 @@ def as_embedder(model: Embedder | StrPath | None) -> Embedder:
     return model if isinstance(model, Embedder) else load(model)
 
 
-def load_spec(spec: ModelSpec, runtime: RuntimeOptions) -> Embedder:
+def load_spec(spec: ModelSpec, runtime: RuntimeOptions, *, has_softmax: bool = True) -> Embedder:
     """Load a spec's model. The embedder's `spec` is the pinned one."""
     with spec.open(runtime.progress) as (checkpoint, pinned):
         state = spec.warm_state and decode_state(spec.warm_state, checkpoint.config.lstm)
         return Embedder(
-            checkpoint,
+            checkpoint if has_softmax else replace(checkpoint, vocabulary=()),
             runtime,
             tokenizer=Tokenizer(pinned.tokenizer or checkpoint.tokenizer),
             warm_up=state or pinned.read_warm_up(),
@@ -78,17 +78,23 @@ def load_spec(spec: ModelSpec, runtime: RuntimeOptions) -> Embedder:
 
 
 def load_saved(
-    saved: ModelSpec, given: ModelSpec, runtime: RuntimeOptions, *, argument_name: str = "model"
+    saved: ModelSpec,
+    given: ModelSpec,
+    runtime: RuntimeOptions,
+    *,
+    argument_name: str = "model",
+    has_softmax: bool = True,
 ) -> Embedder:
     """Load the biLM that a saved file records.
 
     Args:
         given: what the user has chosen now, such as the model's new place.
         argument_name: the argument with which the user names a biLM, for messages.
+        has_softmax: False saves the softmax's memory. Such an embedder can't score or be pickled.
     """
     spec = saved.locate(given, argument_name=argument_name)
     try:
-        return load_spec(spec, runtime)
+        return load_spec(spec, runtime, has_softmax=has_softmax)
     except ModelChangedError:
         fix = f"Name that biLM with {argument(argument_name)}."
         raise ModelChangedError(spec.model, fix) from None

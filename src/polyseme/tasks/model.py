@@ -7,7 +7,7 @@ from typing import Any
 
 from polyseme.data.annotations.records import Record
 from polyseme.data.options import ReadOptions
-from polyseme.embedder import Embedder, ModelSpec, Precision, RuntimeOptions, load_saved
+from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_saved
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_choice
 from polyseme.errors.warnings import warn
@@ -75,7 +75,7 @@ def load(
             runner, notes = TorchRunner(saved, device, threads), saved.notes
     if spec := runner.config.bilm:
         given = ModelSpec(model=elmo, options=options)
-        embedder = load_saved(spec, given, runtime, argument_name="elmo")
+        embedder = load_saved(spec, given, runtime, argument_name="elmo", has_softmax=False)
         bilm = FrozenBilm(embedder, top_only=spec.layers == "top")
     elif elmo not in (None, "none"):
         raise UsageError(f"This model was trained without a biLM, so leave out {argument('elmo')}.")
@@ -88,7 +88,7 @@ class TaskModel:
     Attributes:
         task: the task's name.
         labels: the classes, tags, entity types or roles that it can predict.
-        elmo: its biLM, or None if it has none.
+        bilm_spec: where its biLM was found and that model's hash, or None if it has none.
         metric: the name of the headline `score`.
         mix: for each place where ELMo joins the network, the layers' `weights` and `gamma`.
         dev_score: from 0 to 1, or None if there were no dev examples.
@@ -109,7 +109,7 @@ class TaskModel:
         check_choice(argument("tokenizer"), self._tokenizer, TOKENIZERS)
         self.task: str = config.task
         self.labels: list[str] = config.labels
-        self.elmo: Embedder | None = bilm.elmo if bilm else None
+        self.bilm_spec: ModelSpec | None = bilm.spec if bilm else None
         self.metric: str = TASKS[config.task].metric
         self.mix: Json = notes.get("mix", {})
         self.dev_score: float | None = notes.get("dev_score")

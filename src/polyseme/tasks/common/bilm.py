@@ -29,7 +29,7 @@ class FrozenBilm:
     def __init__(
         self, elmo: Embedder, *, top_only: bool, n_bytes: int = 0, folder: StrPath | None = None
     ) -> None:
-        self.elmo = elmo
+        self._elmo, self.spec = elmo, elmo.spec
         self._layers = [elmo.n_layers] if top_only else list(range(elmo.n_layers + 1))
         self.shape = len(self._layers), elmo.dim
         self._room = n_bytes
@@ -52,7 +52,7 @@ class FrozenBilm:
         cached = ((own, earlier[own] if own in earlier else self._recall(own)) for own in sentences)
         found = {words: layers for words, layers in cached if layers is not None}
         missing = [words for words in sentences if words not in found]
-        made = self.elmo.embed(map(list, missing), layers=self._layers) if missing else []
+        made = self._elmo.embed(map(list, missing), layers=self._layers) if missing else []
         for words, layers in zip(missing, made, strict=True):
             found[words] = layers.clip(-_LARGEST, _LARGEST).astype(np.float16)
             self._keep(words, found[words])
