@@ -1,81 +1,57 @@
 """Whether `classify fit` is calibrated, ignores useless columns, and pays little for privacy.
 
-Each data set is embedded once, and its vectors are kept for later runs.
+Every text is embedded once, and kept on disk.
 """
 
 import warnings
 from collections.abc import Iterator
 from itertools import product
-from pathlib import Path
-from typing import NamedTuple
 
 import harness
 import numpy as np
 import pandas as pd
+from labelled_texts import DataSet, argument_parser, cached_bilm, draw, read_set
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import polyseme
-from polyseme.embedder import ModelSpec
-from polyseme.pipelines import embed_corpus, fit_classifier
+from polyseme.pipelines import fit_classifier
 from polyseme.pipelines.tabular.words import terms_of
+from polyseme.wording import percent
 
 N_BINS = 10
-FEATURES = "words", "vectors"
+FEATURES = "words", "elmo"
+
+_plain_runs: dict[tuple[str, str, str], list[np.ndarray]] = {}
 
 
-class DataSet(NamedTuple):
-    name: str
-    train: pd.DataFrame  # id, label and text
-    test: pd.DataFrame
-    file: Path  # the vectors of all the rows
-    test_vectors: np.ndarray
-
-
-def read_splits(data: Path) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
-    names = ["label", "text"]
-    yield "TREC", *(pd.DataFrame(harness.read_trec(data, s), columns=names) for s in harness.TREC)
-    splits = (pd.read_csv(data / f"banking77/{split}.csv.gz") for split in ("train", "test"))
-    yield "Banking77", *(table.rename(columns={"category": "label"}) for table in splits)
-    with harness.open_text(data / "sms_spam/SMSSpamCollection.gz") as file:
-        messages = pd.DataFrame([line.rstrip("\n").split("\t", 1) for line in file], columns=names)
-    messages = messages.drop_duplicates("text").sample(frac=1, random_state=0)
-    yield "SMS spam", messages[1500:], messages[:1500]
-
-
-def load_sets(data: Path, model: str | None) -> Iterator[DataSet]:
-    spec = ModelSpec(model=model, pool="mean").pinned(default_layers="concat")
-    for name, train, test in read_splits(data):
-        table = pd.concat([train, test], ignore_index=True).rename_axis("id").reset_index()
-        file = harness.WORK / f"{name}-{spec.fingerprint[:12]}.npy"
-        if not file.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            table.to_csv(texts := file.with_suffix(".csv"), index=False)
-            embed_corpus(texts, file, model=model, layers=spec.layers, pool="mean", column="text")
-        yield DataSet(
-            name, table[: len(train)], table[len(train) :], file, np.load(file)[len(train) :]
-        )
-
-
-def samples(found: DataSet, size: str, n_seeds: int) -> Iterator[pd.DataFrame]:
+def samples(found: DataSet, size: str, n_seeds: int) -> list[pd.DataFrame]:
     """`size` is "all", "N rows" or "N a class"."""
     if size == "all":
-        yield found.train
-        return
-    for seed in range(n_seeds):
-        shuffled, n = found.train.sample(frac=1, random_state=seed), int(size.split()[0])
-        yield shuffled.head(n) if size.endswith("rows") else shuffled.groupby("label").head(n)
+        return [found.train]
+    n = int(size.split()[0])
+    if size.endswith("rows"):
+        return [found.train.sample(n, random_state=seed) for seed in range(n_seeds)]
+    return [draw(found.train, n, seed) for seed in range(n_seeds)]
 
 
-def predict(found: DataSet, train: pd.DataFrame, test: pd.DataFrame, features: str) -> np.ndarray:
+def predict(train: pd.DataFrame, test: pd.DataFrame, features: str) -> np.ndarray:
     """For each test row, its confidence and whether it is right."""
-    if features == "words":
-        classifier, vectors = fit_classifier(train.drop(columns="id"), "label"), None
-    else:
-        classifier, vectors = fit_classifier(train, "label", vectors=found.file), found.test_vectors
-    shares = classifier.predict_proba(test, vectors=vectors)
+    classifier = fit_classifier(train, "label", features=features)
+    shares = classifier.predict_proba(test)
     return np.stack([shares.max(axis=1), classifier.classes_[shares.argmax(axis=1)] == test.label])
+
+
+def plain_runs(found: DataSet, features: str, size: str, n_seeds: int) -> list[np.ndarray]:
+    if (key := (found.name, features, size)) not in _plain_runs:
+        parts = samples(found, size, n_seeds)
+        _plain_runs[key] = [predict(part, found.test, features) for part in parts]
+    return _plain_runs[key]
+
+
+def accuracy(runs: list[np.ndarray]) -> str:
+    return percent(np.mean([is_right for _, is_right in runs]))
 
 
 def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
@@ -86,12 +62,10 @@ def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
 
 def calibration_rows(sets: list[DataSet], n_seeds: int) -> Iterator[list[str]]:
     for found, features, size in product(sets, FEATURES, ("10 a class", "20 a class", "all")):
-        runs = [
-            predict(found, part, found.test, features) for part in samples(found, size, n_seeds)
-        ]
-        confidence, accuracy = 100 * np.mean(runs, axis=(0, 2))
+        runs = plain_runs(found, features, size, n_seeds)
+        confidence = percent(np.mean([confidence for confidence, _ in runs]))
         error = np.mean([calibration_error(*run) for run in runs])
-        yield [found.name, features, size, f"{accuracy:.1f}", f"{confidence:.1f}", f"{error:.3f}"]
+        yield [found.name, features, size, accuracy(runs), confidence, f"{error:.3f}"]
 
 
 def with_useless_columns(table: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -106,26 +80,24 @@ def with_useless_columns(table: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def useless_rows(sets: list[DataSet], n_seeds: int) -> Iterator[list[str]]:
-    for found, features, size in product(sets, FEATURES, ("20 a class", "all")):
-        test, runs = with_useless_columns(found.test, n_seeds), []
-        for seed, part in enumerate(samples(found, size, n_seeds)):
-            tables = part, with_useless_columns(part, seed)
-            runs.append([predict(found, table, test, features)[1].mean() for table in tables])
-        yield [found.name, features, size, *(f"{100 * mean:.1f}" for mean in np.mean(runs, axis=0))]
+    for found, features, size in product(sets, FEATURES, ("10 a class", "all")):
+        test = with_useless_columns(found.test, n_seeds)
+        parts = enumerate(samples(found, size, n_seeds))
+        padded = [predict(with_useless_columns(part, seed), test, features) for seed, part in parts]
+        plain = plain_runs(found, features, size, n_seeds)
+        yield [found.name, features, size, accuracy(plain), accuracy(padded)]
 
 
 def privacy_rows(sets: list[DataSet], n_seeds: int) -> Iterator[list[str]]:
     """Beside scikit-learn's naive Bayes on every word as it stands."""
     peer = make_pipeline(CountVectorizer(analyzer=terms_of), MultinomialNB())
     for found, size in product(sets, ("800 rows", "all")):
-        runs = [
-            (
-                peer.fit(part.text, part.label).score(found.test.text, found.test.label),
-                predict(found, part, found.test, "words")[1].mean(),
-            )
+        theirs = [
+            peer.fit(part.text, part.label).score(found.test.text, found.test.label)
             for part in samples(found, size, n_seeds)
         ]
-        yield [found.name, size, *(f"{100 * mean:.1f}" for mean in np.mean(runs, axis=0))]
+        ours = plain_runs(found, "words", size, n_seeds)
+        yield [found.name, size, percent(np.mean(theirs)), accuracy(ours)]
 
 
 TABLES = {
@@ -139,16 +111,14 @@ TABLES = {
 
 
 def main() -> None:
-    parser = harness.argument_parser(__doc__, corpus=None)
-    parser.add_argument("--model", help="The biLM. By default the default one.")
-    parser.add_argument("--seeds", type=int, default=5, help="Samples of each size.")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", polyseme.PolysemeWarning)  # a sample leaves vectors unused
-    sets = list(load_sets(arguments.data, arguments.model))
-    for name in arguments.tables:
-        rows, header = TABLES[name]
-        harness.print_table(["Data", *header], rows(sets, arguments.seeds))
+    arguments = argument_parser(__doc__, list(TABLES)).parse_args()
+    warnings.simplefilter("ignore", polyseme.PolysemeWarning)
+    names = "TREC", "Banking77", "SMS spam"
+    sets = [read_set(arguments.data, name, is_dev=arguments.dev) for name in names]
+    with cached_bilm(arguments):
+        for name in arguments.tables:
+            rows, header = TABLES[name]
+            harness.print_table(["Data", *header], rows(sets, arguments.seeds))
 
 
 if __name__ == "__main__":

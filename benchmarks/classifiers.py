@@ -11,8 +11,6 @@ from harness import run_polyseme
 
 from polyseme.wording import percent
 
-ELMO = ["--features", "elmo"]
-
 
 def trec_table(data: Path, split: str, path: Path, n_rows: int | None = None) -> Path:
     """The questions with their six coarse labels; a seeded sample, if `n_rows` is given."""
@@ -43,7 +41,7 @@ def runs(data: Path, work: Path) -> Iterator[tuple[str, Path, Path | None, list[
     test = trec_table(data, "test", work / "test.csv")
     for n_rows in None, 800:
         train = trec_table(data, "train", work / f"{n_rows}.csv", n_rows)
-        for flags in [], ELMO:
+        for flags in ["--features", "words"], []:
             yield "TREC", train, test, ["label", *flags]
 
 

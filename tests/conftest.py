@@ -113,9 +113,8 @@ def fit(command):
         if not isinstance(table, str):
             table.to_csv("train.csv", index=False)
             table = "train.csv"
-        outcome = command(
-            "classify", "fit", table, *_with_defaults(flags, {"--target": "kind", "-o": "saved"})
-        )
+        defaults = {"--target": "kind", "-o": "saved", "--features": "words"}
+        outcome = command("classify", "fit", table, *_with_defaults(flags, defaults))
         assert outcome.status == fails, outcome.stderr
         return outcome
 

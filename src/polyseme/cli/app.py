@@ -34,7 +34,7 @@ def _add_family(name: str, help_text: str, *functions: Callable[..., None]) -> N
 _add_family(
     "classify",
     "Learn labels from a table, by LDA or naive Bayes.",
-    *(classify.fit, classify.predict, classify.evaluate, classify.explain),
+    *(classify.label, classify.fit, classify.predict, classify.evaluate, classify.explain),
 )
 _add_family("probe", "Measure what each layer knows of tags or senses.", probe.tags, probe.senses)
 _add_family(

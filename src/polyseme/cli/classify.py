@@ -1,7 +1,9 @@
-"""`polyseme classify fit`, `predict`, `evaluate` and `explain`."""
+"""`polyseme classify label`, `fit`, `predict`, `evaluate` and `explain`."""
 
 import json
 import math
+import os
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from functools import partial
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from polyseme.pipelines.tabular.evaluation import Evaluation
 
 _DATA_HELP = "CSV, TSV, xlsx, Parquet or JSON Lines; - for stdin."
+_TABLE_SUFFIXES = ".xlsx, .csv, .tsv, .parquet or .jsonl"
 DataPath = Annotated[str, argument("DATA", _DATA_HELP)]
 Saved = Annotated[Path, argument("MODEL", "What `classify fit` wrote.")]
 Vectors = Annotated[Path | None, option("FILE", "The rows' vectors, from `embed --pool`.")]
@@ -40,9 +43,77 @@ def _columns(help_text: str) -> Any:
     return option("COLUMN", f"{help_text} May be repeated.")
 
 
+Target = Annotated[str, option("COLUMN", "The labels: a name, or an index (-1 is the last).")]
+Features = Annotated[
+    str,
+    option(
+        "NAME", "What text becomes: words, elmo, both, or auto (the default), which tries them."
+    ),
+]
+Only = Annotated[list[str] | None, _columns("Learn from this column and no others.")]
+Text = Annotated[list[str] | None, _columns("A column of text.")]
+Categorical = Annotated[list[str] | None, _columns("A column of categories.")]
+Numeric = Annotated[list[str] | None, _columns("A column of numbers.")]
+Drop = Annotated[list[str] | None, _columns("A column to leave out.")]
+
+
+def label(
+    path: DataPath,
+    target: Target,
+    output: Annotated[Path, output_option("FILE", f"The labelled table: {_TABLE_SUFFIXES}.")],
+    n_next: Annotated[
+        int, option("N", "How many rows to mark `label next`. By default 20.", "--next")
+    ] = 20,
+    report: shared.Report = None,
+    save: Annotated[Path | None, option("MODEL", "Also save the classifier.")] = None,
+    features: Features = "auto",
+    only: Only = None,
+    text: Text = None,
+    categorical: Categorical = None,
+    numeric: Numeric = None,
+    drop: Drop = None,
+    label_map: LabelMap = None,
+    overwrite: shared.Overwrite = False,
+    as_json: shared.AsJson = False,
+    *,
+    reading: groups.TableReading,
+    spec: model_flags.Model,
+    runtime: model_flags.Runtime,
+) -> None:
+    """Predict the labels that a table lacks, and mark the rows that deserve a look."""
+    from polyseme.pipelines.tabular.labelling import label_table
+    from polyseme.pipelines.tabular.options import FitOptions
+    from polyseme.pipelines.tabular.training import FitJob
+
+    options = FitOptions(
+        target=target,
+        only=only or (),
+        text=text or (),
+        categorical=categorical or (),
+        numeric=numeric or (),
+        drop=drop or (),
+        label_map=label_map or (),
+        features=features,
+        is_labelling=True,
+    )
+    with progress_bars() as progress:
+        job = FitJob(
+            reading=reading,
+            options=options,
+            spec=replace(spec, pool="mean"),
+            runtime=replace(runtime, progress=progress),
+            on_message=say,
+        )
+        result = label_table(
+            job, path, n_next=n_next, output=output, report=report, save=save, overwrite=overwrite
+        )
+    say(f"Wrote {', '.join(str(file) for file in (output, report, save) if file)}.")
+    typer.echo(json.dumps(result.summary(), indent=2) if as_json else result.describe())
+
+
 def fit(
     path: DataPath,
-    target: Annotated[str, option("COLUMN", "The labels: a name, or an index (-1 is the last).")],
+    target: Target,
     output: Annotated[Path, output_option("MODEL", "Where to save the classifier.")],
     method: Annotated[
         str,
@@ -52,15 +123,14 @@ def fit(
             "bernoulli-nb, complement-nb, categorical-nb or mixed-nb.",
         ),
     ] = "auto",
-    text: Annotated[list[str] | None, _columns("A column of text.")] = None,
-    features: Annotated[
-        str, option("words|elmo", "What text becomes. By default words.")
-    ] = "words",
+    features: Features = "auto",
+    only: Only = None,
+    text: Text = None,
     vectors: Vectors = None,
     id_column: Id = None,
-    categorical: Annotated[list[str] | None, _columns("A column of categories.")] = None,
-    numeric: Annotated[list[str] | None, _columns("A column of numbers.")] = None,
-    drop: Annotated[list[str] | None, _columns("A column to leave out.")] = None,
+    categorical: Categorical = None,
+    numeric: Numeric = None,
+    drop: Drop = None,
     label_map: LabelMap = None,
     alpha: Annotated[
         float | None, tuning_option("A", "Naive Bayes: added to each count. By default 1.")
@@ -75,11 +145,11 @@ def fit(
     layers: Annotated[
         str | None,
         model_option(
-            "LAYERS", "For --features elmo. By default the biLM's sentence vector, or else concat."
+            "LAYERS", "By default the biLM's sentence vector and top layer, or else concat."
         ),
     ] = None,
     pool: Annotated[
-        str | None, model_option("mean|max", "For --features elmo. By default mean.")
+        str | None, model_option("mean|max", "Over a text's tokens. By default mean.")
     ] = None,
     *,
     reading: groups.TableReading,
@@ -105,6 +175,7 @@ def fit(
             output=output,
             report=report,
             overwrite=overwrite,
+            only=only,
             text=text,
             categorical=categorical,
             numeric=numeric,
@@ -127,9 +198,8 @@ def fit(
         say(f"Wrote the report to {report}.")
     if as_json:
         columns = {"columns": classifier.column_roles, "used_columns": classifier.used_columns}
-        typer.echo(
-            json.dumps({**found.summary(), "method": classifier.method, **columns}, indent=2)
-        )
+        how = {"method": classifier.method, "features": classifier.features}
+        typer.echo(json.dumps(found.summary() | how | columns, indent=2))
     else:
         typer.echo(repr(found).partition("\n")[0])
 
@@ -139,9 +209,12 @@ def predict(
     path: DataPath,
     output: Annotated[
         Path | None,
-        output_option("FILE", ".csv, .tsv or .jsonl. By default CSV on stdout."),
+        output_option("FILE", f"{_TABLE_SUFFIXES}. By default CSV on stdout."),
     ] = None,
     proba: Annotated[bool, switch("--proba", "Add each class's probability.")] = False,
+    min_probability: Annotated[
+        float, option("P", "Leave the prediction blank where it is less likely than this.")
+    ] = 0,
     overwrite: shared.Overwrite = False,
     vectors: Vectors = None,
     id_column: Id = None,
@@ -157,6 +230,7 @@ def predict(
             path,
             output,
             proba=proba,
+            min_probability=min_probability,
             vectors=vectors,
             id_column=id_column,
             reading=reading.given(),
@@ -204,7 +278,13 @@ def evaluate(
 
 def explain(
     saved: Saved,
-    path: Annotated[str | None, argument("[DATA]", _DATA_HELP)] = None,
+    path: Annotated[str | None, argument("[TEXT|DATA]", "A text in quotes, or a table.")] = None,
+    text: Annotated[
+        str | None, option("TEXT", "A text, even one that looks like a file's name.")
+    ] = None,
+    examples: Annotated[
+        Path | None, option("TABLE", "Labelled rows to find the nearest texts in. By default DATA.")
+    ] = None,
     row: Annotated[
         int | None, option("N", "Which row of DATA, from 1. By default the first.")
     ] = None,
@@ -217,9 +297,18 @@ def explain(
     spec: model_flags.Model,
     runtime: model_flags.Runtime,
 ) -> None:
-    """List each class's telling features or, given DATA, the reasons for one row's label."""
+    """List each class's telling features or, given a text or a row, the reasons for its label."""
+    if path and text is None and row is None and not _is_file_name(path):
+        path, text = None, path
     found = _load(saved, spec, runtime).explain(
-        path, row=row, top=top, vectors=vectors, id_column=id_column, reading=reading.given()
+        path,
+        text=text,
+        row=row,
+        examples=examples,
+        top=top,
+        vectors=vectors,
+        id_column=id_column,
+        reading=reading.given(),
     )
     if isinstance(found, dict) and as_json:
         typer.echo(json.dumps({label: _as_json(why) for label, why in found.items()}, indent=2))
@@ -228,13 +317,29 @@ def explain(
         lists = (f"{printable(label)}\n{_listed(why)}" for label, why in found.items())
         typer.echo("\n\n".join(lists))
     elif as_json:
-        fields = {"margin": _finite(found.margin), "reasons": _as_json(found.reasons)}
+        fields: dict[str, Any] = {
+            "margin": _finite(found.margin),
+            "reasons": _as_json(found.reasons),
+        }
+        fields["examples"] = [example._asdict() for example in found.examples]
         typer.echo(json.dumps(asdict(found) | fields, indent=2))
     else:
         sure = "" if found.probability is None else f" ({found.probability:.1%})"
-        answer = f"Row {row or 1} ({found.where}) is {found.prediction}{sure}"
+        what = f"Row {row or 1} ({found.where})" if text is None else "The text"
+        answer = f"{what} is {found.prediction}{sure}"
         lead = f"ahead of {found.runner_up} by {found.margin:.2f} in log-odds"
         typer.echo(f"{printable(f'{answer}, {lead}:')}\n{_listed(found.reasons)}")
+        if found.examples:
+            typer.echo("\nThe nearest labelled texts, by cosine:")
+        for near in found.examples:
+            typer.echo(f"{near.similarity:9.2f}  {printable(f'{near.label}: {near.text:.200}')}")
+        if text is not None and examples is None:
+            say("To see the nearest labelled texts too, name their table with --examples.")
+
+
+def _is_file_name(word: str) -> bool:
+    """A misspelt name must give an error, and not be explained as a text."""
+    return word == "-" or os.path.exists(word) or bool(re.search(r"\w\.[a-z]{2,7}$", word))
 
 
 def _load(saved: Path, spec: "ModelSpec", runtime: "RuntimeOptions") -> "TableClassifier":

@@ -14,6 +14,7 @@ from polyseme.report.projection import Projection, draw_projection
 from polyseme.report.style import PALETTE, chart, colours, short
 
 _MOST_CLASSES = 60
+_MOST_IN_MATRIX = 16  # beyond which its labels overlap
 _MOST_FEATURES = 200
 
 
@@ -31,19 +32,19 @@ def write_classifier_report(
     largest = sorted(scores, key=lambda label: -scores[label].n_rows)
     shown = [label for label in scores if label in largest[:_MOST_CLASSES]]
     palette = colours(shown)
-    only = f" Only the {len(shown)} largest classes are drawn." if len(shown) < len(scores) else ""
-    sections = [
-        Section(
-            "Confusion matrix",
-            f"Each row is a true class, shaded by the share of it that got each prediction.{only}",
-            [_draw_confusion(confusion, shown)],
-        ),
-        Section("Scores by class", table=confusion.table()),
-    ]
+    is_few = len(scores) <= _MOST_IN_MATRIX
+    sections = [Section("Scores by class", table=confusion.table())]
+    if is_few:
+        note = "Each row is a true class, shaded by the share of it that got each prediction."
+        sections.insert(0, Section("Confusion matrix", note, [_draw_confusion(confusion, shown)]))
+    elif confusion.accuracy < 1:
+        sections.insert(0, list_confusions(confusion, most=20))
+    if len(shown) < len(scores):
+        projection_note += f" Only the rows of the {len(shown)} largest classes are drawn."
     if projection:
-        sections.append(
-            Section("LDA projection", projection_note, [draw_projection(projection, palette)])
-        )
+        figure = draw_projection(projection, palette, names_means=is_few)
+        figure.update_layout(showlegend=is_few)
+        sections.append(Section("LDA projection", projection_note, [figure]))
     few = {label: colour for label, colour in palette.items() if label in largest[: len(PALETTE)]}
     figures = [draw_distribution(found, few) for found in islice(distributions, _MOST_FEATURES)]
     if figures:
@@ -53,6 +54,20 @@ def write_classifier_report(
         sections.append(Section("Features by class", note, figures, key=few))
     page = render_page(title=title, facts=facts, sections=sections)
     save_page(path, page)
+
+
+def list_confusions(confusion: Confusion, *, most: int) -> Section:
+    scores = confusion.by_class()
+    pairs = ((pair, count) for pair, count in confusion.counts.most_common() if pair[0] != pair[1])
+    rows = [
+        [f"{truth} → {taken}", f"{count:,}", f"{count / scores[truth].n_rows:.0%}"]
+        for (truth, taken), count in islice(pairs, most)
+    ]
+    return Section(
+        "Commonest confusions",
+        "Among the rows that have a label: the label, and what such rows were taken for.",
+        table=[["Label → prediction", "Rows", "Of its rows"], *rows],
+    )
 
 
 def _draw_confusion(confusion: Confusion, labels: list[str]) -> Figure:

@@ -48,6 +48,9 @@ class Chunk:
         columns, given = list(map(some, self.columns)), self.given and some(self.given)
         return Chunk(self.name, some(self.lines), columns, self.marks, given)
 
+    def is_blank(self, row: int) -> bool:
+        return not any(cell_text(cells[row]).strip() for cells in self.columns)
+
     def texts(self, column: int) -> list[str]:
         cells = self.columns[column]
         if isinstance(cells, np.ndarray):

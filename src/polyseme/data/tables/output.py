@@ -12,12 +12,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from polyseme.data.tables import typed_output
 from polyseme.data.tables.numbers import readings
 from polyseme.data.tables.typed import ABSENT, cell_text
 from polyseme.files import OutputKind, atomic_output
 from polyseme.files.limits import LONGEST_TEXT
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ","}
+_TYPED = {".xlsx": typed_output.write_workbook, ".parquet": typed_output.write_parquet}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # A spreadsheet may split at any of these, whichever the file uses. `csv` quotes only the file's.
 _NEEDS_QUOTES = re.compile('[",;\t\r\n]')
@@ -28,6 +30,8 @@ def table_output(name: str, has_header: Callable[[list[str]], bool]) -> OutputKi
     """A table that `write_table` wrote, and that no spreadsheet has saved since."""
 
     def recognises(path: Path) -> bool:
+        if path.suffix.lower() in _TYPED:
+            return has_header(typed_output.own_header(path))
         with path.open("rb") as file:
             line = file.readline(LONGEST_TEXT).decode()
         if (suffix := path.suffix.lower()) == ".jsonl":
@@ -38,7 +42,7 @@ def table_output(name: str, has_header: Callable[[list[str]], bool]) -> OutputKi
             return False
         return has_header(header) and not (line.startswith("\ufeff") or line.endswith("\r\n"))
 
-    return OutputKind(name, (".jsonl", *_DELIMITERS), recognises)
+    return OutputKind(name, (*_TYPED, ".jsonl", *_DELIMITERS), recognises)
 
 
 def write_table(
@@ -48,11 +52,15 @@ def write_table(
     *,
     is_held_back: bool = False,
 ) -> None:
-    """In UTF-8, in the format of the suffix.
+    """In the format of the suffix, and in UTF-8 if that is text.
 
     With no path, CSV goes to stdout: as it comes, or if `is_held_back`, once all of it is there.
     """
     suffix = path.suffix.lower() if path else ".csv"
+    if path and suffix in _TYPED:
+        with atomic_output(path) as draft:
+            _TYPED[suffix](draft, header, rows)
+        return
     with _opened(path, is_held_back=is_held_back) as file:
         if suffix == ".jsonl":
             for row in rows:

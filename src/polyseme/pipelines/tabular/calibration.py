@@ -69,12 +69,16 @@ class Calibration:
         bounds = (-6, 6), (-1.5, 0.5), (-1, 0.5)
         return candidate(optimize.minimize(loss, [0, 0, 0], bounds=bounds, tol=1e-6).x)
 
-    def log_probabilities(self, scores: Reals) -> Reals:
+    def log_probabilities(self, scores: Reals, is_empty: Array | None = None) -> Reals:
+        """The scores of a row that `is_empty` are the priors, which stay as they are."""
         logs = normalised(self._logits(*_log_gaps(scores)))
         # Above the ceiling, mix in the uniform distribution until the best class is on it.
         best, uniform = np.exp(logs.max(axis=1, keepdims=True)), 1 / scores.shape[1]
         share = np.maximum(best - self.ceiling, 0) / (np.maximum(best, self.ceiling) - uniform)
-        return np.asarray(np.logaddexp(np.log1p(-share) + logs, log(share * uniform)))
+        logs = np.logaddexp(np.log1p(-share) + logs, log(share * uniform))
+        if is_empty is not None:
+            logs[is_empty] = normalised(scores[is_empty])
+        return np.asarray(logs)
 
     def _logits(self, log_gaps: Reals, log_spreads: Reals) -> Reals:
         exponents = self.gap_power * log_gaps + (self.log_scale + self.spread_power * log_spreads)

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,20 @@ import pandas as pd
 
 from polyseme.classify.arrays import Array, Reals
 from polyseme.data.options import ReadOptions, as_column, as_columns
-from polyseme.embedder import Embedder, ModelSpec, Precision, RuntimeOptions, load_saved
-from polyseme.errors import UsageError
+from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_saved
+from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import argument, check_choice, check_number, uses_flags
+from polyseme.errors.warnings import collected_warnings
 from polyseme.files import REPORT, OutputKind, StrPath, guard_outputs
+from polyseme.pipelines.tabular.encoding import TextEncoder
 from polyseme.pipelines.tabular.evaluation import Evaluation, evaluate_rows
-from polyseme.pipelines.tabular.explain import Reason, RowExplanation, explain_row, telling_features
+from polyseme.pipelines.tabular.explain import (
+    Reason,
+    RowExplanation,
+    explain_row,
+    nearest_examples,
+    telling_features,
+)
 from polyseme.pipelines.tabular.fitted import CLASSIFIER, FittedClassifier
 from polyseme.pipelines.tabular.prediction import PREDICTIONS, predict_rows, write_predictions
 from polyseme.pipelines.tabular.reading import NewRows
@@ -57,7 +65,7 @@ def load_classifier(
     spec = ModelSpec(model=model, options=options)
     runtime = RuntimeOptions(precision=precision, device=device, threads=threads)
     classifier = TableClassifier(FittedClassifier.load(path), spec, runtime, path)
-    _ = classifier._elmo
+    classifier._load_encoder()
     return classifier
 
 
@@ -86,8 +94,10 @@ class TableClassifier:
         spec: ModelSpec,
         runtime: RuntimeOptions,
         path: StrPath | None = None,
+        encoder: TextEncoder | None = None,
     ) -> None:
         self._fitted, self._spec, self._runtime, self._path = fitted, spec, runtime, path
+        self._encoder = encoder
         self.cross_validation: Evaluation | None = None
         self.column_roles: dict[str, str] = {}
 
@@ -102,23 +112,42 @@ class TableClassifier:
         return self._fitted.method
 
     @property
+    def features(self) -> str | None:
+        """What texts become: "words", "elmo" or "both". None if it reads no texts."""
+        if not self._fitted.bilm:
+            return "words" if self._fitted.schema.texts else None
+        return "both" if self._fitted.schema.vocabulary else "elmo"
+
+    @property
     def used_columns(self) -> list[str]:
         """The columns that predictions are made from."""
         return [column.name for column in self._fitted.schema.columns]
 
-    def predict(self, data: Data, *, vectors: Vectors = None, reading: Reading = None) -> Array:
+    def predict(
+        self,
+        data: Data,
+        *,
+        min_probability: float = 0,
+        vectors: Vectors = None,
+        reading: Reading = None,
+    ) -> Array:
         """Label each row.
 
         Args:
             data: the rows.
+            min_probability: a row whose best class is less likely than this gets None.
             vectors: their vectors, if training had any.
             reading: how to read a file.
 
         Returns:
             A string for each row.
         """
-        found = predict_rows(self._fitted, self._rows(data, vectors, None, reading))
-        return self.classes_[[code for codes, _ in found for code in codes.tolist()]]
+        self._check_probability(min_probability)
+        parts = [self.classes_[:0]]
+        for codes, logs in predict_rows(self._fitted, self._rows(data, vectors, None, reading)):
+            parts.append(labels := self.classes_[codes])
+            labels[np.exp(logs.max(axis=1)) < min_probability] = None
+        return np.concatenate(parts)
 
     def predict_proba(
         self, data: Data, *, vectors: Vectors = None, reading: Reading = None
@@ -158,6 +187,7 @@ class TableClassifier:
         output: StrPath | None,
         *,
         proba: bool = False,
+        min_probability: float = 0,
         vectors: Vectors = None,
         id_column: str | int | None = None,
         reading: Reading = None,
@@ -167,8 +197,9 @@ class TableClassifier:
 
         Args:
             data: the rows.
-            output: a .csv, .tsv or .jsonl file. None writes CSV to stdout.
+            output: an .xlsx, .csv, .tsv, .parquet or .jsonl file. None writes CSV to stdout.
             proba: add a column `probability_LABEL` for each class.
+            min_probability: leave the prediction blank where it is less likely than this.
             vectors: the rows' vectors, if training had any.
             id_column: the ids that join the rows to those.
             reading: how to read a file.
@@ -177,10 +208,13 @@ class TableClassifier:
         Returns:
             The number of rows.
         """
+        self._check_probability(min_probability)
         self._guard(output, PREDICTIONS, data, vectors, overwrite=overwrite)
         rows = self._rows(data, vectors, id_column, reading)
         path = None if output is None else Path(output)
-        return write_predictions(self._fitted, rows, path, with_proba=proba)
+        return write_predictions(
+            self._fitted, rows, path, with_proba=proba, min_probability=min_probability
+        )
 
     def evaluate(
         self,
@@ -213,17 +247,22 @@ class TableClassifier:
         self,
         data: Data | None = None,
         *,
+        text: str | None = None,
         row: int | None = None,
+        examples: StrPath | pd.DataFrame | None = None,
         top: int = 10,
         vectors: Vectors = None,
         id_column: str | int | None = None,
         reading: Reading = None,
     ) -> dict[str, list[Reason]] | RowExplanation:
-        """List each class's telling features or, given rows, the reasons for one row's label.
+        """List each class's telling features or, given a text or rows, the reasons for one label.
 
         Args:
             data: the rows, if one is to be explained.
-            row: which of them, from 1. By default the first.
+            text: a text to explain in place of a row. Any other columns count as missing.
+            row: which of the rows, from 1. By default the first.
+            examples: a table with labels, in which to find the nearest texts. A saved classifier
+                holds none. By default `data`, if that has labels.
             top: how many features to list.
             vectors: the rows' vectors, if training had any.
             id_column: the ids that join the rows to those.
@@ -232,15 +271,35 @@ class TableClassifier:
         Returns:
             With no rows, each label's reasons, which have a `feature` and a `weight` in log-odds.
             For a row, its `prediction`, `probability` and `runner_up`, the `margin` between those
-            two in log-odds, and the `reasons` that add up to it.
+            two in log-odds, the `reasons` that add up to it, and the nearest `examples`, which have
+            a `text`, a `label` and a `similarity`.
         """
         check_number(argument("top"), top, whole=True)
-        if data is None:
-            if row is not None:
-                raise UsageError(f"{argument('row')} needs a table to take the row from.")
-            return telling_features(self._fitted, top)
+        fitted, schema = self._fitted, self._fitted.schema
+        if (text is not None or examples is not None) and not schema.texts:
+            raise UsageError("This classifier reads no text, so give it a table with the row.")
+        if text is not None and data is not None:
+            raise UsageError(f"Give a table or {argument('text')}, and not both.")
+        if data is None and row is not None:
+            raise UsageError(f"{argument('row')} needs a table to take the row from.")
+        if text is not None:
+            cells = dict.fromkeys(self.used_columns) | {schema.texts[0].name: text}
+            rows = self._rows(cells, vectors, id_column, None)
+        elif data is not None:
+            rows = self._rows(data, vectors, id_column, reading)
+        elif examples is None:
+            return telling_features(fitted, top)
+        else:
+            raise UsageError(f"{argument('examples')} needs a text or a row to compare them with.")
         check_number(argument("row"), number := 1 if row is None else row, whole=True)
-        return explain_row(self._fitted, self._rows(data, vectors, id_column, reading), number, top)
+        found, features = explain_row(fitted, rows, number, top)
+        if examples is not None:
+            table = self._rows(examples, None, None, reading if text is not None else None)
+            found = replace(found, examples=nearest_examples(fitted, table, features))
+        elif schema.texts and (isinstance(data, pd.DataFrame) or os.path.isfile(str(rows.data))):
+            with suppress(DataError), collected_warnings():  # such as that it has no labels
+                found = replace(found, examples=nearest_examples(fitted, rows, features))
+        return found if text is None else replace(found, where="the text")
 
     def report(
         self,
@@ -300,11 +359,19 @@ class TableClassifier:
         runtime = replace(self._runtime, progress=ignore_progress)
         return type(self), (self._fitted, self._spec, runtime)
 
-    @cached_property
-    def _elmo(self) -> Embedder | None:
-        if self._fitted.bilm is None and self._spec.model is not None:
+    def _load_encoder(self) -> TextEncoder | None:
+        fitted = self._fitted
+        if fitted.bilm is None and self._spec.model is not None:
             raise UsageError(f"This classifier uses no biLM, so leave out {argument('model')}.")
-        return self._fitted.bilm and load_saved(self._fitted.bilm, self._spec, self._runtime)
+        if fitted.bilm and not self._encoder:
+            elmo = load_saved(fitted.bilm, self._spec, self._runtime)
+            self._encoder = TextEncoder(elmo, elmo.spec, has_top_layer=fitted.has_top_layer)
+        return self._encoder
+
+    def _check_probability(self, least: float) -> None:
+        check_number(argument("min_probability"), least, least=0, below=1)
+        if least:
+            self._fitted.require_probabilities()
 
     def _guard(
         self, output: StrPath | None, kind: OutputKind, *inputs: object, overwrite: bool
@@ -322,18 +389,22 @@ class TableClassifier:
             if (vectors := np.asarray(vectors, dtype=np.float32)).ndim < 2:
                 raise UsageError(f"`vectors` needs a row for each row; got shape {vectors.shape}.")
             vectors = vectors.reshape(len(vectors), int(np.prod(vectors.shape[1:])))
-        for option in reading or ():
-            check_choice("Each key of `reading`", option, _READING)
         table, has_names = _as_table(data)
         return NewRows(
             data=table,
             has_names=has_names,
-            reading=ReadOptions(**(reading or {})),
+            reading=read_options(reading),
             vectors=vectors,
             id_column=as_column(id_column),
-            elmo=self._elmo,
+            encoder=self._load_encoder(),
             progress=self._runtime.progress,
         )
+
+
+def read_options(reading: Reading) -> ReadOptions:
+    for option in reading or ():
+        check_choice("Each key of `reading`", option, _READING)
+    return ReadOptions(**(reading or {}))
 
 
 def label_entries(label_map: LabelMap) -> tuple[str, ...]:

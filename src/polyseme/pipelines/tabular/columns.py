@@ -58,10 +58,11 @@ class ColumnProfiler:
     def __init__(
         self, index: int, name: str, option: str | None, options: FitOptions, *, has_vectors: bool
     ) -> None:
-        self._index, self._name, self._option = index, name, option
-        self._has_vectors = has_vectors
+        self._index, self._name = index, name
+        self._has_vectors, self._is_kept = has_vectors, option == "only"
+        self._option = option = None if self._is_kept else option
         self._counts_all = option == "categorical" or options.method == "categorical-nb"
-        wants_words = options.features == "words" and (option == "text" or not has_vectors)
+        wants_words = options.features != "elmo" and (option == "text" or not has_vectors)
         self._terms = TermCounter() if wants_words else None
         self._n_rows = self._n_numbers = self._n_texts = 0
         self._total = 0.0
@@ -69,14 +70,14 @@ class ColumnProfiler:
         self._is_complete = True  # whether `_values` has all of them
         self._n_counted = 0  # the filled cells that `_values` is of
         self._first_text = ""  # where it is, for a message
-        self._is_serial = self._is_prose = self._is_unique = False
+        self._is_serial = self.is_prose = self._is_unique = False
         self._spellings: dict[str, Category] = {}  # some cells as typed, and their categories
         self._has_comma = self._has_percent = False
 
     def add(self, chunk: Chunk) -> None:
         if self._option != "text":
             self._add_values(chunk)
-        if self._terms and (self._option == "text" or self._is_prose):
+        if self._terms and (self._option == "text" or self.is_prose):
             self._terms.add(chunk.texts(self._index))
 
     def _add_values(self, chunk: Chunk) -> None:
@@ -90,7 +91,8 @@ class ColumnProfiler:
             if not self._n_texts:
                 cell = f"column {self._name!r} has {texts[0]!r:.60}"
                 self._first_text = f"{chunk.where(rows[0])}: {cell}"
-                self._is_prose = self._option is None and _is_prose(texts[:1000])
+                is_varied = self._is_kept and 2 * len(set(texts)) > len(texts) > MOST_CATEGORIES
+                self.is_prose = self._option is None and (is_varied or _is_prose(texts[:1000]))
             self._n_texts += len(texts)
         if self._is_complete:
             distinct = np.unique(numbers)
@@ -130,7 +132,8 @@ class ColumnProfiler:
             return self._as("left out", "empty")
         is_few, share = n_values <= MOST_CATEGORIES, n_values / self._n_counted
         is_unique = self._is_unique or (share > 0.9 and n_values > 2)
-        if option is None and is_unique and _ID_NAME.search(self._name):
+        may_be_id = option is None and not self._is_kept
+        if may_be_id and is_unique and _ID_NAME.search(self._name):
             return self._as("left out", "looks like an id")
         n_words = sum(isinstance(value, str) for value in self._values)
         is_mostly_numbers = (self._n_numbers > self._n_texts and not is_few) or (
@@ -139,11 +142,11 @@ class ColumnProfiler:
         are_few_rows = not n_words and n_values > 2 and share * _LEAST_REPEATS > 1
         if option == "numeric" or (option is None and (is_mostly_numbers or are_few_rows)):
             return self._as_numbers()
-        if self._is_prose and (n_values > _MOST_PHRASES or share > (0.9 if is_few else 0.2)):
+        if self.is_prose and (n_values > _MOST_PHRASES or share > (0.9 if is_few else 0.2)):
             if self._has_vectors:
                 return self._as("left out", f"text ({argument('text')} adds its words)")
             return self._as("text")
-        if option is None and not is_few and (share > 0.9 or not self._is_complete):
+        if may_be_id and not is_few and (share > 0.9 or not self._is_complete):
             keepers = f"{argument('categorical')} or {argument('text')}"
             return self._as("left out", f"looks like an id ({keepers} keeps it)")
         return self._as_categories()
@@ -154,7 +157,7 @@ class ColumnProfiler:
                 f"{self._first_text} among its numbers. Correct it (an empty cell, ? or NA is a "
                 f"missing value), or use {argument('categorical')} or {argument('drop')}."
             )
-        if self._is_serial and self._option is None:
+        if self._is_serial and self._option is None and not self._is_kept:
             return self._as("left out", f"looks like an id ({argument('numeric')} keeps it)")
         n_missing = self._n_rows - self._n_numbers
         return self._as("number", f"{n_missing:,} missing" if n_missing else "", n_missing)
@@ -172,7 +175,7 @@ class ColumnProfiler:
         if len(self._values) == 1 and n_missing:
             return self._as("category", "one value, or blank", is_tick_box=True)
         note = counted(len(self._values), "value") + f", {n_missing:,} missing" * bool(n_missing)
-        note += f" ({argument('text')} reads their words)" * self._is_prose
+        note += f" ({argument('text')} reads their words)" * self.is_prose
         return self._as("category", note, n_missing)
 
     def _as(
@@ -183,7 +186,7 @@ class ColumnProfiler:
             self._name,
             role,
             note,
-            is_named=self._option is not None,
+            is_named=self._option is not None or self._is_kept,
             categories=self._values,
             is_numeric=not (self._n_texts or is_tick_box or self._option == "categorical"),
             is_tick_box=is_tick_box,

@@ -91,7 +91,7 @@ def evaluate_rows(
             for block in fitted.model.blocks(len(kept)):
                 scores, _ = fitted.score(features.select(block))
                 confusion.add(labels[block], classes[scores.argmax(axis=1)])
-            sample.add_rows(LabelledRows(features, labels, np.zeros(len(labels))))
+            sample.add_rows(LabelledRows(features, labels, *np.zeros((2, len(labels)))))
         opened.finish("are left out")
     name = opened.table.name
     if not confusion.n_rows:

@@ -1,34 +1,51 @@
 """What speaks for each class, and why one row got its label."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from polyseme.classify.arrays import Reals
 from polyseme.classify.base import Indicator
+from polyseme.data.reservoir import Reservoir
 from polyseme.data.tables.chunks import Chunk
 from polyseme.data.tables.typed import cell_text
-from polyseme.embedder import Embedder
 from polyseme.errors import DataError, UsageError
 from polyseme.metrics.classification import natural_order
+from polyseme.pipelines.tabular.encoding import TextEncoder
 from polyseme.pipelines.tabular.features import Features
 from polyseme.pipelines.tabular.fitted import FittedClassifier
 from polyseme.pipelines.tabular.join import join_vectors
+from polyseme.pipelines.tabular.labels import UNLABELLED, LabelReader
 from polyseme.pipelines.tabular.model import Feature, has_evidence
+from polyseme.pipelines.tabular.neighbours import (
+    IDENTICAL,
+    MOST_EXAMPLES,
+    TextSpace,
+    row_texts,
+    similarities,
+)
 from polyseme.pipelines.tabular.options import METHODS
 from polyseme.pipelines.tabular.reading import NewRows, open_rows
 from polyseme.pipelines.tabular.schema import display_name
 from polyseme.pipelines.tabular.words import is_bucket, split_term
 
 Weights = defaultdict[str, float]  # by the feature's description
+_N_EXAMPLES = 3
 
 
 class Reason(NamedTuple):
     feature: str
     weight: float  # in log-odds
+
+
+class NearestText(NamedTuple):
+    text: str
+    label: str
+    similarity: float  # a cosine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +58,7 @@ class RowExplanation:
     runner_up: str
     margin: float  # the log-odds of the prediction against the runner-up
     reasons: list[Reason]  # the weightiest first; they add up to `margin`
+    examples: list[NearestText] = field(default_factory=list)
 
 
 class _FeatureNames:
@@ -95,8 +113,10 @@ def telling_features(fitted: FittedClassifier, top: int) -> dict[str, list[Reaso
     return {label: found[label] for label in sorted(found, key=natural_order)}
 
 
-def explain_row(fitted: FittedClassifier, rows: NewRows, number: int, top: int) -> RowExplanation:
-    """`number` counts the rows under the header, from 1."""
+def explain_row(
+    fitted: FittedClassifier, rows: NewRows, number: int, top: int
+) -> tuple[RowExplanation, Features]:
+    """With the row's features. `number` counts the rows under the header, from 1."""
     chunk, row, cells = _read_row(fitted, rows, number)
     (scores,), (logs,) = fitted.score(row)
     best, second = np.argsort(-scores, kind="stable")[:2]
@@ -107,8 +127,9 @@ def explain_row(fitted: FittedClassifier, rows: NewRows, number: int, top: int) 
             gaps = np.nan_to_num(evidence[best] - evidence[second], posinf=np.inf, neginf=-np.inf)
         for name, weight in _row_reasons(fitted, cells, gaps):
             weights[name] += weight
-        if rows.elmo and rows.elmo.spec.pool == "mean" and METHODS[fitted.method].is_discriminant:
-            _share_among_tokens(weights, fitted, rows.elmo, cells, [best, second])
+        encoder = rows.encoder
+        if encoder and encoder.spec.pool == "mean" and METHODS[fitted.method].is_discriminant:
+            _share_among_tokens(weights, fitted, encoder, cells, [best, second])
 
     # Calibration shrinks the log-odds, and with them each feature's part.
     margin, gap = float(logs[best] - logs[second]), float(scores[best] - scores[second])
@@ -120,7 +141,7 @@ def explain_row(fitted: FittedClassifier, rows: NewRows, number: int, top: int) 
     if np.isfinite(rest := margin - sum(reason.weight for reason in shown)) and abs(rest) > 1e-4:
         is_quadratic = fitted.method == "lda-gaussian"
         shown.append(Reason("the classes' sizes" + " and spreads" * is_quadratic, rest))
-    return RowExplanation(
+    explanation = RowExplanation(
         where=chunk.where(0),
         prediction=fitted.model.classes[best],
         probability=float(np.exp(logs[best])) if fitted.has_probabilities else None,
@@ -128,6 +149,30 @@ def explain_row(fitted: FittedClassifier, rows: NewRows, number: int, top: int) 
         margin=margin,
         reasons=shown,
     )
+    return explanation, row
+
+
+def nearest_examples(fitted: FittedClassifier, rows: NewRows, row: Features) -> list[NearestText]:
+    """The labelled texts of `rows` that are most like this row's, apart from its own."""
+    schema = replace(fitted.schema, columns=fitted.schema.texts, id=None)
+    row = replace(row, vectors=row.vectors[bool(fitted.joined_dim) :])
+    fitted, rows = replace(fitted, schema=schema, joined_dim=0), replace(rows, vectors=None)
+    read_labels = LabelReader(schema.label_map)
+    sample = Reservoir[Chunk](MOST_EXAMPLES, lambda chunk, some: chunk.select(some.tolist()))
+    with open_rows(fitted, rows, needs_target=True) as opened:
+        target, columns = opened.indices.target or 0, list(opened.indices.columns.values())
+        for chunk in opened.chunks:
+            labelled = np.flatnonzero(read_labels(chunk, target) != UNLABELLED)
+            sample.add(chunk.select(labelled.tolist()), len(labelled))
+    if not (chunks := sample.batches()):
+        raise DataError(f"{opened.table.name} has no rows with a label.")
+    features = [opened.featurise(chunk, []) for chunk in chunks]
+    space = TextSpace(features, has_top_layer=fitted.has_top_layer)
+    (found,) = similarities(space.place(row), space.examples).tolist()
+    pairs = (zip(row_texts(c, columns), read_labels(c, target), strict=True) for c in chunks)
+    ranked = Counter(dict(zip(chain(*pairs), found, strict=True))).most_common()
+    examples = (NearestText(*pair, value) for pair, value in ranked if 0 < value < IDENTICAL)
+    return list(islice(examples, _N_EXAMPLES))
 
 
 def _read_row(
@@ -180,32 +225,25 @@ def _row_reasons(
 def _share_among_tokens(
     weights: Weights,
     fitted: FittedClassifier,
-    elmo: Embedder,
+    encoder: TextEncoder,
     cells: dict[str, str],
     pair: list[int],
 ) -> None:
     """A linear score of a mean vector is the mean of its tokens' scores."""
-    features, names, (model,) = fitted.model.features(), _FeatureNames(fitted), fitted.model.solve()
+    features, names, model = fitted.model.features(), _FeatureNames(fitted), fitted.model.solve()[0]
     for text_at, column in enumerate(fitted.schema.texts):
         places = [
             at
             for at, feature in enumerate(features)
             if feature.source == "vector" and names.text_of(feature) == text_at
         ]
-        if words := [token.text for token in elmo.tokenize(cells[column.name])]:
-            scores = _token_vectors(elmo, words) @ np.subtract(*model.weights[places][:, pair].T)
+        words, vectors = encoder.by_token(cells[column.name])
+        if words:
+            scores = vectors @ np.subtract(*model.weights[places][:, pair].T)
             total = weights.pop(names.vector(features[places[0]]), 0.0)
             shares = (scores - scores.mean() + total) / len(words)
             for word, share in zip(words, shares, strict=True):
-                weights[names.token(text_at, word)] += float(share)
-
-
-def _token_vectors(elmo: Embedder, words: list[str]) -> Reals:
-    """(n_tokens, dim), whose mean is the text's vector."""
-    sentence_map = elmo._sentence_map if elmo.spec.layers == "sentence" else None
-    (vectors,) = elmo.embed([words], layers="concat" if sentence_map else elmo.spec.layers)
-    by_token = np.hstack(list(vectors)) if vectors.ndim == 3 else vectors
-    return np.asarray(sentence_map(by_token) if sentence_map else by_token, dtype=np.float64)
+                weights[names.token(text_at, word.casefold())] += float(share)
 
 
 def _ranked(weights: Weights) -> list[Reason]:

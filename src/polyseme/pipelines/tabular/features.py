@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,10 +13,10 @@ from polyseme.classify.arrays import Array, Indices, Matrix
 from polyseme.data.reservoir import Reservoir
 from polyseme.data.tables.chunks import Chunk
 from polyseme.data.tables.typed import cell_text
-from polyseme.embedder import Embedder
 from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
+from polyseme.pipelines.tabular.encoding import TextEncoder
 from polyseme.pipelines.tabular.options import METHODS
 from polyseme.pipelines.tabular.schema import (
     UNTICKED,
@@ -54,9 +53,10 @@ class LabelledRows(NamedTuple):
     features: Features
     labels: Array
     folds: Array
+    lines: Array  # in the table
 
     def select(self, rows: Indices) -> "LabelledRows":
-        return LabelledRows(self.features.select(rows), self.labels[rows], self.folds[rows])
+        return LabelledRows(self.features.select(rows), *(part[rows] for part in self[1:]))
 
 
 class RowSample(Reservoir[LabelledRows]):
@@ -72,14 +72,22 @@ class RowSample(Reservoir[LabelledRows]):
         sizes = np.maximum(n_bytes * (MOST_SAMPLED_ROWS / _MOST_SAMPLED_BYTES), 1)
         self.add(rows, len(features), sizes)
 
+    def at_most(self, n_rows: int) -> list[LabelledRows]:
+        """A smaller sample, of about this many rows."""
+        batches, random = self.batches(), np.random.default_rng(0)
+        share = n_rows / sum(len(rows.labels) for rows in batches)
+        kept = (np.flatnonzero(random.random(len(rows.labels)) < share) for rows in batches)
+        return [rows.select(some) for rows, some in zip(batches, kept, strict=True) if len(some)]
+
 
 class Featuriser:
-    """Reads chunks of one table. Texts become vectors if there is an embedder, or else words."""
+    """Reads chunks of one table. Texts become counts of words, and with an encoder vectors."""
 
     def __init__(
-        self, schema: Schema, method: str, indices: ColumnIndices, elmo: Embedder | None
+        self, schema: Schema, method: str, indices: ColumnIndices, encoder: TextEncoder | None
     ) -> None:
-        self._schema, self._method, self._indices, self._elmo = schema, method, indices, elmo
+        self._schema, self._method, self._indices = schema, method, indices
+        self._encoder = encoder
         self._n_unknown: Counter[str] = Counter()
         self._examples: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
@@ -88,10 +96,9 @@ class Featuriser:
         schema, vectors = self._schema, list(joined)
         columns = [self._read(chunk, column) for column in schema.tabular]
         texts = [chunk.texts(self._indices.columns[column.name]) for column in schema.texts]
-        if elmo := self._elmo:
-            encode = partial(elmo.encode, layers=elmo.spec.layers, pool=elmo.spec.pool or "mean")
-            vectors, texts = [*vectors, *map(encode, texts)], []
-        return Features(columns, vectors, schema.vocabulary.count(texts, len(chunk)))
+        vectors += map(self._encoder, texts) if self._encoder else ()
+        words = schema.vocabulary.count(texts if schema.vocabulary else [], len(chunk))
+        return Features(columns, vectors, words)
 
     def warn_of_unknown_categories(self, name: str) -> None:
         for column, count in self._n_unknown.items():
@@ -108,7 +115,7 @@ class Featuriser:
 
         def refuse(is_wrong: Array, fault: Callable[[str], str]) -> None:
             for row in np.flatnonzero(is_wrong).tolist():
-                if not _is_blank(chunk, row):  # which gets the priors
+                if not chunk.is_blank(row):  # which gets the priors
                     cell = chunk.texts(at)[row]
                     raise DataError(f"{chunk.where(row)}: column {column.name!r} {fault(cell)}")
 
@@ -156,7 +163,3 @@ def _find_category(value: Category, column: Column, known: set[Category]) -> Cat
         return min(column.categories, key=lambda category: abs(float(category) - value))
     hashed = bucket(cell_text(value), column.n_buckets) if column.n_buckets else None
     return hashed if hashed in known else None
-
-
-def _is_blank(chunk: Chunk, row: int) -> bool:
-    return not any(cell_text(cells[row]).strip() for cells in chunk.columns)

@@ -12,11 +12,10 @@ from polyseme.data.options import ReadOptions, as_column, as_columns
 from polyseme.embedder import ModelSpec, Precision, RuntimeOptions
 from polyseme.embedder.layers import Layers, Pool
 from polyseme.errors import UsageError
-from polyseme.errors.arguments import argument
 from polyseme.files import REPORT, StrPath, guard_outputs
 from polyseme.pipelines.tabular.classifier import LabelMap, TableClassifier, label_entries
 from polyseme.pipelines.tabular.fitted import CLASSIFIER
-from polyseme.pipelines.tabular.options import FitOptions, MethodName
+from polyseme.pipelines.tabular.options import FeatureChoice, FitOptions, MethodName
 from polyseme.pipelines.tabular.partial import PARTIAL_FIT
 from polyseme.pipelines.tabular.training import FitJob
 from polyseme.progress import OnProgress, ignore_progress
@@ -33,7 +32,8 @@ def fit_classifier(
     report: StrPath | None = None,
     overwrite: bool = False,
     method: MethodName = "auto",
-    features: Literal["words", "elmo"] = "words",
+    features: FeatureChoice = "auto",
+    only: Columns = None,
     text: Columns = None,
     categorical: Columns = None,
     numeric: Columns = None,
@@ -79,7 +79,9 @@ def fit_classifier(
         overwrite: allow `output` and `report` to replace files of another kind.
         method: "auto" takes linear discriminant analysis (LDA) for vectors and numbers, and naive
             Bayes for words, categories and missing cells.
-        features: whether a text becomes counts of its words, or a biLM's vector.
+        features: whether a text becomes counts of its "words", a biLM's vector ("elmo") or "both".
+            "auto" chooses by cross-validation, unless `method` or one of its settings is given.
+        only: the columns to learn from. By default, all that look useful.
         text: columns to read as text. Any column that isn't named is judged by its cells.
         categorical: columns to read as categories. In these, `NA` is a category too.
         numeric: columns to read as numbers.
@@ -90,12 +92,12 @@ def fit_classifier(
         alpha: naive Bayes adds this to each count. By default 1.
         prior_alpha: naive Bayes adds this to each class's number of rows. By default 0.
         shrinkage: how far LDA moves the covariance towards its diagonal, from 0 to 1, or "auto".
-        model: the biLM for `features="elmo"`, as for `polyseme.load`.
+        model: the biLM that makes the vectors, as for `polyseme.load`.
         options: its options file, if that isn't beside the weights.
         tokenizer: "words", "whitespace", "chars" or "zh". By default the biLM's own.
         warm_up: "auto", or a file of text that the biLM reads before each text.
-        layers: which layers to pool. By default the biLM's sentence vector, or all layers joined
-            for a biLM that has none.
+        layers: which layers to pool. By default the biLM's sentence vector and its top layer, or
+            all layers joined for a biLM that has no sentence map.
         pool: "mean" (the default) or "max", over a text's tokens.
         precision: how to run the biLM, as for `polyseme.load`.
         device: where to run it, as for `polyseme.load`.
@@ -119,18 +121,11 @@ def fit_classifier(
         The classifier. Its `cross_validation` says how well it did.
 
     Examples:
-        >>> classifier = fit_classifier("tickets.csv", "label", features="elmo")
+        >>> classifier = fit_classifier("tickets.csv", "label")
         >>> classifier.cross_validation.accuracy
         >>> classifier.predict(["My card hasn't arrived."])
     """
-    for name, value in {
-        "model": model,
-        "tokenizer": tokenizer,
-        "layers": layers,
-        "pool": pool,
-    }.items():
-        if features != "elmo" and value is not None:
-            raise UsageError(f"{argument(name)} goes with {argument('features', 'elmo')}.")
+    check_table(data)
     if resume and output is None:
         raise UsageError("`resume` needs the `output` of the fit that was stopped.")
     job = FitJob(
@@ -146,6 +141,7 @@ def fit_classifier(
         ),
         options=FitOptions(
             target=str(target),
+            only=as_columns(only),
             text=as_columns(text),
             categorical=as_columns(categorical),
             numeric=as_columns(numeric),
@@ -174,8 +170,6 @@ def fit_classifier(
         output=output,
         on_message=on_message,
     )
-    if not isinstance(data, str | os.PathLike | pd.DataFrame):
-        raise UsageError(f"`data` must be a path or a DataFrame; got {type(data).__name__}.")
     guard_outputs(
         (output, CLASSIFIER),
         (report, REPORT),
@@ -183,10 +177,15 @@ def fit_classifier(
         inputs=[None if isinstance(data, pd.DataFrame) else data, vectors, *job.spec.files],
         overwrite=overwrite,
     )
-    fitted, plan, cross_validation = job.run(data)
-    classifier = TableClassifier(fitted, job.spec, job.runtime, output)
+    fitted, plan, cross_validation, _, encoder = job.run(data)
+    classifier = TableClassifier(fitted, job.spec, job.runtime, output, encoder)
     classifier.cross_validation = cross_validation
     classifier.column_roles = {column.name: column.role for column in plan.columns}
     if report:
         classifier.report(report, overwrite=overwrite)
     return classifier
+
+
+def check_table(data: object) -> None:
+    if not isinstance(data, str | os.PathLike | pd.DataFrame):
+        raise UsageError(f"`data` must be a path or a DataFrame; got {type(data).__name__}.")

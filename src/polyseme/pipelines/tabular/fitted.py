@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from polyseme.classify.arrays import Reals
 from polyseme.classify.base import normalised
 from polyseme.classify.stored import read_state, stored_as, write_state
@@ -34,6 +32,7 @@ class FittedClassifier:
     bilm: ModelSpec | None  # if texts become ELMo vectors
     joined_dim: int  # the width of the vectors that come from a file; 0 if none do
     joined_settings: dict[str, Any] | None = None  # what `embed` made those with
+    has_top_layer: bool = False  # as in `TextEncoder`
 
     def save(self, path: StrPath) -> None:
         write_state(path, self, kind=_KIND, version=_VERSION)
@@ -51,8 +50,7 @@ class FittedClassifier:
         """The scores, whose highest is the prediction, and the log-probabilities."""
         if self.calibration:
             scores, is_empty = self.model.scores(features)
-            logs = self.calibration.log_probabilities(scores)
-            return scores, np.where(is_empty[:, None], scores, logs)
+            return scores, self.calibration.log_probabilities(scores, is_empty)
         scores = self.model.textbook_scores(features)
         if METHODS[self.method].is_discriminant and features.columns:  # version 1 refused these
             scores[~has_evidence(features)] = self.model.log_priors()

@@ -7,24 +7,26 @@ cross-validation needs no further pass over the table.
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from polyseme.arrays import Floats
-from polyseme.classify.arrays import Array
+from polyseme.classify.arrays import Array, Reals
 from polyseme.classify.scatter import check_scatter_size
 from polyseme.data.tables.chunks import Chunk
 from polyseme.embedder import ModelSpec, RuntimeOptions, load_cached
 from polyseme.errors.warnings import collected_warnings
 from polyseme.metrics.classification import Confusion
 from polyseme.pipelines.tabular.calibration import Calibration, most_calibration_rows
+from polyseme.pipelines.tabular.encoding import TextEncoder
 from polyseme.pipelines.tabular.features import Featuriser, LabelledRows, RowSample
 from polyseme.pipelines.tabular.model import FeatureModel
 from polyseme.pipelines.tabular.options import METHODS
-from polyseme.pipelines.tabular.schema import ColumnIndices, Schema
+from polyseme.pipelines.tabular.plan import Plan
+from polyseme.pipelines.tabular.schema import Schema
 from polyseme.text.labels import normalise_label
 
 _N_ROUNDS = 1009  # shuffled orders of the folds, which each class goes through
@@ -92,20 +94,31 @@ class ShardTask:
 
     schema: Schema
     method: str
-    indices: ColumnIndices
     model: FeatureModel  # which has seen no rows
     n_rows: int  # in the whole table
     n_folds: int
     bilm: tuple[ModelSpec, RuntimeOptions] | None = None
+    has_top_layer: bool = False
+    encoder: TextEncoder | None = None  # that biLM, if it is loaded and the task runs here
+
+    @classmethod
+    def of(cls, plan: Plan, n_rows: int) -> Self:
+        n_folds = count_folds(n_rows, len(plan.schema.tabular))
+        return cls(
+            schema=plan.schema, method=plan.method, model=plan.model, n_rows=n_rows, n_folds=n_folds
+        )
 
     def run(
         self, chunk: Chunk, joined: list[Floats], labels: Array, folds: Array
     ) -> ShardStatistics:
-        elmo = load_cached(*self.bilm) if self.bilm else None
-        features = Featuriser(self.schema, self.method, self.indices, elmo)(chunk, joined)
-        if elmo:
+        if (encoder := self.encoder) is None and self.bilm:
+            elmo = load_cached(*self.bilm)
+            encoder = TextEncoder(elmo, elmo.spec, has_top_layer=self.has_top_layer)
+        featurise = Featuriser(self.schema, self.method, self.schema.own_indices(), encoder)
+        features = featurise(chunk, joined)
+        if encoder:
             self.check_size(sum(part.shape[1] for part in features.vectors))
-        rows, models = LabelledRows(features, labels, folds), {}
+        rows, models = LabelledRows(features, labels, folds, np.array(chunk.lines, np.intp)), {}
         for fold in np.unique(folds).tolist():
             part = rows.select(np.flatnonzero(folds == fold))
             models[fold] = self.model.fitted_to(part.features, part.labels)
@@ -113,11 +126,28 @@ class ShardTask:
 
     def check_size(self, vector_dim: int) -> None:
         width, classes = len(self.model.features()) + vector_dim, self.model.classes
+        width -= self.model.n_words * (self.model.on_words is not None)
         for estimator in self.model.estimators:
             estimator.check_size(np.array(classes), width, self.n_rows)
         if METHODS[self.method].is_discriminant:  # the folds' matrices are all held at once
             n_matrices = 1 if self.method == "lda" else len(classes)
             check_scatter_size(self.n_rows, width, self.n_folds * n_matrices)
+
+
+class HeldOut(NamedTuple):
+    """Labelled rows' scores by the models that didn't learn them, in the table's order."""
+
+    lines: Array
+    scores: Reals
+    log_probabilities: Reals
+
+    def fill(self, lines: Sequence[int], scores: Reals, log_probabilities: Reals) -> Array:
+        """Put these in place of the same rows' results, and say which rows those are."""
+        is_found = np.isin(lines, self.lines)
+        places = np.searchsorted(self.lines, np.array(lines)[is_found])
+        scores[is_found] = self.scores[places]
+        log_probabilities[is_found] = self.log_probabilities[places]
+        return is_found
 
 
 @dataclass
@@ -130,6 +160,10 @@ class Folds:
     n_shards: int = 0
     is_whole: bool = True  # not while a shard is half added
 
+    @classmethod
+    def empty(cls, model: FeatureModel, n_folds: int) -> Self:
+        return cls([model] * n_folds, np.zeros((n_folds, model.n_words), dtype=bool), RowSample())
+
     def add(self, shard: ShardStatistics) -> None:
         self.is_whole = False
         while shard.models:
@@ -141,36 +175,45 @@ class Folds:
         self.n_shards += 1
         self.is_whole = True
 
-    def validate(self, n_groups: int) -> tuple[Confusion, Calibration]:
-        """Score the sample out of fold. `n_groups` counts the table's distinct rows."""
-        confusion, classes = Confusion(), np.array(self.models[0].classes, dtype=object)
-        batches, random = self.sample.batches(), np.random.default_rng(0)
-        share = most_calibration_rows(len(classes)) / sum(len(rows.labels) for rows in batches)
-        kept_scores, kept_right = [np.empty((0, len(classes)))], [np.empty(0, dtype=bool)]
+    def held_out(self) -> Iterator[tuple[FeatureModel, LabelledRows]]:
+        """The sample's rows, some at a time, each with the model of the other folds.
+
+        The words that the model's own rows lack are left out, as a new text's would be.
+        """
         for fold, others in enumerate(_leave_one_out(self.models)):
             is_known = np.delete(self.has_word, fold, axis=0).any(axis=0)
-            for rows in batches:
-                held_out = np.flatnonzero(rows.folds == fold)
-                for block in others.blocks(len(held_out)):
-                    part = rows.select(held_out[block])
-                    scores, is_empty = _score(others, part, is_known)
-                    confusion.add(part.labels, predictions := classes[scores.argmax(axis=1)])
-                    is_kept = ~is_empty & (random.random(len(scores)) < share)
-                    kept_scores.append(scores[is_kept])
-                    kept_right.append((predictions == part.labels)[is_kept])
+            for rows in self.sample.batches():
+                places = np.flatnonzero(rows.folds == fold)
+                for block in others.blocks(len(places)):
+                    words = (part := rows.select(places[block])).features.words
+                    words.data *= is_known[words.indices]
+                    words.eliminate_zeros()
+                    yield others, part
+
+    def validate(self, n_groups: int, *, keeps_all: bool) -> tuple[Confusion, Calibration, HeldOut]:
+        """Score the sample out of fold.
+
+        Args:
+            n_groups: the number of the table's distinct rows.
+            keeps_all: return every row's scores, and not only those that calibration took.
+        """
+        confusion, classes = Confusion(), np.array(self.models[0].classes, dtype=object)
+        n_sampled = sum(len(rows.labels) for rows in self.sample.batches())
+        share, random = most_calibration_rows(len(classes)) / n_sampled, np.random.default_rng(0)
+        parts = []
+        for model, rows in self.held_out():
+            with collected_warnings():  # those of the final model are enough
+                scores, is_empty = model.scores(rows.features)
+            confusion.add(rows.labels, predictions := classes[scores.argmax(axis=1)])
+            is_taken = ~is_empty & (random.random(len(scores)) < share)
+            found = rows.lines, scores, predictions == rows.labels, is_empty, is_taken
+            parts.append([values[is_taken | keeps_all] for values in found])
+        lines, scores, is_right, is_empty, is_taken = map(np.concatenate, zip(*parts, strict=True))
         n_rows = min(n_groups, confusion.n_rows)
-        return confusion, Calibration.fit(np.vstack(kept_scores), np.hstack(kept_right), n_rows)
-
-
-def _score(model: FeatureModel, rows: LabelledRows, is_known: Array) -> tuple[Array, Array]:
-    """The words that the model's own rows lack are left out, as a new text's would be."""
-    if not model.has_rows:
-        return np.zeros((len(rows.labels), len(model.classes))), np.ones(len(rows.labels), bool)
-    words = rows.features.words.copy()
-    words.data *= is_known[words.indices]
-    words.eliminate_zeros()
-    with collected_warnings():  # those of the final model are enough
-        return model.scores(replace(rows.features, words=words))
+        calibration = Calibration.fit(scores[is_taken], is_right[is_taken], n_rows)
+        order = np.argsort(lines)
+        logs = calibration.log_probabilities(scores[order], is_empty[order])
+        return confusion, calibration, HeldOut(lines[order], scores[order], logs)
 
 
 def _leave_one_out(

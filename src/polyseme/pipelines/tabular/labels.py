@@ -40,10 +40,12 @@ class LabelReader:
             if entry.startswith(f"{label}=") and (new := entry[len(label) + 1 :].strip()):
                 self.unused = [other for other in self.unused if other != entry]
                 return new
+        if label.startswith(("'=", "'+", "'-", "'@")):  # as a table of predictions spells it
+            return label[1:]
         return UNLABELLED if label == "?" else label
 
 
-def check_classes(counts: Counter[str], name: str, target: str) -> None:
+def check_classes(counts: Counter[str], name: str, target: str, n_to_label: int = 0) -> None:
     advice = f"Check {argument('target')}."
     if not counts:
         raise DataError(f"{name} has no rows with a label in {target!r} to learn from.")
@@ -54,7 +56,7 @@ def check_classes(counts: Counter[str], name: str, target: str) -> None:
             f"with {argument('label_map', '=no')}."
         )
     n_rows = counts.total()
-    if len(counts) > MOST_CLASSES or (n_rows > _FEW_ROWS and 2 * len(counts) > n_rows):
+    if len(counts) > MOST_CLASSES or (n_rows > _FEW_ROWS and 2 * len(counts) > n_rows + n_to_label):
         raise DataError(
             f"{name}: the target {target!r} has {len(counts):,} distinct values in {n_rows:,} "
             f"rows. Mostly unique values are ids or measurements, not classes. {advice}"

@@ -18,6 +18,7 @@ from polyseme.pipelines.tabular.features import Features
 from polyseme.pipelines.tabular.schema import Category, Column
 
 _BLOCK_SCORES = 1 << 21
+_ESTIMATORS = "on_table", "on_matrix", "on_words"
 
 
 class Feature(NamedTuple):
@@ -31,7 +32,7 @@ class Feature(NamedTuple):
 @stored_as("FeatureModel")
 @dataclass(frozen=True, kw_only=True)
 class FeatureModel:
-    """One estimator reads everything, or one naive Bayes reads the words and another the rest."""
+    """One estimator reads everything, or naive Bayes reads the words and another the rest."""
 
     classes: list[str]
     columns: list[Column]
@@ -39,10 +40,16 @@ class FeatureModel:
     vector_dim: int = 0
     on_table: Estimator | None = None  # reads the columns as they are, and the vectors
     on_matrix: Estimator | None = None  # reads what is left, as numbers, with the words last
+    on_words: Estimator | None = None  # takes the words from an LDA in `on_matrix`
+    word_weight: float = 1.0  # by which its scores are multiplied before they are added to LDA's
 
     @property
     def estimators(self) -> list[Estimator]:
-        return [found for found in (self.on_table, self.on_matrix) if found is not None]
+        return [found for name in _ESTIMATORS if (found := getattr(self, name)) is not None]
+
+    @property
+    def _weights(self) -> list[float]:
+        return [self.word_weight if found is self.on_words else 1 for found in self.estimators]
 
     @property
     def has_rows(self) -> bool:
@@ -50,9 +57,9 @@ class FeatureModel:
 
     def fitted_to(self, features: Features, labels: Array) -> Self:
         """A new model of these rows alone."""
-        on_table, on_matrix = clone([self.on_table, self.on_matrix], safe=False)
+        empty = {name: clone(getattr(self, name), safe=False) for name in _ESTIMATORS}
         vector_dim = sum(part.shape[1] for part in features.vectors)
-        model = replace(self, on_table=on_table, on_matrix=on_matrix, vector_dim=vector_dim)
+        model = replace(self, **empty, vector_dim=vector_dim)
         for estimator, X in zip(model.estimators, model.inputs(features), strict=True):
             estimator.add_rows(X, labels, np.array(self.classes, dtype=object))
         return model
@@ -60,11 +67,8 @@ class FeatureModel:
     def merge(self, other: Self) -> Self:
         if not (self.has_rows and other.has_rows):
             return self if self.has_rows else other
-        on_table, on_matrix = (
-            None if ours is None or theirs is None else ours.merge(theirs)
-            for ours, theirs in ((self.on_table, other.on_table), (self.on_matrix, other.on_matrix))
-        )
-        return replace(self, on_table=on_table, on_matrix=on_matrix)
+        pairs = ((name, getattr(self, name), getattr(other, name)) for name in _ESTIMATORS)
+        return replace(self, **{name: a.merge(b) for name, a, b in pairs if a is not None})
 
     def solve(self) -> list[Any]:
         return [estimator.solve() for estimator in self.estimators]
@@ -83,13 +87,18 @@ class FeatureModel:
         with as_our_errors(self.estimators[0]):
             if len(models) == 1:
                 return np.asarray(models[0].scores(inputs[0]))
-            return joint_scores(models, inputs)
+            if self.on_words is None:
+                return joint_scores(models, inputs)
+            by_vectors, by_words = (m.scores(X) for m, X in zip(models, inputs, strict=True))
+            return np.asarray(by_vectors + self.word_weight * by_words)
 
     def scores(self, features: Features) -> tuple[Reals, Array]:
         """The scores, and which rows have no evidence at all. Those get the priors.
 
         An empty text's vector is zeros, which lies far from any real one, so it is left out.
         """
+        if not self.has_rows:  # as in a fold of a table whose rows are all equal
+            return np.zeros((len(features), len(self.classes))), np.ones(len(features), bool)
         scores, log_priors = self.textbook_scores(features), self.log_priors()
         is_empty = ~has_evidence(features)
         scores[is_empty] = log_priors
@@ -100,8 +109,8 @@ class FeatureModel:
 
     def evidence(self, row: Features) -> Reals:
         """(n_classes, n_features): each feature's part in the scores of one row."""
-        pairs = zip(self.solve(), self.inputs(row), strict=True)
-        evidence = np.hstack([model.evidence(X) for model, X in pairs])
+        parts = zip(self._weights, self.solve(), self.inputs(row), strict=True)
+        evidence = np.hstack([weight * model.evidence(X) for weight, model, X in parts])
         start = evidence.shape[1] - self.n_words - self.vector_dim
         for part in row.vectors:
             if not part.any():
@@ -111,6 +120,9 @@ class FeatureModel:
 
     def inputs(self, features: Features) -> list[Any]:
         """One for each estimator."""
+        if self.on_words is not None:
+            rest = replace(features, words=features.words[:, :0])
+            return [as_matrix(self.columns, rest), features.words]
         if self.on_table is None:
             return [as_matrix(self.columns, features)]
         values = (column for part in features.vectors for column in part.T)
@@ -133,10 +145,10 @@ class FeatureModel:
         """The strongest first, numbered as `features` are."""
         indicators: list[Indicator] = []
         start = 0
-        for estimator, model in zip(self.estimators, self.solve(), strict=True):
+        for estimator, weight in zip(self.estimators, self._weights, strict=True):
             indicators += [
-                indicator._replace(column=start + indicator.column)
-                for indicator in model.indicators(code)
+                found._replace(column=start + found.column, strength=weight * found.strength)
+                for found in estimator.solve().indicators(code)
             ]
             start += estimator.n_features_in_
         return sorted(indicators, key=lambda indicator: -indicator.strength)

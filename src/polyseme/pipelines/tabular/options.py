@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_choice
 
+FeatureChoice = Literal["auto", "words", "elmo", "both"]
 MethodName = Literal[
     "auto", "lda", "fisher", "lda-gaussian", "gaussian-nb", "multinomial-nb", "bernoulli-nb",
     "complement-nb", "categorical-nb", "mixed-nb",
@@ -43,6 +44,7 @@ class FitOptions:
     """The arguments of `fit_classifier` that decide how a table is learnt."""
 
     target: str
+    only: Sequence[str] = ()
     text: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
@@ -50,18 +52,29 @@ class FitOptions:
     id_column: str | None = None
     label_map: Sequence[str] = ()
     method: str = "auto"
-    features: str = "words"
+    features: str = "auto"
     alpha: float | None = None
     prior_alpha: float | None = None
     shrinkage: float | str | None = None
+    is_labelling: bool = False  # the table's other rows are to be predicted
+    word_weight: float = 0.0  # of naive Bayes beside LDA, once `choose_features` has chosen both
 
     def __post_init__(self) -> None:
         check_choice(argument("method"), self.method, ("auto", *METHODS))
-        check_choice(argument("features"), self.features, ("words", "elmo"))
+        check_choice(argument("features"), self.features, get_args(FeatureChoice))
+        if self.features == "both" and self.method not in ("auto", "lda"):
+            raise UsageError(
+                f"{argument('features', 'both')} goes with {argument('method', 'lda')}."
+            )
+
+    @property
+    def names_estimator(self) -> bool:
+        """Whether the user chose a method, or one of its settings."""
+        return self.method != "auto" or {self.alpha, self.prior_alpha, self.shrinkage} != {None}
 
     def named_columns(self) -> list[tuple[str, str]]:
         """Each column that the user named, after the option that names it."""
-        lists = ("text", "categorical", "numeric", "drop")
+        lists = ("only", "text", "categorical", "numeric", "drop")
         return [
             ("target", self.target),
             *((option, column) for option in lists for column in getattr(self, option)),

@@ -98,10 +98,10 @@ class PartialFit:
 
 def _pack_sample(sample: RowSample) -> dict[str, Any]:
     batches = []
-    for (features, labels, folds), keys, sizes in sample.held:
+    for (features, *rest), keys, sizes in sample.held:
         words = features.words
         counts = [words.data, words.indices, words.indptr], words.shape
-        batches.append([features.columns, features.vectors, *counts, labels, folds, keys, sizes])
+        batches.append([features.columns, features.vectors, *counts, *rest, keys, sizes])
     progress = {name: getattr(sample, name) for name in ("n_seen", "threshold", "total")}
     return {"batches": batches, "progress": progress}
 
@@ -109,9 +109,9 @@ def _pack_sample(sample: RowSample) -> dict[str, Any]:
 def _unpack_sample(state: dict[str, Any]) -> RowSample:
     sample = RowSample()
     vars(sample).update(state["progress"])
-    for columns, vectors, counts, shape, labels, folds, keys, sizes in state["batches"]:
+    for columns, vectors, counts, shape, *rest, keys, sizes in state["batches"]:
         features = Features(columns, vectors, sparse.csr_array(tuple(counts), shape))
-        sample.held.append((LabelledRows(features, labels, folds), keys, sizes))
+        sample.held.append((LabelledRows(features, *rest), keys, sizes))
     return sample
 
 

@@ -19,6 +19,7 @@ from polyseme.report.table import format_table
 from polyseme.text.privacy import is_private
 
 _MOST_BESIDE_VECTORS = 1000  # words, or values of a category, which each become a column for LDA
+_ALPHA_BESIDE_VECTORS = 0.3
 _MOST_COUNTED_NUMBERS = 100  # columns of recurring numbers; a table with more goes to LDA
 _LONGEST_CATEGORY = 4  # in words, of those that are stored readably
 _MOST_LISTED = 6
@@ -29,6 +30,7 @@ _UNRELATED = "not used: no relation to the target"
 class Plan:
     columns: list[ColumnProfile]  # all of the table's
     unused: set[str]  # those that have no relation to the target
+    features: str | None  # what the texts become, if there are any
     method: str
     reason: str  # the method's settings, and why it was picked
     schema: Schema
@@ -51,8 +53,8 @@ def make_plan(table: TableProfile, options: FitOptions, *, has_file: bool) -> Pl
     """`has_file` says whether there is a file of vectors."""
     texts = table.with_roles("text")
     _check_has_features(table, options, has_file=has_file)
-    has_words = bool(texts) and options.features == "words"
-    has_vectors = has_file or options.features == "elmo"
+    has_words = bool(texts) and options.features != "elmo"
+    has_vectors = has_file or options.features != "words"
     has_content, is_auto = has_words or has_vectors, options.method == "auto"
     unused = unrelated_columns(table, has_content=has_content) if is_auto or has_content else set()
     used = [found for found in table.with_roles("number", "category") if found.name not in unused]
@@ -63,7 +65,8 @@ def make_plan(table: TableProfile, options: FitOptions, *, has_file: bool) -> Pl
     _check_method(method, used, has_words=has_words, has_vectors=has_vectors)
 
     is_beside_vectors = has_vectors and METHODS[method].is_discriminant
-    most = _MOST_BESIDE_VECTORS if is_beside_vectors else None
+    is_both = options.features == "both"
+    most = _MOST_BESIDE_VECTORS if is_beside_vectors and not is_both else None
     features = sorted([*used, *texts], key=lambda found: found.index)
     schema = Schema(
         names=[found.name for found in table.columns],
@@ -72,7 +75,9 @@ def make_plan(table: TableProfile, options: FitOptions, *, has_file: bool) -> Pl
         columns=[_column(found, is_beside_vectors=is_beside_vectors) for found in features],
         id=table.id if has_file else None,
         label_map=list(options.label_map),
-        vocabulary=Vocabulary.of([found.terms for found in texts if found.terms], most),
+        vocabulary=Vocabulary.of(
+            [found.terms for found in texts if found.terms and has_words], most
+        ),
     )
     if not (used or has_vectors or schema.vocabulary):
         raise DataError(
@@ -85,20 +90,25 @@ def make_plan(table: TableProfile, options: FitOptions, *, has_file: bool) -> Pl
         settings.setdefault("shrinkage", "auto")
     shown = "".join(f", {name.replace('_', '-')} {value}" for name, value in settings.items())
     as_read = {found.name: found for found in used}
+    model = _empty_model(method, settings, schema, sorted(table.classes))
+    if is_both and schema.vocabulary:
+        on_words = classify.MultinomialNB(alpha=_ALPHA_BESIDE_VECTORS, fit_prior=False)
+        model = replace(model, on_words=on_words, word_weight=options.word_weight)
     return Plan(
         columns=[as_read.get(found.name, found) for found in table.columns],
         unused=unused,
+        features=options.features if texts else None,
         method=method,
         reason=shown + (why and f" (picked for {why})"),
         schema=schema,
-        model=_empty_model(method, settings, schema, sorted(table.classes)),
+        model=model,
     )
 
 
 def _check_has_features(table: TableProfile, options: FitOptions, *, has_file: bool) -> None:
-    if options.features == "elmo" and not table.with_roles("text"):
+    if options.features != "words" and not table.with_roles("text"):
         raise UsageError(
-            f"{argument('features', 'elmo')} needs a column of text in {table.name}. "
+            f"{argument('features', options.features)} needs a column of text in {table.name}. "
             f"Name it with {argument('text')}."
         )
     if not (has_file or table.with_roles("number", "category", "text")):

@@ -38,7 +38,12 @@ def predict_rows(fitted: FittedClassifier, rows: NewRows) -> Iterator[tuple[Indi
 
 
 def write_predictions(
-    fitted: FittedClassifier, rows: NewRows, output: Path | None, *, with_proba: bool
+    fitted: FittedClassifier,
+    rows: NewRows,
+    output: Path | None,
+    *,
+    with_proba: bool,
+    min_probability: float,
 ) -> int:
     """Write each row with its prediction, and return the number of rows."""
     if with_proba:
@@ -50,7 +55,8 @@ def write_predictions(
     def answers(features: Features) -> Iterator[list[Any]]:
         for codes, logs in _predict(fitted, features):
             for code, row in zip(codes, logs, strict=True):
-                yield [classes[code], *(np.exp(row).tolist() if with_proba else ())]
+                label = classes[code] if np.exp(row[code]) >= min_probability else None
+                yield [label, *(np.exp(row).tolist() if with_proba else ())]
 
     def lines(opened: OpenTable) -> Iterator[list[Any]]:
         nonlocal n_rows

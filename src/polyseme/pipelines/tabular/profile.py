@@ -4,7 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from polyseme.classify.arrays import Array, Indices
 from polyseme.data.reservoir import Reservoir
 from polyseme.data.tables import Table
 from polyseme.data.tables.chunks import Chunk
+from polyseme.data.tables.table import MISSING
 from polyseme.data.texts.passage import ID_COLUMN
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import argument
@@ -29,10 +31,12 @@ from polyseme.pipelines.tabular.labels import (
 )
 from polyseme.pipelines.tabular.options import FitOptions, option_name
 from polyseme.pipelines.tabular.schema import PREDICTION, PROBABILITY, column_names, read_values
+from polyseme.pipelines.tabular.sheet import EARLIER, earlier_columns
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 2_000_000
 _OUTPUT_NAME = re.compile(rf"(?s)(?:input_)*(?:{PREDICTION}|{PROBABILITY}(.+))")
 _LEAST_PATTERNS = 20
+_LEAST_UNLABELLED = 10  # rows, to show that a column is filled in only along with a label
 
 LabelledChunk = tuple[Chunk, Array]
 
@@ -46,6 +50,10 @@ class TableProfile:
     n_unlabelled: int
     id: str | None
     sample: list[LabelledChunk]
+
+    @property
+    def n_rows(self) -> int:
+        return self.classes.total() + self.n_unlabelled
 
     def with_roles(self, *roles: Role) -> list[ColumnProfile]:
         return [column for column in self.columns if column.role in roles]
@@ -81,18 +89,26 @@ def profile_table(
     if has_vectors and not options.id_column and (at := table.find_name(ID_COLUMN)) is not None:
         named.setdefault(at, "id_column")
     target = next(at for at, option in named.items() if option == "target")
+    earlier = earlier_columns(names)
+    if target == earlier.get("nearest_example"):
+        raise UsageError(f"{names[target]!r} holds no labels. Give {argument('target')} by name.")
     profilers = {
         at: ColumnProfiler(at, name, named.get(at), options, has_vectors=has_vectors)
         for at, name in enumerate(names)
         if named.get(at) not in ("target", "drop", "id_column")
+        and (at in named or at in earlier.values() or not options.only)
     }
     read_labels, n_unlabelled = LabelReader(options.label_map), 0
     classes: Counter[str] = Counter()
+    n_filled: Counter[int] = Counter()  # among the rows to label, by column
     sample = Reservoir(_SAMPLE_CELLS, _take)
     for chunk in chunks:
         labels = read_labels(chunk, target)
         if len(rows := np.flatnonzero(labels != UNLABELLED)) < len(chunk):
             n_unlabelled += len(chunk) - len(rows)
+            for at in profilers if options.is_labelling else ():
+                cells = compress(chunk.texts(at), labels == UNLABELLED)
+                n_filled[at] += sum(cell not in MISSING for cell in cells)
             chunk, labels = _take((chunk, labels), rows)
         classes.update(labels.tolist())
         if len(classes) > MOST_CLASSES:
@@ -100,7 +116,8 @@ def profile_table(
         sample.add((chunk, labels), len(chunk), max(table.width, _SAMPLE_CELLS / _SAMPLE_ROWS))
         for profiler in profilers.values():
             profiler.add(chunk)
-    check_classes(classes, table.name, names[target])
+    n_to_label = n_unlabelled * options.is_labelling
+    check_classes(classes, table.name, names[target], n_to_label)
     if read_labels.unused:
         entry = argument("label_map", read_labels.unused[0])
         raise UsageError(f"{entry} matches no label in {table.name}.")
@@ -110,11 +127,20 @@ def profile_table(
         if at == target:
             return ColumnProfile(at, name, "target", f"{len(classes):,} classes")
         if at not in profilers:
-            note = f"by {argument('drop')}" if named[at] == "drop" else "the id"
+            notes = {"drop": f"by {argument('drop')}", "id_column": "the id"}
+            note = notes.get(named.get(at, ""), f"by {argument('only')}")
             return ColumnProfile(at, name, "left out", note)
+        is_users_review = at == earlier.get("review") and profilers[at].is_prose
+        if at not in named and at in earlier.values() and not is_users_review:
+            return ColumnProfile(at, name, "left out", EARLIER)
         if at not in named and _is_output(name, names, classes):
             return ColumnProfile(at, name, "left out", "an earlier prediction")
-        return profilers[at].profile()
+        if at not in named and options.only:
+            return ColumnProfile(at, name, "left out", f"by {argument('only')}")
+        found = profilers[at].profile()
+        if at not in named and n_to_label >= _LEAST_UNLABELLED and n_filled[at] <= n_to_label / 100:
+            return ColumnProfile(at, name, "left out", "blank in the rows to label")
+        return replace(found, n_missing=found.n_missing + n_to_label - n_filled[at])
 
     return TableProfile(
         name=table.name,
@@ -144,8 +170,10 @@ def _find_named(table: Table, options: FitOptions) -> dict[int, str]:
     for option, given in options.named_columns():
         is_list = option not in ("target", "id_column") and table.find(given) is None
         for column in given.split(",") if is_list else [given]:
-            other = named.setdefault(table.require(column.strip(), option_name(option)), option)
-            if other != option:
+            at = table.require(column.strip(), option_name(option))
+            if named.get(at) == "only" and option in ("text", "categorical", "numeric"):
+                del named[at]
+            if (other := named.setdefault(at, option)) != option:
                 raise UsageError(
                     f"The column {column!r} can't be both {option_name(other)} and "
                     f"{option_name(option)}."

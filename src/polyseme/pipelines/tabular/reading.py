@@ -15,10 +15,10 @@ from polyseme.data.options import ReadOptions
 from polyseme.data.tables import Table, open_table
 from polyseme.data.tables.chunks import Chunk, frame_chunks, read_chunks
 from polyseme.data.vectors import VectorFile
-from polyseme.embedder import Embedder
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
+from polyseme.pipelines.tabular.encoding import TextEncoder
 from polyseme.pipelines.tabular.features import Features, Featuriser
 from polyseme.pipelines.tabular.fitted import FittedClassifier
 from polyseme.pipelines.tabular.join import ArrayJoin, FileJoin, Join, join_vectors
@@ -36,7 +36,7 @@ class NewRows:
     reading: ReadOptions
     vectors: StrPath | Floats | None
     id_column: str | None
-    elmo: Embedder | None
+    encoder: TextEncoder | None
     progress: OnProgress
 
 
@@ -95,7 +95,7 @@ def open_rows(
                 table,
                 decimal=rows.reading.decimal,
                 had_commas=had_commas,
-                is_slow=bool(rows.elmo),
+                is_slow=bool(rows.encoder),
                 keeps_values=keeps_values,
             )
         if is_plain and not table.columns and table.width == len(schema.names) == 2:
@@ -105,7 +105,7 @@ def open_rows(
             join = ArrayJoin(vectors, table.name)
         elif vectors:
             join = FileJoin(vectors, table, indices.id)
-        featurise = Featuriser(schema, fitted.method, indices, rows.elmo)
+        featurise = Featuriser(schema, fitted.method, indices, rows.encoder)
         chunks = reporting_rows(chunks, "Predicting", rows.progress)
         yield OpenTable(table, indices, chunks, join, featurise)
 

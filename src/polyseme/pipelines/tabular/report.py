@@ -18,7 +18,7 @@ from polyseme.classify.arrays import Array, Matrix, Reals, dense
 from polyseme.data.tables.typed import cell_text
 from polyseme.files import StrPath
 from polyseme.pipelines.tabular.evaluation import Evaluation
-from polyseme.pipelines.tabular.features import LabelledRows, RowSample
+from polyseme.pipelines.tabular.features import LabelledRows
 from polyseme.pipelines.tabular.fitted import FittedClassifier
 from polyseme.pipelines.tabular.model import as_matrix
 from polyseme.pipelines.tabular.options import METHODS
@@ -56,20 +56,10 @@ def write_report(path: StrPath, fitted: FittedClassifier, evaluation: Evaluation
         title=f"Predicting {display_name(fitted.schema.target)} in {Path(evaluation.name).name}",
         facts=facts,
         confusion=evaluation.confusion,
-        projection=_projection(fitted, _at_most(evaluation.sample, _N_PROJECTED)),
+        projection=_projection(fitted, evaluation.sample.at_most(_N_PROJECTED)),
         projection_note=note,
-        distributions=_distributions(fitted, _at_most(evaluation.sample, _N_ROWS)),
+        distributions=_distributions(fitted, evaluation.sample.at_most(_N_ROWS)),
     )
-
-
-def _at_most(sample: RowSample, n_rows: int) -> list[LabelledRows]:
-    batches = sample.batches()
-    share = n_rows / sum(len(rows.labels) for rows in batches)
-    random = np.random.default_rng(0)
-    kept = (
-        rows.select(np.flatnonzero(random.random(len(rows.labels)) < share)) for rows in batches
-    )
-    return [rows for rows in kept if len(rows.labels)]
 
 
 def _projection(fitted: FittedClassifier, batches: list[LabelledRows]) -> Projection | None:

@@ -81,6 +81,11 @@ class Schema:
     def texts(self) -> list[Column]:
         return [column for column in self.columns if column.kind == "text"]
 
+    def own_indices(self) -> ColumnIndices:
+        """Those in the training table."""
+        at = {name: index for index, name in enumerate(self.names)}
+        return ColumnIndices(at, at[self.target], at.get(self.id or ""))
+
     def with_commas(self, indices: ColumnIndices) -> list[int]:
         """Where the columns are that had decimal commas in training."""
         return [indices.columns[found.name] for found in self.columns if found.has_decimal_comma]

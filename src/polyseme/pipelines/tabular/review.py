@@ -1,0 +1,94 @@
+"""Which rows deserve a person's time: those to label next, doubtful labels and unfamiliar texts."""
+
+from collections.abc import Sequence
+from heapq import nsmallest
+from typing import NamedTuple
+
+import numpy as np
+
+from polyseme.classify.arrays import Array, Indices, Matrix, Reals
+from polyseme.pipelines.tabular.neighbours import similarities, stack
+
+LABEL_NEXT, CHECK_LABEL, UNFAMILIAR = MARKS = "label next", "check label", "unfamiliar"
+
+_CANDIDATES_A_ROW, _MOST_CANDIDATES = 15, 3000
+_ODDS_OF_A_SLIP = 0.05  # that any one label is wrong, before its text is read
+_LEAST_WITNESSES = 3  # rows of a class, with fewer of which the others can't speak for it
+_UNFAMILIAR_SHARE = 0.05
+
+
+def doubtful_labels(given: Reals, class_sizes: Array, n_classes: int) -> Array:
+    """Whether each label is more likely to be a slip than right, by Bayes' rule.
+
+    Args:
+        given: the probability of each row's label, out of fold.
+        class_sizes: how many rows have that label.
+        n_classes: a slip is taken to give any of the other labels with equal chance.
+    """
+    is_slip = (1 - given) * _ODDS_OF_A_SLIP / (n_classes - 1) > given
+    return np.asarray(is_slip & (class_sizes >= _LEAST_WITNESSES))
+
+
+def unfamiliar_rows(familiarity: Reals, is_labelled: Array) -> Array:
+    """Those that are less familiar than nearly all the labelled rows are to each other."""
+    known = familiarity[is_labelled & (familiarity > 0)]
+    least = np.quantile(known, _UNFAMILIAR_SHARE, method="lower") if len(known) else 0
+    return np.asarray(~is_labelled & ((familiarity < least) | (familiarity <= 0)))
+
+
+class _Candidate(NamedTuple):
+    margin: float
+    row: int
+    place: Matrix  # (1, dim)
+
+
+class NextRows:
+    """Keeps the most uncertain distinct rows that go by, and then picks some to label."""
+
+    def __init__(self, n_wanted: int) -> None:
+        self._n_wanted = n_wanted
+        self._size = max(min(_CANDIDATES_A_ROW * n_wanted, _MOST_CANDIDATES), n_wanted)
+        self._kept: dict[str, _Candidate] = {}
+
+    def add(self, margins: Reals, keys: Sequence[str], places: Matrix, first_row: int) -> None:
+        """Take some rows.
+
+        Args:
+            margins: each one's best score less its second best. Infinity rules a row out.
+            keys: equal for equal rows.
+            places: of unit length, and near each other for rows that are alike.
+            first_row: the number of the first of these rows.
+        """
+        new: dict[str, _Candidate] = {}
+        for at in np.argsort(margins, kind="stable").tolist():
+            if len(new) == self._size or np.isinf(margins[at]):
+                break
+            if keys[at] not in new:
+                new[keys[at]] = _Candidate(margins[at], first_row + at, places[[at]])
+        merged = (new | self._kept).items()
+        self._kept = dict(nsmallest(self._size, merged, key=lambda item: item[1][:2]))
+
+    def pick(self, is_last_resort: Array) -> Indices:
+        """The rows that between them are most like all the uncertain ones."""
+        kept = sorted(self._kept.values(), key=lambda found: is_last_resort[found.row])
+        n_usual = sum(not is_last_resort[found.row] for found in kept)
+        rows = np.array([found.row for found in kept], dtype=np.intp)
+        if not 0 < self._n_wanted < n_usual:
+            return rows[: self._n_wanted]
+        margins = np.array([found.margin for found in kept[:n_usual]])
+        weights = np.exp(-margins / (margins.max() or 1))
+        places = stack([found.place for found in kept[:n_usual]])
+        return rows[_cover(similarities(places, places), weights, self._n_wanted)]
+
+
+def _cover(similarity: Array, weights: Reals, n_picks: int) -> list[int]:
+    """Greedy facility location: each pick adds most to the rows' similarity to a picked one."""
+    covered, picks = np.zeros(len(weights)), []
+    gains = np.maximum(similarity, 0) @ weights
+    for _ in range(n_picks):
+        picks.append(pick := int(gains.argmax()))
+        rows = np.flatnonzero(similarity[pick] > covered)
+        before, after = covered[rows], similarity[pick, rows]
+        gains -= (similarity[:, rows].clip(before, after) - before) @ weights[rows]
+        covered[rows], gains[pick] = after, -np.inf
+    return picks
