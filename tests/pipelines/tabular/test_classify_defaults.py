@@ -332,8 +332,8 @@ def test_a_saved_classifier_and_its_report_spell_out_nothing_private(n_copies):
 def test_the_stored_words_dont_depend_on_their_order_and_large_tables_drop_rare_ones(monkeypatch):
     table = random_texts(100)
     backwards = table.assign(text=[" ".join(text.split()[::-1]) for text in table.text])
-    fit_classifier(table, "kind", output="forwards")
-    fit_classifier(backwards, "kind", output="backwards")
+    fit_classifier(table, "kind", features="words", output="forwards")
+    fit_classifier(backwards, "kind", features="words", output="backwards")
     assert Path("forwards").read_bytes() == Path("backwards").read_bytes()
     monkeypatch.setattr(words, "_MOST_HASHED_TEXTS", 3)
     terms = fit_classifier(PRIVATE_NOTES, "kind")._fitted.schema.vocabulary.terms

@@ -352,7 +352,7 @@ def test_nothing_is_overwritten_by_mistake(fit, command):
         "replace an input"
     )
     fit(plants(), "--report", "saved", fails=True).assert_error("replace another output")
-    command("classify", "predict", "saved", "train.csv", "-o", "out.xlsx").assert_error(".csv")
+    command("classify", "predict", "saved", "train.csv", "-o", "out.docx").assert_error(".csv")
     command("classify", "predict", "train.csv", "saved").assert_error("train.csv", "damaged")
     assert Path("saved").read_bytes() == before
 
