@@ -101,7 +101,7 @@ def cached_bilm(arguments: argparse.Namespace) -> Iterator[None]:
     encoder = TextEncoder.load(ModelSpec(model=arguments.model, pool="mean"), RuntimeOptions())
     path = arguments.cache / f"{encoder.spec.fingerprint[:12]}.npz"
     encoder.encode = cache = VectorCache(path, encoder.encode)
-    with mock.patch.object(TextEncoder, "load", lambda *_: encoder):
+    with mock.patch.object(TextEncoder, "load", return_value=encoder):
         try:
             yield
         finally:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from support.labelled import BANKS, as_columns, bank_senses, tagged, write_senses
-from support.tables import plants
+from support.tables import notes, plants
 
 from polyseme.analysis import explore
+from polyseme.pipelines import label
 
 pytestmark = pytest.mark.slow
 
@@ -137,6 +138,14 @@ def test_the_report_on_a_classifier(fit, visit):
     fit(plants().replace({"moss": HOSTILE, "brown": HOSTILE}), "--report", "out.html")
     assert_drawn(page := visit("out.html"), 5)
     assert page.locator(".xtick text").first.text_content() == f"{HOSTILE[:23]}…"
+
+
+def test_the_report_on_a_labelled_table(visit):
+    table = notes().replace("praise", HOSTILE).assign(day=["2024-01-01", "2024-03-01"] * 30)
+    table = table.assign(text=table.text + f" {HOSTILE}", kind=table.kind[:30])
+    label(table, "kind", features="words", report="out.html")
+    assert_drawn(page := visit("out.html"), 1)
+    assert page.locator(".typical li").first.inner_text() in set(table.text)
 
 
 def test_the_learning_curve(trained, visit):

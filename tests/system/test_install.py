@@ -51,6 +51,7 @@ JOBS = [
     "perplexity banks.txt",
     "classify fit plants.xlsx --target kind -o plants --report plants.html",
     "classify predict plants plants.txt -o predicted.csv --proba",
+    "classify label plants.xlsx --target kind -o labelled.xlsx --report labelled.html",
     "classify fit notes.csv --target kind -o words",
     "classify fit notes.csv --target kind -o vectors --features elmo --model converted",
     "probe tags tags.conllu tags.conllu --report tags.html",

@@ -344,6 +344,14 @@ def test_pipes_work_and_need_no_pytorch():
     assert " torch" not in found.stderr
 
 
+def test_with_many_classes_the_report_lists_the_commonest_confusions(fit):
+    kinds = np.arange(200) % 20
+    fit(pd.DataFrame({"kind": kinds, "x": np.maximum(kinds, 1)}), "--report", "report.html")
+    page = Path("report.html").read_text("utf-8")
+    assert "Confusion matrix" not in page
+    assert "<td>1 → 0</td>" in page or "<td>0 → 1</td>" in page
+
+
 def test_nothing_is_overwritten_by_mistake(fit, command):
     fit(plants())
     before = Path("saved").read_bytes()

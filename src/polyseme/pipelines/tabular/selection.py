@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
+import regex
 
 from polyseme.classify.arrays import Array
 from polyseme.data.tables.chunks import Chunk
@@ -15,7 +16,6 @@ from polyseme.pipelines.tabular.folds import FoldAssigner, Folds, ShardTask
 from polyseme.pipelines.tabular.options import FitOptions
 from polyseme.pipelines.tabular.plan import make_plan
 from polyseme.pipelines.tabular.profile import TableProfile
-from polyseme.text.unspaced import is_mostly_unspaced
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CHARACTERS = 100, 1000, 200_000  # of the sample
 _N_FOLDS = 5
@@ -80,7 +80,8 @@ def _reason_against_vectors(table: TableProfile, texts: Sequence[str]) -> str:
         return "the table is tiny"
     if len(table.classes) > _MOST_CLASSES or width > _MOST_COLUMNS:
         return "there are too many classes or columns for vectors"
-    if 2 * sum(map(is_mostly_unspaced, texts)) > sum(map(bool, texts)):
+    letters = regex.sub(r"\P{L}+", "", "".join(texts))
+    if 2 * len(regex.findall(r"\p{Latin}", letters)) < len(letters):
         return "the default biLM is for English"
     return ""
 
