@@ -1,20 +1,22 @@
 """Exported task models: scores, calibration and agreement; and the entity tagger beside its peers.
 
-Run it again to go on where it stopped. With the defaults it trains five models, of --minutes each.
+All times but the service's latency are CPU time on one core. A stopped run goes on where it was.
 """
 
 import json
+import os
 import random
 import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import harness
 import numpy as np
-from task_cases import CASES, Case, read, train
+from task_cases import CASES, Case, children_seconds, read, train
 
 from polyseme import load, tasks
 from polyseme.defaults import DEFAULT_MODEL
@@ -27,7 +29,7 @@ from polyseme.wording import percent
 BERT = "dslim/bert-base-NER"
 WORKER = [sys.executable, Path(__file__).with_name("shipping_worker.py")]
 N_FEW = 500  # training sentences
-N_BINS, N_STARTS, N_REQUESTS = 10, 5, 200
+N_BINS, N_STARTS, N_REQUESTS = 10, 3, 500
 PROBABILITIES = {"probability", "probabilities", "score"}
 
 
@@ -108,41 +110,45 @@ def train_spacy(case: Case, data: Path, folder: Path) -> float:
         flags += [f"--paths.{split}", path]
     spacy, config = [sys.executable, "-u", "-m", "spacy"], folder / "config.cfg"
     harness.run_quietly([*spacy, "init", "config", config, "-F", "-p", "ner"], is_peer=True)
-    command, started = [*spacy, "train", config, "-o", folder, *flags], time.perf_counter()
+    command, started = [*spacy, "train", config, "-o", folder, *flags], children_seconds()
     variables = harness.fast_variables() | harness.PEER_ENVIRONMENT
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
         for line in process.stdout:  # a row of scores is printed once its model is saved
             harness.log(line.rstrip())
-            if line.strip()[:1].isdigit() and time.perf_counter() - started > 60 * case.minutes:
+            if line.strip()[:1].isdigit() and cpu_seconds(process.pid) > 60 * case.minutes:
                 process.kill()
                 break
     if not (folder / "model-best").exists():
         sys.exit("spaCy saved no model.")
-    return (time.perf_counter() - started) / 60
+    return (children_seconds() - started) / 60
 
 
-def measure(system: str, path: Path, examples: list, work: Path) -> dict:
-    (file := work / "sentences.json").write_text(json.dumps([e.texts[0].words for e in examples]))
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def measure(system: str, path: Path, examples: list) -> dict:
+    file = path.with_name(f"{path.name}-sentences.json")
+    file.write_text(json.dumps([example.texts[0].words for example in examples]))
 
     def run(what: str) -> dict:
-        started = time.perf_counter()
+        started = children_seconds()
         printed = harness.run_quietly([*WORKER, system, path, what, file], is_peer=False)
-        return json.loads(printed) | {"whole": time.perf_counter() - started}
+        return json.loads(printed) | {"whole": children_seconds() - started}
 
     whole, firsts = run("all"), [run("first") for _ in range(N_STARTS)]
     spans = [[Span(*span) for span in own] for own in whole["spans"]]
-    n_words = sum(example.n_tokens for example in examples)
     return {
         "f1": span_scores([example.target for example in examples], spans)["f1"],
-        "speed": n_words / whole["seconds"],
-        "cpu_speed": n_words / whole["cpu"],
+        "speed": sum(example.n_tokens for example in examples) / whole["seconds"],
         "start": float(np.median([own["whole"] for own in firsts])),
         "megabytes": [firsts[0]["megabytes"], whole["megabytes"]],
     }
 
 
 def latency(path: Path, examples: list) -> list[float]:
-    """The median and the 95th percentile of milliseconds, for requests of one sentence."""
+    """Milliseconds for a request of one sentence: median, 95th percentile, and of server's CPU."""
     command, seconds = [sys.executable, harness.ROOT / "examples/serve.py", path, "0"], []
     client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     variables = harness.fast_variables()
@@ -151,84 +157,109 @@ def latency(path: Path, examples: list) -> list[float]:
     ) as server:
         try:
             address = server.stdout.readline().decode().strip()
-            for example in random.Random(0).sample(examples, min(N_REQUESTS, len(examples))):
+            ready = cpu_seconds(server.pid)
+            for example in examples[:N_REQUESTS]:
                 started = time.perf_counter()
                 client.open(address, json.dumps([example.texts[0].source]).encode()).read()
                 seconds.append(time.perf_counter() - started)
+            cpu = (cpu_seconds(server.pid) - ready) / len(seconds)
         finally:
             server.kill()
-    return (1000 * np.percentile(seconds, [50, 95])).tolist()
+    return [1000 * own for own in (*np.percentile(seconds, [50, 95]), cpu)]
 
 
-def compare(case: Case, args, figures: harness.Figures, work: Path, examples: list) -> None:
-    if not (bert := args.work / "bert").joinpath("int8.onnx").exists():
+class Runs:
+    """Models and figures in one folder, each made once."""
+
+    def __init__(self, folder: Path, data: Path) -> None:
+        self.figures = harness.Figures(folder / "figures.json", resume=True)
+        self._folder, self._data = folder, data
+
+    def train(self, name: str, function, case: Case) -> tuple[Path, float]:
+        """The model's folder, and the minutes that it took."""
+        folder = self._folder / f"{name}-{case.minutes:g}"
+        work = partial(function, case, data=self._data, folder=folder)
+        return folder, self.figures.recall(f"train {folder.name}", work)
+
+    def row(self, label: str, system: str, path: Path, minutes: float, examples: list) -> list:
+        key = f"{system} {path.relative_to(self._folder)} on {len(examples)}"
+        found = self.figures.recall(key, partial(measure, system, path, examples))
+        return [
+            label,
+            f"{minutes:.1f}" if minutes else "",
+            percent(found["f1"]),
+            f"{found['speed']:,.0f}",
+            f"{found['start']:.2f}",
+            *(f"{own:,.0f}" for own in found["megabytes"]),
+        ]
+
+
+def peer_rows(runs: Runs, work: Path, cases: dict[str, Case], examples: list) -> Iterator[list]:
+    if not (bert := work / "bert").joinpath("int8.onnx").exists():
         harness.log(harness.run_quietly([*WORKER, "export-bert", BERT, bert], is_peer=False))
-    write_few(read("ner", args.data / case.train[0]), work / "few.jsonl")
-    few = case._replace(train=[str(work.absolute() / "few.jsonl")])
-    minutes = {
-        name: figures.recall(f"train {name}", partial(function, args.data, work / name))
-        for name, function in {
-            "ner": partial(train_and_export, case, args.model),
-            "ner-few": partial(train_and_export, few, args.model),
-            "spacy": partial(train_spacy, case),
-            "spacy-few": partial(train_spacy, few),
-        }.items()
-    }
-    rows = []
-    for label, system, path in [
-        ("polyseme", "polyseme", work / "ner/model.onnx"),
-        ("polyseme, int8", "polyseme-int8", work / "ner/model.onnx"),
-        (f"`{BERT}`, int8", "bert", bert),
-        ("spaCy", "spacy", work / "spacy/model-best"),
-        (f"polyseme, {N_FEW} sentences", "polyseme", work / "ner-few/model.onnx"),
-        (f"spaCy, {N_FEW} sentences", "spacy", work / "spacy-few/model-best"),
-    ]:
-        key = f"{label} on {len(examples)}"
-        found = figures.recall(key, partial(measure, system, path, examples, work))
-        trained = f"{minutes[path.parent.name]:.1f}" if system != "bert" else ""
-        speeds = (f"{found[name]:,.0f}" for name in ("speed", "cpu_speed"))
-        memory = ", ".join(f"{own:,.0f}" for own in found["megabytes"])
-        rows.append(
-            [label, trained, percent(found["f1"]), *speeds, f"{found['start']:.2f}", memory]
-        )
-    header = ["System", "Minutes of training", "F1", "Words a second", "A second of CPU"]
-    harness.print_table([*header, "Seconds to first entity", "MB: then, and at most"], rows)
-    median, high = figures.recall("latency", partial(latency, work / "ner/model.onnx", examples))
-    print(f"A request of one sentence takes {median:.1f} ms, and 95% take under {high:.1f} ms.")
+    yield runs.row(f"`{BERT}`, int8", "bert", bert, 0, examples)
+    for name, case in cases.items():
+        folder, minutes = runs.train(f"spacy-{name}", train_spacy, case)
+        yield runs.row(f"spaCy, {case.data}", "spacy", folder / "model-best", minutes, examples)
+
+
+def own_rows(runs: Runs, model: str, cases: dict[str, Case], examples: list) -> Iterator[list]:
+    for name, case in cases.items():
+        folder, minutes = runs.train(name, partial(train_and_export, model=model), case)
+        for precision in ["float32", "int8"] if name == "ner" else ["float32"]:
+            label, path = f"polyseme, {precision}, {case.data}", folder / "model.onnx"
+            yield runs.row(label, f"polyseme-{precision}", path, minutes, examples)
 
 
 def main() -> None:
     parser = harness.argument_parser(__doc__, corpus=None)
-    names = f"peers, or any of {', '.join(CASES)} (default: ner tag peers)"
-    parser.add_argument("names", nargs="*", default=["ner", "tag", "peers"], help=names)
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        default=["ner", "tag", "exported", "peers", "service"],
+        help=f"exported, peers, service, or any of {', '.join(CASES)} (default: %(default)s)",
+    )
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--minutes", type=float, default=5, help="of training, for each model")
+    parser.add_argument("--few-minutes", type=float, default=1, help=f"on {N_FEW} sentences")
     parser.add_argument("--examples", type=int, help="test on a sample of so many")
     parser.add_argument("--work", type=Path, default=harness.WORK / "shipping")
     args = parser.parse_args()
-    work = args.work / f"{load(args.model).spec.fingerprint[:12]}-{args.minutes:g}"
-    figures, rows = harness.Figures(work / "figures.json", resume=True), []
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    own = Runs(args.work / load(args.model).spec.fingerprint[:12], args.data)
+    train_own = partial(train_and_export, model=args.model)
+    print(f"{harness.describe_machine()}\n")
 
     def test_set(case: Case) -> list:
         examples = read(case.task, args.data / case.test)
         return random.Random(0).sample(examples, min(args.examples or len(examples), len(examples)))
 
-    for name in (own for own in args.names if own != "peers"):
-        case, folder = CASES[name]._replace(minutes=args.minutes), work / name
-        figures.recall(
-            f"train {name}", partial(train_and_export, case, args.model, args.data, folder)
-        )
-        examples = test_set(case)
-        key = f"{name} on {len(examples)}"
-        found = figures.recall(key, partial(check_export, case.task, folder, examples))
+    rows = []
+    for name in (part for part in args.parts if part in CASES):
+        case = CASES[name]._replace(minutes=args.minutes)
+        (folder, _), examples = own.train(name, train_own, case), test_set(case)
+        key = f"{folder.name} on {len(examples)}"
+        found = own.figures.recall(key, partial(check_export, case.task, folder, examples))
         error = "" if found["error"] is None else f"{found['error']:.3f}"
         same = f"{found['n_same']:,} of {found['n_examples']:,}"
         rows.append([f"`{case.task}`", case.data, percent(found["score"]), error, same])
-    print(f"{harness.describe_machine()}\n")
     harness.print_table(["Task", "Data", "Score", "Calibration error", "Same when exported"], rows)
-    if "peers" in args.names:
-        case = CASES["ner"]._replace(minutes=args.minutes)
-        compare(case, args, figures, work, test_set(case))
+
+    whole, few = CASES["ner"]._replace(minutes=args.minutes), args.work.absolute() / "few.jsonl"
+    if not few.exists():
+        write_few(read("ner", args.data / whole.train[0]), few)
+    small = whole._replace(data=f"{N_FEW} sentences", train=[str(few)], minutes=args.few_minutes)
+    cases, examples, rows = {"ner": whole, "few": small}, test_set(whole), []
+    if "exported" in args.parts:
+        rows += own_rows(own, args.model, cases, examples)
+    if "peers" in args.parts:
+        rows += peer_rows(Runs(args.work, args.data), args.work, cases, examples)
+    header = ["System", "Minutes of training", "F1", "Words a second", "Seconds to first entity"]
+    harness.print_table([*header, "MB then", "MB at most"], rows)
+    if "service" in args.parts:
+        path = own.train("ner", train_own, whole)[0] / "model.onnx"
+        median, high, cpu = latency(path, examples)
+        print(f"A request: median {median:.1f} ms, 95% under {high:.1f} ms, {cpu:.1f} ms of CPU.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """One system of `shipping.py` in a process of its own, which imports only what it needs.
 
-python shipping_worker.py polyseme|polyseme-int8|bert|spacy MODEL first|all SENTENCES.json
+python shipping_worker.py polyseme-PRECISION|bert|spacy MODEL first|all SENTENCES.json
 python shipping_worker.py export-bert NAME FOLDER
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 BERT_BATCH = 32
 
 
-def load_polyseme(path: str, precision: str = "float32"):
+def load_polyseme(path: str, precision: str):
     from polyseme import tasks
 
     model = tasks.load(path, precision=precision)
@@ -137,15 +137,11 @@ def measure(system: str, path: str, what: str, sentences_file: str) -> dict:
     if what == "first":
         return {"megabytes": peak_megabytes()}
     sentences = json.loads(Path(sentences_file).read_text())
-    started, cpu_started = time.perf_counter(), time.process_time()
+    started = time.process_time()
     found = predict([" ".join(words) for words in sentences])
-    seconds = {"seconds": time.perf_counter() - started, "cpu": time.process_time() - cpu_started}
-    megabytes = peak_megabytes()
+    figures = {"seconds": time.process_time() - started, "megabytes": peak_megabytes()}
     # F1 is on the corpus's own tokens, which BERT's were already.
-    return seconds | {
-        "megabytes": megabytes,
-        "spans": found if name == "bert" else predict(sentences),
-    }
+    return figures | {"spans": found if name == "bert" else predict(sentences)}
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The tasks' data, and scores whose examples can be resampled."""
 
+import os
 import subprocess
 import sys
-import time
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,11 @@ from polyseme.tasks.common.datasets import read_examples
 from polyseme.tasks.coref.task import clusters_in_tokens
 
 N_RESAMPLES = 2000
+# A budget is CPU time on one thread, so that the machine's other work doesn't change a score.
+ON_CPU_CLOCK = (
+    "import threading, time; time.monotonic = time.process_time; "
+    "from polyseme.cli import main; main()"
+)
 
 
 class Case(NamedTuple):
@@ -65,15 +70,22 @@ CASES = {
 
 
 def train(case: Case, model: str, data: Path, folder: Path) -> float:
-    """Train as a user does, or go on with a stopped run. Returns the minutes that it took."""
+    """Train by the command, or go on with a stopped run. Returns its minutes of CPU time."""
     flags = [flag for name in case.train for flag in ("--train", data / name)]
     flags += ["--dev", data / case.dev] if case.dev else []
     for name, value in {"elmo": model, "max_minutes": case.minutes, **case.settings}.items():
         flags += [f"--{name.replace('_', '-')}", *[value] * (value is not True)]
-    command = [sys.executable, "-m", "polyseme", "task", "train", case.task, *flags, "-o", folder]
-    started = time.perf_counter()
-    subprocess.run([*map(str, command), "--resume"], env=harness.fast_variables(), check=True)
-    return (time.perf_counter() - started) / 60
+    command = [sys.executable, "-c", ON_CPU_CLOCK, "task", "train", case.task, *flags, "-o", folder]
+    started = children_seconds()
+    subprocess.run(
+        [*map(str, command), "--threads", "1", "--resume"], env=harness.fast_variables(), check=True
+    )
+    return (children_seconds() - started) / 60
+
+
+def children_seconds() -> float:
+    """The CPU time of the processes that this one has started and waited for."""
+    return sum(os.times()[2:4])
 
 
 def read(task: str, path: Path) -> list:

@@ -20,7 +20,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from support import assert_close, posix_only
+from support import REFERENCE, assert_close, posix_only
 from support.labelled import BANKS, as_conllu, bank_senses, tagged, write_senses
 from support.tables import notes, plants
 
@@ -65,10 +65,12 @@ EXTRA_JOBS = {
         "classify fit plants.parquet --target kind -o plants",
     ],
     "zh": ["embed zh.txt --tokenizer zh -o zh.h5"],
+    "onnx": ["convert mini bilm.onnx --to onnx", "task predict ner.onnx banks.txt -o ner.jsonl"],
+    "spacy": [],  # it has no command, so check_spacy tries it
     "distil": [],  # without PyTorch, it is that extra that is asked for
     "torch": ["pretrain banks.txt -o run", "task train ner --train tags.conllu -o run"],
 }
-LIGHT_EXTRAS = ["dask", "parquet", "zh"]  # PyTorch is gigabytes
+LIGHT_EXTRAS = ["dask", "parquet", "zh", "onnx", "spacy"]  # PyTorch is gigabytes
 # In one process, since imports would be most of the time.
 RUN_JOBS = """
 import contextlib, io, json, sys
@@ -82,6 +84,15 @@ for line in sys.argv[1:]:
         except SystemExit as stop:
             outcomes.append([stop.code, said.getvalue()])
 print(json.dumps(outcomes))
+"""
+# It doesn't import polyseme, so spaCy must find the component by its entry point.
+RUN_SPACY = """
+import json, spacy, sys
+nlp = spacy.blank("en")
+nlp.add_pipe("polyseme", config={"model": "ner.onnx"})
+nlp.to_disk("pipeline")
+docs = spacy.load("pipeline").pipe(sys.argv[1:])
+print(json.dumps([[span.text for span in doc.ents] for doc in docs]))
 """
 
 
@@ -182,6 +193,7 @@ def write_inputs():
     plants().to_csv("plants.txt", index=False, sep=";", encoding="utf-16")
     plants().to_excel("plants.xlsx", index=False)
     plants().to_parquet("plants.parquet")
+    shutil.copy(REFERENCE / "exported-v1/ner.onnx", ".")
 
 
 def check_jobs(lines, *, missing=()):
@@ -196,6 +208,15 @@ def check_jobs(lines, *, missing=()):
         else:
             assert status == 0, said
             assert "deprecat" not in said.lower()
+
+
+def check_spacy():
+    assert "torch" not in installed()
+    case = json.loads((REFERENCE / "exported-v1/expected.json").read_bytes())["ner"]
+    expected = [[own["text"] for own in answer["entities"]] for answer in case["answers"]]
+    assert any(expected)
+    printed = succeed("env/bin/python", "-c", RUN_SPACY, *case["inputs"]).stdout
+    assert json.loads(printed) == expected
 
 
 def check_suite(*flags):
@@ -262,6 +283,7 @@ def test_the_wheel_with_the_oldest_dependencies(source, wheel):
     check_main_job()
     write_inputs()
     check_jobs([*JOBS, *(line for extra in LIGHT_EXTRAS for line in EXTRA_JOBS[extra])])
+    check_spacy()
     check_suite("-k", f"not ({' or '.join(NEED_A_LATER_REFERENCE)})")
 
 
@@ -274,6 +296,7 @@ def test_the_sdist_with_the_newest_dependencies(source, sdist):
     for extra in LIGHT_EXTRAS:
         install(*dependencies(source, extra))
         check_jobs(EXTRA_JOBS[extra])
+    check_spacy()
     check_suite()
 
 

@@ -1,6 +1,8 @@
 """A loaded model under threads, after a fork, and behind the manual's web service."""
 
 import os
+import pickle
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import requests
-from support import posix_only
+from support import REFERENCE, posix_only
 from support.task_data import main_field, nearly
 
 from polyseme import tasks
@@ -43,6 +45,20 @@ def test_threads_share_a_model(learnt, exported, task):
             assert list(threads.map(tasks.load(path, threads=2).predict, batches)) == nearly(
                 expected
             )
+
+
+def test_a_pickle_needs_no_file_of_the_task_model(learnt, exported):
+    folder, model, inputs, _ = learnt("ner")
+    copies = shutil.copy(folder / "model.safetensors", "."), shutil.copy(exported("ner"), ".")
+    for path in copies:
+        pickled = pickle.dumps(tasks.load(path))
+        Path(path).unlink()
+        assert pickle.loads(pickled).predict(inputs) == nearly(model.predict(inputs))
+
+
+def test_a_model_on_a_bilm_with_a_softmax_can_be_pickled():
+    model, texts = tasks.load(REFERENCE / "task-v1.safetensors"), ["Ada went to Paris ."]
+    assert pickle.loads(pickle.dumps(model)).predict(texts) == model.predict(texts)
 
 
 @posix_only

@@ -40,7 +40,7 @@ def test_a_paragraph_is_embedded_once_however_many_questions_it_has(learnt, tiny
         return embed(self, some, **options)
 
     monkeypatch.setattr(Embedder, "embed", record)
-    monkeypatch.setattr("polyseme.tasks.nn.module.TorchRunner.batch_tokens", 40)
+    monkeypatch.setattr("polyseme.tasks.module.TorchRunner.batch_tokens", 40)
     model.predict((own["context"], f"Who {n}?") for n in range(12) for own in paragraphs(2))
     assert sum("met" in words for words in embedded) == 2
     embedded.clear()

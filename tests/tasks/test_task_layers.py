@@ -9,9 +9,9 @@ import torch
 
 from polyseme.metrics.spans import spans_of, tags_of
 from polyseme.tasks.common.example import Text
-from polyseme.tasks.ner.scheme import follows_in_bioul
+from polyseme.tasks.ner.task import follows_in_bioul
 from polyseme.tasks.nn.layers import PaddedBiLstm
-from polyseme.tasks.qa.decoding import best_span
+from polyseme.tasks.qa.task import best_span
 from polyseme.tasks.tag.crf import Crf
 from polyseme.tasks.tag.decoding import decode_batch
 

@@ -16,7 +16,7 @@ import polyseme
 from polyseme import ModelError, tasks
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.stored import read_header, read_model, write_model
-from polyseme.tasks.nn.module import without_tf32
+from polyseme.tasks.module import without_tf32
 
 QUICK = {"elmo": None, "max_steps": 1, "threads": 1}
 ROWS = [

@@ -62,7 +62,8 @@ class Embedder:
         self._warm_up = warm_up_words(sentences, self._tokenizer)
         self._batcher = Batcher(self._engine, self._read(self._warm_up), state)
         self.spec = spec or ModelSpec()
-        self._runtime, self._softmax_fingerprint = runtime, softmax_fingerprint(checkpoint)
+        self._runtime = runtime
+        self._softmax_fingerprint = softmax_fingerprint(checkpoint) if checkpoint.vocabulary else ""
         self._seed: int | None = None  # of the random weights, in an untrained embedder
 
     @property

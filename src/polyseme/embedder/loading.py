@@ -90,7 +90,7 @@ def load_saved(
     Args:
         given: what the user has chosen now, such as the model's new place.
         argument_name: the argument with which the user names a biLM, for messages.
-        has_softmax: False saves the softmax's memory. Such an embedder can't score or be pickled.
+        has_softmax: False saves the softmax's memory. Such an embedder can't score words.
     """
     spec = saved.locate(given, argument_name=argument_name)
     try:

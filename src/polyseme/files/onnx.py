@@ -48,12 +48,14 @@ def write_onnx(
         draft.write_bytes(model.SerializeToString())
 
 
-def open_onnx(path: Path, *, kind: str, newest_version: int) -> tuple[Any, dict[str, Any]]:
+def open_onnx(
+    content: bytes, path: Path, *, kind: str, newest_version: int
+) -> tuple[Any, dict[str, Any]]:
     """A session of ONNX Runtime that runs on its callers' threads, and the file's header."""
     # Its telemetry is on by default, and that thread makes a forked child abort when it exits.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     runtime = import_extra("onnxruntime", extra="onnx", purpose=f"An exported {kind}")
-    options, content = runtime.SessionOptions(), path.read_bytes()
+    options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every shape of input
     options.log_severity_level = 4  # a fault is raised, and needn't be printed too

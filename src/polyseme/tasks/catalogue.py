@@ -1,5 +1,7 @@
 """The tasks, by name."""
 
+from typing import Literal
+
 from polyseme.tasks.common.task import Task
 from polyseme.tasks.coref.task import Coref
 from polyseme.tasks.entailment.task import Entailment
@@ -9,6 +11,7 @@ from polyseme.tasks.sentiment.task import Sentiment
 from polyseme.tasks.srl.task import Srl
 from polyseme.tasks.tag.task import Tag
 
+TaskName = Literal["ner", "tag", "sentiment", "entailment", "qa", "srl", "coref"]
 TASKS: dict[str, Task] = {
     "ner": Ner(),
     "tag": Tag(),

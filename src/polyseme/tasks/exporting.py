@@ -33,8 +33,8 @@ def export(folder: StrPath, output: StrPath, *, overwrite: bool = False) -> Path
     guard_outputs((output, EXPORTED), inputs=[path], overwrite=overwrite)
     onnx = import_extra("onnx", extra="onnx", purpose="Exporting a task model")
     import_extra("torch", extra="torch", purpose="Exporting a task model")
-    from polyseme.tasks.nn.module import TaskModule
-    from polyseme.tasks.nn.tracing import trace
+    from polyseme.tasks.module import TaskModule
+    from polyseme.tasks.tracing import trace
 
     saved = read_model(path)
     with reporting_damage(path):

@@ -10,20 +10,19 @@ from polyseme.data.options import ReadOptions
 from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_saved
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument, check_choice
+from polyseme.errors.extras import import_extra
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
 from polyseme.files.onnx import is_onnx
 from polyseme.progress import OnProgress, Progress, ignore_progress
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.bilm import FrozenBilm
-from polyseme.tasks.common.choices import Columns, Format
-from polyseme.tasks.common.datasets import find_unknown, read_examples
+from polyseme.tasks.common.datasets import Columns, Format, find_unknown, read_examples
 from polyseme.tasks.common.example import Example, ExampleTokenizer
 from polyseme.tasks.common.exported import OnnxRunner
 from polyseme.tasks.common.prediction import Predictor
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import find_model, read_model, reporting_damage
-from polyseme.tasks.common.task import Json
+from polyseme.tasks.common.task import Json, NetworkRunner
 from polyseme.tasks.output import as_line
 from polyseme.text import TOKENIZERS, TokenizerName
 from polyseme.text.reading import checked
@@ -55,7 +54,7 @@ def load(
         progress: called as a download or a prediction goes on.
 
     Returns:
-        The model. Threads may share it, and a forked process may go on using it.
+        The model. Threads and forked processes may share it, and it can be pickled.
 
     Examples:
         >>> tagger = tasks.load("tagger")
@@ -66,10 +65,11 @@ def load(
     runner: NetworkRunner
     with reporting_damage(path):
         if is_onnx(path):
-            runner = OnnxRunner(path, threads)
+            runner = OnnxRunner(path.read_bytes(), path, threads)
             notes = runner.notes
         else:
-            from polyseme.tasks.nn.module import TorchRunner
+            import_extra("torch", extra="torch", purpose="A task model that isn't exported")
+            from polyseme.tasks.module import TorchRunner
 
             saved = read_model(path)
             runner, notes = TorchRunner(saved, device, threads), saved.notes

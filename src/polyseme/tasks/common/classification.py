@@ -18,8 +18,7 @@ from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.calibration import LogitScaling, fit_temperature
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.runner import NetworkRunner
-from polyseme.tasks.common.task import PREDICTION, Json, Task, class_table
+from polyseme.tasks.common.task import PREDICTION, Json, NetworkRunner, Task, class_table
 from polyseme.wording import counted
 
 _FEW_ROWS = 10  # in which even distinct labels may be classes

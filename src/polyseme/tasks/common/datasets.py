@@ -4,6 +4,7 @@ import math
 import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 from polyseme.data.annotations.records import UNKNOWN_LAYOUT, Layout
 from polyseme.data.options import ReadOptions
@@ -13,6 +14,12 @@ from polyseme.files.pipes import rereadable
 from polyseme.tasks.common.example import Example, ExampleTokenizer
 from polyseme.tasks.common.task import Task
 from polyseme.wording import first_few
+
+Format = Literal[
+    "csv", "tsv", "xlsx", "parquet", "jsonl", "fasttext", "text", "conllu", "fasta",
+    "conll", "brat", "webanno", "trees", "squad", "document",
+]  # fmt: skip
+Columns = str | int | Sequence[str | int] | None
 
 _HELD_OUT = 0.1
 

@@ -10,8 +10,8 @@ from polyseme.engine.cpu import choose_threads
 from polyseme.files.onnx import onnx_output, open_onnx, write_onnx
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import TaskModelConfig
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import SavedModel
+from polyseme.tasks.common.task import NetworkRunner
 
 _KIND = "task model"
 _FORMAT_VERSION = 1
@@ -42,8 +42,11 @@ class OnnxRunner(NetworkRunner):
 
     batch_tokens = 1024
 
-    def __init__(self, path: Path, threads: int | None) -> None:
-        self._session, self.notes = open_onnx(path, kind=_KIND, newest_version=_FORMAT_VERSION)
+    def __init__(self, content: bytes, path: Path, threads: int | None) -> None:
+        self._arguments = content, path, threads
+        self._session, self.notes = open_onnx(
+            content, path, kind=_KIND, newest_version=_FORMAT_VERSION
+        )
         self.config = TaskModelConfig.from_json(self.notes.pop("config"))
         self.n_workers = choose_threads(threads)
         self._outputs = [output.name for output in self._session.get_outputs()]
@@ -53,6 +56,9 @@ class OnnxRunner(NetworkRunner):
             )
             for own in self._session.get_inputs()
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnnxRunner, self._arguments
 
     def first_pass(self, given: Arrays) -> Arrays:
         inputs = {name: given.get(name, smallest) for name, smallest in self._smallest.items()}

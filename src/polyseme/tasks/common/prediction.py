@@ -11,8 +11,7 @@ from polyseme.tasks.common.batches import Arrays, group_by_length, make_batch
 from polyseme.tasks.common.bilm import FrozenBilm, Layers, Words
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.runner import NetworkRunner
-from polyseme.tasks.common.task import Json, Task
+from polyseme.tasks.common.task import Json, NetworkRunner, Task
 
 _BATCHES_AHEAD = 4  # that are embedded together
 

@@ -14,7 +14,6 @@ from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.calibration import LogitScaling
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.wording import percent
 
 Json = dict[str, Any]
@@ -34,6 +33,22 @@ class Size:
     batch_size: int
     learning_rate: float
     epochs: float
+
+
+class NetworkRunner(ABC):
+    """A trained network, in PyTorch or ONNX Runtime. Threads may share it."""
+
+    config: TaskModelConfig
+    batch_tokens: int  # that suit one pass, with their padding
+    n_workers = 1  # threads that should each run a batch
+
+    @abstractmethod
+    def first_pass(self, given: Arrays) -> Arrays:
+        """The scores of a batch of pieces."""
+
+    @abstractmethod
+    def second_pass(self, given: Arrays) -> Arrays:
+        """The scores of what a task has chosen by those: predicates' roles, or spans' links."""
 
 
 class Task(ABC):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polyseme.data.annotations.coreference import Mention
 from polyseme.tasks.common.batches import Arrays, rounded_up
 from polyseme.tasks.common.bilm import Words
-from polyseme.tasks.common.runner import NetworkRunner
+from polyseme.tasks.common.task import NetworkRunner
 
 BLOCK = 1024  # spans that are linked at once, to each other and to so many before them
 N_SPAN_FEATURES = 7

@@ -13,9 +13,8 @@ from polyseme.metrics.clusters import METRICS, Clusters, cluster_scores
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import merge_short, sentence_cuts, split_long, token_range
-from polyseme.tasks.common.task import Json, Size, Task
+from polyseme.tasks.common.task import Json, NetworkRunner, Size, Task
 from polyseme.tasks.coref.decoding import count_kept, find_clusters, link, spare_columns
 from polyseme.wording import percent
 

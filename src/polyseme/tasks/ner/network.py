@@ -2,7 +2,7 @@
 
 from polyseme.metrics.spans import tags_of
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.ner.scheme import bioul_tags, follows_in_bioul
+from polyseme.tasks.ner.task import bioul_tags, follows_in_bioul
 from polyseme.tasks.tag.network import Tagger
 
 

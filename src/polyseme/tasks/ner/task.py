@@ -13,10 +13,8 @@ from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.calibration import LogitScaling, fit_platt
 from polyseme.tasks.common.config import TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import token_spans
-from polyseme.tasks.common.task import Json, span_table
-from polyseme.tasks.ner.scheme import bioul_tags
+from polyseme.tasks.common.task import Json, NetworkRunner, span_table
 from polyseme.tasks.tag.decoding import decode_batch
 from polyseme.tasks.tag.task import Tagging
 
@@ -99,3 +97,14 @@ class Ner(Tagging):
 def _is_inside_word(text: Text, offset: int) -> bool:
     at = bisect_left(text.offsets, (offset, offset)) - 1
     return at >= 0 and offset < text.offsets[at][1]
+
+
+def bioul_tags(labels: Sequence[str]) -> list[str]:
+    """Outside any entity; then each label's beginning, inside, last token and unit."""
+    return ["O", *(f"{prefix}-{label}" for label in labels for prefix in "BILU")]
+
+
+def follows_in_bioul(before: str, after: str) -> bool:
+    if before[0] in "BI":
+        return after[0] in "IL" and after[1:] == before[1:]
+    return after[0] in "OBU"

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from polyseme.data.annotations.questions import TEXT_FIELDS, read_questions
 from polyseme.errors import DataError
@@ -15,16 +17,23 @@ from polyseme.tasks.common.batches import Arrays, expand_rows, shared_words
 from polyseme.tasks.common.calibration import LogitScaling, fit_platt
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import token_range
-from polyseme.tasks.common.task import PREDICTION, Json, Size, Task, split_evenly
-from polyseme.tasks.qa.decoding import best_span
+from polyseme.tasks.common.task import PREDICTION, Json, NetworkRunner, Size, Task, split_evenly
 from polyseme.wording import percent
 
 # Attention takes the square of a text's length, so a long one is read in windows that overlap.
 _WINDOW, _OVERLAP = 384, 96
 _LONGEST_ANSWER = 17  # unless more than a few of training's are longer
 _MOST_QUESTIONS = 6  # in a training instance
+
+
+class BestSpan(NamedTuple):
+    """Of one window. The logits of a paragraph's windows are compared with each other."""
+
+    logit: float
+    log_totals: tuple[float, float]  # of all the starts and all the ends
+    start: int  # in characters
+    end: int
 
 
 class Qa(Task):
@@ -140,6 +149,17 @@ class Qa(Task):
 
     def table(self, scores: Json) -> list[list[str]]:
         return [["Exact match", "F1"], [percent(scores["exact_match"]), percent(scores["f1"])]]
+
+
+def best_span(logits: NDArray[np.float32], text: Text, longest: int) -> BestSpan:
+    """From (start or end, time) logits, which are -inf at padding."""
+    starts, ends = wide = logits.astype(np.float64)  # or a probability near 1 would be mostly noise
+    longest = min(longest, len(ends))
+    padded = np.pad(ends, (0, longest - 1), constant_values=-np.inf)
+    table = starts[:, None] + sliding_window_view(padded, longest)  # (first token, length - 1)
+    first, n_more = divmod(int(table.argmax()), longest)
+    totals = np.logaddexp.reduce(wide, axis=1).tolist()
+    return BestSpan(float(table.max()), tuple(totals), *text.characters(first, first + n_more + 1))
 
 
 def _window_starts(text: Text) -> range:

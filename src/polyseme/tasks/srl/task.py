@@ -12,9 +12,8 @@ from polyseme.metrics.spans import Span, span_scores, spans_of, tags_of
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example, Text
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import sentence_cuts, split_long
-from polyseme.tasks.common.task import Json, Size, Task, span_table, split_evenly
+from polyseme.tasks.common.task import Json, NetworkRunner, Size, Task, span_table, split_evenly
 from polyseme.tasks.srl.decoding import best_paths, predicate_arrays, role_tags
 
 _LONGEST_PIECE = 250

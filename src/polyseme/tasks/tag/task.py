@@ -13,9 +13,8 @@ from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.calibration import LogitScaling, fit_platt
 from polyseme.tasks.common.config import InputShape, TaskModelConfig
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.segments import cuts_within
-from polyseme.tasks.common.task import PREDICTION, Json, Size, Task, class_table
+from polyseme.tasks.common.task import PREDICTION, Json, NetworkRunner, Size, Task, class_table
 from polyseme.tasks.tag.decoding import decode_batch
 
 _LONGEST_PIECE = 150

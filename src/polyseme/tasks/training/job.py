@@ -20,7 +20,7 @@ from polyseme.tasks.common.calibration import LogitScaling
 from polyseme.tasks.common.prediction import Predictor, network_inputs
 from polyseme.tasks.common.stored import SavedModel, read_header, write_model
 from polyseme.tasks.common.task import Json
-from polyseme.tasks.nn.module import TaskModule, TorchRunner
+from polyseme.tasks.module import TaskModule, TorchRunner
 from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.settings import TrainingSettings
 from polyseme.training import Loss, Schedule

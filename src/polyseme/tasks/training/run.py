@@ -19,12 +19,12 @@ from polyseme.errors.arguments import argument, check_choice, check_number
 from polyseme.files import StrPath
 from polyseme.nn.devices import explaining_memory
 from polyseme.progress import OnProgress, ignore_progress
-from polyseme.tasks.catalogue import TASKS
+from polyseme.tasks.catalogue import TASKS, TaskName
 from polyseme.tasks.common.bilm import FrozenBilm
-from polyseme.tasks.common.choices import Columns, Format, TaskName
+from polyseme.tasks.common.datasets import Columns, Format
 from polyseme.tasks.common.stored import read_header, read_model
 from polyseme.tasks.model import TaskModel
-from polyseme.tasks.nn.module import TorchRunner
+from polyseme.tasks.module import TorchRunner
 from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.job import TaskJob
 from polyseme.tasks.training.settings import TrainingSettings

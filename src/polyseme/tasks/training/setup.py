@@ -19,7 +19,7 @@ from polyseme.tasks.common.bilm import FrozenBilm
 from polyseme.tasks.common.config import ElmoConfig, TaskModelConfig
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.common.vocabulary import TaskVocabulary, is_storable, word_key
-from polyseme.tasks.nn.module import TaskModule
+from polyseme.tasks.module import TaskModule
 from polyseme.tasks.training.data import TrainingData
 from polyseme.tasks.training.settings import TrainingSettings
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from polyseme.files.onnx import OPSET
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.batches import Signature, text_signature
-from polyseme.tasks.nn.module import TaskModule
+from polyseme.tasks.module import TaskModule
 from polyseme.tasks.nn.network import Tensors
 
 _TRACED_SIZE = 3  # of each free axis

@@ -15,8 +15,8 @@ from polyseme.nn.devices import choose_device
 from polyseme.tasks.catalogue import TASKS
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.config import TaskModelConfig
-from polyseme.tasks.common.runner import NetworkRunner
 from polyseme.tasks.common.stored import FIXED_VECTORS, SavedModel
+from polyseme.tasks.common.task import NetworkRunner
 from polyseme.tasks.coref.network import SpanRanker
 from polyseme.tasks.entailment.network import Esim
 from polyseme.tasks.ner.network import EntityTagger
