@@ -8,7 +8,7 @@ class Progress(NamedTuple):
     task: str
     done: int
     total: int | None  # an estimate, or None where there is none
-    unit: Literal["bytes", "tokens", "rows", "probes"]
+    unit: Literal["bytes", "tokens", "rows", "probes", "uses", "words"]
     note: str = ""
 
 

@@ -1,4 +1,4 @@
-"""What a biLM's layers know: probes of tags and senses, and the uses of one word."""
+"""Studying a corpus with a biLM: senses and their change, similar texts, and probes of layers."""
 
 import lazy_loader
 

@@ -1,3 +1,4 @@
+from .changes.run import change as change
 from .probes.senses import probe_senses as probe_senses
 from .probes.tags import probe_tags as probe_tags
 from .senses.explorer import explore as explore

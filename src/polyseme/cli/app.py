@@ -7,6 +7,7 @@ import typer
 
 from polyseme import __version__
 from polyseme.cli import classify, probe, task
+from polyseme.cli.change import change
 from polyseme.cli.commands import add_commands
 from polyseme.cli.embed import embed
 from polyseme.cli.explore import explore
@@ -22,7 +23,9 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-add_commands(app, embed, similar, explore, perplexity, suggest, pretrain, models, info, convert)
+add_commands(
+    app, embed, similar, explore, change, perplexity, suggest, pretrain, models, info, convert
+)
 
 
 def _add_family(name: str, help_text: str, *functions: Callable[..., None]) -> None:

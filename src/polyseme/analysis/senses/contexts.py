@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from polyseme.analysis.senses.clustering import TokenSpan
+from polyseme.analysis.senses.features import TokenSpan
 from polyseme.analysis.senses.search import Match, MatchedSentence
 from polyseme.report.explorer import Use
 from polyseme.text import Token, split_sentences

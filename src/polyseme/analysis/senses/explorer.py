@@ -7,21 +7,21 @@ from html import escape
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from polyseme.analysis.corpus import Corpus, open_corpus
 from polyseme.analysis.senses.clustering import (
     Reals,
-    UseVectors,
-    embed_uses,
+    directions,
     find_groups,
-    use_features,
+    find_senses,
+    typical_first,
 )
 from polyseme.analysis.senses.contexts import Occurrence, UseInContext, in_context, occurrences
+from polyseme.analysis.senses.features import embed_uses
 from polyseme.analysis.senses.keywords import find_keywords
 from polyseme.analysis.senses.layout import lay_out
 from polyseme.analysis.senses.neighbours import NearestUses
 from polyseme.analysis.senses.search import WordSearch
+from polyseme.arrays import Floats
 from polyseme.data.options import ReadOptions, TextFormat
 from polyseme.data.reservoir import sample_items
 from polyseme.data.texts.passage import Passage
@@ -45,17 +45,17 @@ _FEWEST_USES = 6  # for groups and a map
 class Exploration(ExplorationResults):
     """What `explore` found. It prints as a summary, and shows its map in a notebook."""
 
-    _embedded: UseVectors | None  # None where the uses are too few
+    _embedded: Floats | None  # (n_layers + 1, n_uses, 2, dim), or None where the uses are too few
 
     @cached_property
     def maps(self) -> list[Reals]:
         """From layer 0 up, each (n_uses, 2); none where the uses are too few."""
         if (embedded := self._embedded) is None:
             return []
-        main = lay_out(use_features(embedded, self.layer))
+        main = lay_out(directions(embedded[self.layer]))
         return [
-            main if layer == self.layer else lay_out(use_features(embedded, layer), like=main)
-            for layer in range(len(embedded.words))
+            main if layer == self.layer else lay_out(directions(embedded[layer]), like=main)
+            for layer in range(len(embedded))
         ]
 
     def summary(self) -> dict[str, Any]:
@@ -131,7 +131,8 @@ def explore(
         like: sentences with the word, for each of which the nearest uses are listed.
         top: how many of the nearest uses to list.
         layer: the layer that decides the groups and the nearest uses.
-        n_groups: how many groups to aim for. By default the data decides, up to five.
+        n_groups: how many groups to aim for. By default up to five, or one if the word
+            seems to have one sense.
         max_uses: above this many uses, a random sample is grouped.
         match_case: tell "Bank" from "bank".
         split_sentences: split each line, cell or paragraph into sentences.
@@ -189,7 +190,7 @@ def explore(
     embedded, groups = None, [SenseGroup([], uses)]
     if len(uses) >= _FEWEST_USES:
         embedded = embed_uses(elmo, spans, progress)
-        groups = _group(places, use_features(embedded, layer), n_groups)
+        groups = _group(places, embedded[layer], n_groups)
     return Exploration(
         word=forms[0],
         corpus=Path(name).name,
@@ -212,13 +213,11 @@ def _find_query(text: str, search: WordSearch) -> Occurrence:
 
 
 def _group(
-    places: Sequence[UseInContext], features: Reals, n_groups: int | None
+    places: Sequence[UseInContext], features: Floats, n_groups: int | None
 ) -> list[SenseGroup]:
-    codes = find_groups(features, n_groups)
+    codes = find_groups(features, n_groups) if n_groups else find_senses(features)
     keywords = find_keywords([place.span for place in places], codes)
-    groups = []
-    for code in range(codes.max() + 1):
-        rows = np.flatnonzero(codes == code)
-        rows = rows[np.argsort(-(features[rows] @ features[rows].mean(axis=0)), kind="stable")]
-        groups.append(SenseGroup(keywords[code], [places[row].use for row in rows.tolist()]))
-    return groups
+    return [
+        SenseGroup(own, [places[row].use for row in rows])
+        for own, rows in zip(keywords, typical_first(features, codes), strict=True)
+    ]

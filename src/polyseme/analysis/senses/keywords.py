@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from polyseme.analysis.senses.clustering import Codes, TokenSpan
+from polyseme.analysis.senses.clustering import Codes
+from polyseme.analysis.senses.features import TokenSpan
 
 _N_KEYWORDS = 5
 _NEAR = 2  # tokens on each side, which count twice

@@ -5,8 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from polyseme.analysis.senses.clustering import Reals, unit
 from polyseme.analysis.senses.contexts import Occurrence, UseInContext, in_context
+from polyseme.analysis.senses.features import unit
+from polyseme.arrays import Floats
 from polyseme.embedder import Embedder
 from polyseme.report.explorer import Neighbours, Use
 
@@ -43,7 +44,7 @@ class NearestUses:
             for query, best in zip(self._queries, self._best, strict=True)
         ]
 
-    def _embed(self, places: Sequence[UseInContext]) -> Reals:
+    def _embed(self, places: Sequence[UseInContext]) -> Floats:
         distinct = list(dict.fromkeys(tuple(span.tokens) for _, span in places))
         vectors = dict(zip(distinct, self._elmo.embed(distinct, layers=self._layer), strict=True))
         means = [vectors[tuple(tokens)][a:b].mean(axis=0) for _, (tokens, a, b) in places]

@@ -79,20 +79,24 @@ class WordSearch:
     ) -> Iterator[MatchedSentence]:
         text, n_before = passage.content if isinstance(passage.content, str) else None, 0
         for sentence in divide(passage, self._elmo, self._split_language, is_protein):
-            if matches := self._match(sentence.tokens):
+            if matches := self.match(sentence.tokens):
                 yield MatchedSentence(sentence, text, n_before, matches, file)
             n_before += len(sentence.tokens)
 
-    def describe_missing(self) -> str:
-        """The words that weren't found, with their near spellings; empty if all were."""
-        if not self._missing:
+    def near_spellings(self, word: str) -> str:
+        """A sentence that lists them, if the word wasn't found and has any."""
+        if word not in self._missing:
             return ""
         folded = {found.casefold(): found for found, _ in self._spellings.most_common()[::-1]}
-        messages = []
-        for word in list(self._missing)[:_MOST_NAMED]:
-            near = ", ".join(repr(folded[key]) for key in _near_spellings(word.casefold(), folded))
-            messages.append(f"{word!r} doesn't occur in {self._name}.")
-            messages += [f"Near spellings: {near}."] * bool(near)
+        near = ", ".join(repr(folded[key]) for key in _near_spellings(word.casefold(), folded))
+        return f" Near spellings: {near}." * bool(near)
+
+    def describe_missing(self) -> str:
+        """The words that weren't found, with their near spellings; empty if all were."""
+        messages = [
+            f"{word!r} doesn't occur in {self._name}.{self.near_spellings(word)}"
+            for word in list(self._missing)[:_MOST_NAMED]
+        ]
         if len(self._missing) > _MOST_NAMED:
             messages.append(f"And so on, for {len(self._missing):,} words.")
         return " ".join(messages)
@@ -104,7 +108,7 @@ class WordSearch:
         folded = self._fold(content)
         return not content.isascii() or any(first in folded for first in self._phrases)
 
-    def _match(self, tokens: list[str]) -> list[Match]:
+    def match(self, tokens: list[str]) -> list[Match]:
         if self._missing and len(self._spellings) < _MOST_SPELLINGS:
             self._spellings.update(tokens)
         folded = list(map(self._fold, tokens))

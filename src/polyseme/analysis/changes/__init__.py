@@ -1,0 +1,1 @@
+"""Which words are used differently in two or more periods, and how."""
