@@ -13,6 +13,7 @@ from typing import NamedTuple
 import harness
 import layers
 import numpy as np
+import senses
 from comparison_probe import Task, probe, read_ewt, read_trec
 from comparison_sentences import score_intents, score_similarity
 from huggingface_hub import snapshot_download
@@ -165,7 +166,7 @@ class Comparison:
         for model in (own.model for _, own in self.scored() if own.runtime == "polyseme"):
             print(f"`{model}`\n")
             layers.print_probes(self.data, model, self.split)
-            layers.print_grouping(self.data, model, self.split)
+            senses.print_groups(self.data, [model], self.split)
             exact, rounded = (
                 np.concatenate(polyseme.load(model, precision=name).embed(sentences), axis=1)
                 for name in ("float32", "int8")

@@ -41,6 +41,7 @@ SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 HELDOUT = "corpus/heldout.txt.xz"
 SHARD = "corpus/train-00.txt.xz"
 EWT = "ud_english_ewt/en_ewt-ud-{}.conllu.gz"
+SEMCOR = "wsd/semcor/semcor.data.xml.gz"
 TREC = {"train": "trec/train_5500.label.gz", "test": "trec/TREC_10.label"}
 
 

@@ -12,7 +12,8 @@ from support.labelled import BANKS, as_conllu
 
 import polyseme
 from polyseme.analysis import collect_uses, explore
-from polyseme.analysis.senses.clustering import find_groups, unit
+from polyseme.analysis.senses.clustering import find_groups
+from polyseme.analysis.senses.features import unit
 
 RIVER, MONEY = BANKS
 TEXT = "A bank, and a Bank. No banks here.\nNothing.\n\nI’m in New York. The bank’s shut.\n"
@@ -41,7 +42,7 @@ def test_the_senses_come_apart_in_groups_and_on_the_map(mini):
 def test_the_number_of_groups_follows_the_data_unless_it_is_given(n_groups):
     rng, truth = np.random.default_rng(0), np.repeat(range(n_groups), range(60, 10, -10)[:n_groups])
     points = np.eye(20)[truth] + rng.normal(0, 0.1, (len(truth), 20))
-    features = unit(points - points.mean(axis=0))
+    features = unit(np.stack([points, points], axis=1))
     assert find_groups(features).tolist() == truth.tolist()
     assert set(find_groups(features, 2)) == {0, 1}
 

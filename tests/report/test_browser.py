@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 from support.labelled import BANKS, as_columns, bank_senses, tagged, write_senses
+from support.periods import period
 from support.tables import notes, plants
 
-from polyseme.analysis import explore
+from polyseme.analysis import change, explore
 from polyseme.pipelines import label
 
 pytestmark = pytest.mark.slow
@@ -103,6 +104,41 @@ def test_the_map_works_inside_a_notebook(visit):
     frame = visit("out.html").frame_locator("iframe")
     frame.get_by_role("searchbox").fill("</script>")
     assert frame.locator("article li:visible .text").all_inner_texts() == [SENTENCE]
+
+
+@pytest.fixture(scope="module")
+def changes():
+    hostile = [f"{text[:-1]} {HOSTILE}" for text in period(4, 26, seed=1)]
+    corpora = [[text.split() for text in own] for own in (period(30, 0, seed=0), hostile)]
+    return change(*corpora, targets=["bank", "book", "wall"], top=2)
+
+
+def test_a_changed_word_shows_its_sentences_as_text(changes, visit):
+    changes.save_report("out.html")
+    section = (page := visit("out.html")).locator("section:visible")
+    assert section.locator("h2").inner_text() == "bank"
+    dot = section.locator("svg").last.locator("circle").first
+    dot.scroll_into_view_if_needed()
+    page.wait_for_timeout(100)  # scrolling hides the tooltip
+    page.mouse.move(*centre(dot))
+    assert page.locator("#tip mark").inner_text() == "bank"
+    assert page.locator("#tip .text").inner_text().endswith(HOSTILE)
+    n_typical = section.locator("li:visible").count()
+    for button in section.locator("article button").all():
+        button.click()
+    assert n_typical < section.locator("li:visible").count() == 60
+
+
+def test_searching_the_ranking_and_opening_a_word(changes, visit):
+    changes.save_report("out.html")
+    rows, second = (page := visit("out.html")).locator("tbody tr:visible"), changes.words.word[1]
+    assert rows.count() == 3
+    page.get_by_role("searchbox").fill(second.upper())
+    assert rows.count() == 1
+    rows.click()
+    assert page.locator("section:visible h2").inner_text() == second
+    page.get_by_role("searchbox").fill("absent")
+    assert page.locator("#matches").inner_text() == "No word matches."
 
 
 def assert_drawn(page, n_charts):

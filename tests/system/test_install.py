@@ -57,6 +57,7 @@ JOBS = [
     "probe tags tags.conllu tags.conllu --report tags.html",
     "probe senses banks.data.xml banks.data.xml",
     "explore bank banks.txt -o bank.html",
+    "change banks.txt banks.txt -o change.html -o change.csv",
 ]
 EXTRA_JOBS = {
     "dask": ["embed banks.txt --workers 1 -o dask.h5"],

@@ -14,7 +14,7 @@ function search(query) {
   document.getElementById("matches").textContent = matches.length ? cut : "No word matches.";
 }
 
-function open(chosen) {
+function show(chosen) {
   for (const button of buttons) {
     button.setAttribute("aria-expanded", button === chosen);
     document.getElementById(button.getAttribute("aria-controls")).hidden = button !== chosen;
@@ -44,11 +44,11 @@ function leave() {
 }
 
 search("");
-open(buttons[0]);
+show(buttons[0]);
 document.querySelector("input").addEventListener("input", ({ target }) => {
   search(target.value.trim().toLowerCase());
 });
-for (const button of buttons) button.closest("tr").addEventListener("click", () => open(button));
+for (const button of buttons) button.closest("tr").addEventListener("click", () => show(button));
 for (const map of all("svg")) {
   map.addEventListener("pointermove", hover);
   map.addEventListener("pointerdown", hover);
