@@ -26,7 +26,7 @@ from polyseme.data.annotations.frames import read_frames
 from polyseme.data.annotations.questions import read_questions
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.options import ReadOptions
-from polyseme.data.outputs.embedded import Embedded, Sentence
+from polyseme.data.outputs.embedded import EmbeddedSentence, TokenizedSentence
 from polyseme.data.outputs.folder import shard_name
 from polyseme.data.outputs.manifest import MANIFEST, Header, listed_shards, write_manifest
 from polyseme.data.outputs.shard import find_shard, read_shard, write_shard
@@ -192,7 +192,10 @@ def test_json_lines(rows, saving):
 @given(some(st.lists(st.tuples(st.lists(texts, max_size=2), st.none() | texts), max_size=2)))
 def test_shards(found):
     rows = [
-        [Embedded(Sentence(t, None, 1, i), np.ones((len(t), 2), "f4")) for t, i in own]
+        [
+            EmbeddedSentence(TokenizedSentence(t, None, 1, i), np.ones((len(t), 2), "f4"))
+            for t, i in own
+        ]
         for own in found
     ]
     paths = [Path(shard_name(number, "0" * 16)) for number in range(len(rows))]

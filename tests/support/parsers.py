@@ -25,7 +25,7 @@ from polyseme.data.annotations.tagged import TaggedFile, read_tagged
 from polyseme.data.annotations.trees import read_trees
 from polyseme.data.options import ReadOptions
 from polyseme.data.outputs import choose_writer
-from polyseme.data.outputs.embedded import Embedded, Sentence
+from polyseme.data.outputs.embedded import EmbeddedSentence, TokenizedSentence
 from polyseme.data.outputs.reading import read_record, read_vectors
 from polyseme.data.tables import Hints, open_table
 from polyseme.data.tables.chunks import read_chunks
@@ -312,7 +312,10 @@ def vectors_shards():
 
 @target("*")
 def vectors_files():
-    rows = [Embedded(Sentence(["a"], [(0, 1)], 1, name), np.ones(2, "f4")) for name in "ab"]
+    rows = [
+        EmbeddedSentence(TokenizedSentence(["a"], [(0, 1)], 1, name), np.ones(2, "f4"))
+        for name in "ab"
+    ]
     record = read_record(REFERENCE / "outputs-v2/vectors.npy")
     for path in map(Path, ("a.npy", "a.npz", "a.jsonl", "a.h5", "a.parquet")):
         choose_writer(path, pooled=True, inputs=(), overwrite=False)(path, rows, lambda: record)

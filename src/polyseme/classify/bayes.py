@@ -46,7 +46,7 @@ def multiply(first: Product, second: Product) -> Product:
     return Product(first.logs + second.logs, np.sum(zeros, axis=0) if zeros else None)
 
 
-def weigh(product: Product, log_priors: Reals) -> Reals:
+def class_scores(product: Product, log_priors: Reals) -> Reals:
     """The scores. Where a row is impossible in every class, the fewest zeros decide."""
     scores, n_zeros = product
     scores += log_priors
@@ -81,7 +81,7 @@ class BayesModel(Generic[L]):
     log_priors: Reals
 
     def scores(self, X: Any) -> Reals:
-        return weigh(self.likelihood.product(X), self.log_priors)
+        return class_scores(self.likelihood.product(X), self.log_priors)
 
     def evidence(self, row: Any) -> Reals:
         return self.likelihood.evidence(row)
@@ -96,7 +96,7 @@ class BayesModel(Generic[L]):
 def joint_scores(models: Sequence[BayesModel[Any]], inputs: Sequence[Any]) -> Reals:
     """The scores of models that have learnt different columns of the same rows."""
     parts = (model.likelihood.product(X) for model, X in zip(models, inputs, strict=True))
-    return weigh(reduce(multiply, parts), models[0].log_priors)
+    return class_scores(reduce(multiply, parts), models[0].log_priors)
 
 
 class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):

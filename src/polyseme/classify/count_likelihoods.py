@@ -16,7 +16,7 @@ from polyseme.classify.inputs import CellError, refuse_infinity
 from polyseme.classify.parallel import by_rows
 
 Cells = tuple[Matrix, Matrix | None]  # what is counted, and which cells are missing
-Chosen = Indices | slice  # some columns
+Selection = Indices | slice  # some columns
 
 _ALL = slice(None)
 _TABLE_VALUES = 1 << 20
@@ -62,14 +62,14 @@ class CountLikelihood(Likelihood):
         self._column_totals: Reals = counts.sum(axis=0)
 
     @abstractmethod
-    def weights(self, columns: Chosen = _ALL) -> Reals:
+    def weights(self, columns: Selection = _ALL) -> Reals:
         """(n_classes, n_columns): what a count of one adds to a class's score."""
 
     @abstractmethod
     def _cells(self, X: Matrix) -> Cells: ...
 
     @abstractmethod
-    def _tables(self, columns: Chosen) -> list[Any]:
+    def _tables(self, columns: Selection) -> list[Any]:
         """What `_total` needs for the logarithms, and then for any factors of zero."""
 
     @abstractmethod
@@ -100,7 +100,7 @@ class CountLikelihood(Likelihood):
 class MultinomialLikelihood(CountLikelihood):
     _sign = 1
 
-    def weights(self, columns: Chosen = _ALL) -> Reals:
+    def weights(self, columns: Selection = _ALL) -> Reals:
         return self._sign * self._logs(columns)
 
     def evidence(self, row: Matrix) -> Reals:
@@ -118,7 +118,7 @@ class MultinomialLikelihood(CountLikelihood):
     def _class_totals(self) -> Reals:
         return np.asarray(self._counts.sum(axis=1))
 
-    def _logs(self, columns: Chosen) -> Reals:
+    def _logs(self, columns: Selection) -> Reals:
         return self._log_shares(dense(self._counts[:, columns]), self._class_totals)
 
     def _log_shares(self, counts: Reals, totals: Reals) -> Reals:
@@ -130,7 +130,7 @@ class MultinomialLikelihood(CountLikelihood):
     def _cells(self, X: Matrix) -> Cells:
         return known_counts(X)
 
-    def _tables(self, columns: Chosen) -> list[Reals]:
+    def _tables(self, columns: Selection) -> list[Reals]:
         tables = (table for table in split_zeros(self._logs(columns)) if table is not None)
         return [np.multiply(self._sign, table.T, order="C") for table in tables]
 
@@ -148,7 +148,7 @@ class ComplementLikelihood(MultinomialLikelihood):
             sums = (split_zeros(self._logs(block))[0].sum(axis=1) for block in self._blocks())
             self._scales = ratio(self._scales, -sum(sums), 1)
 
-    def _logs(self, columns: Chosen) -> Reals:
+    def _logs(self, columns: Selection) -> Reals:
         others = self._column_totals[columns] - dense(self._counts[:, columns])
         logs = self._log_shares(others, self._class_totals.sum() - self._class_totals)
         return np.asarray(logs * self._scales[:, None])
@@ -172,7 +172,7 @@ class BernoulliLikelihood(CountLikelihood):
             tables = (table for table in split_zeros(self._logs(block)[0]) if table is not None)
             self._start = multiply(self._start, Product(*(table.sum(axis=1) for table in tables)))
 
-    def weights(self, columns: Chosen = _ALL) -> Reals:
+    def weights(self, columns: Selection = _ALL) -> Reals:
         return np.asarray(self._logs(columns)[1])
 
     def product(self, X: Matrix) -> Product:
@@ -193,7 +193,7 @@ class BernoulliLikelihood(CountLikelihood):
             own[block], total[block] = counts[:, code].T, counts.sum(axis=1).T
         return _presences(divergence_terms(own, total)[:, 1])
 
-    def _outcomes(self, columns: Chosen) -> Reals:
+    def _outcomes(self, columns: Selection) -> Reals:
         """(2, n_classes, n_columns): the weight of the absent cells, and of the present ones."""
         ones, sizes = dense(self._counts[:, columns]), self._class_sizes[:, None]
         zeros = (
@@ -202,7 +202,7 @@ class BernoulliLikelihood(CountLikelihood):
         zeros[zeros < 1e-12 * sizes] = 0  # all that fractional weights leave of "never absent"
         return np.stack([zeros, ones])
 
-    def _logs(self, columns: Chosen) -> Reals:
+    def _logs(self, columns: Selection) -> Reals:
         shares = self._outcomes(columns)
         shares += self._alpha or shares.sum(axis=0) == 0  # with nothing to go on, both are alike
         shares /= shares[0] + shares[1]
@@ -211,7 +211,7 @@ class BernoulliLikelihood(CountLikelihood):
     def _cells(self, X: Matrix) -> Cells:
         return binarized(X, self._threshold)
 
-    def _tables(self, columns: Chosen) -> list[tuple[Reals, Reals]]:
+    def _tables(self, columns: Selection) -> list[tuple[Reals, Reals]]:
         tables = (table for table in split_zeros(self._logs(columns)) if table is not None)
         return [
             (absent.T, np.subtract(present.T, absent.T, order="C")) for absent, present in tables

@@ -147,7 +147,7 @@ def _embed_targets(
     from polyseme.data.texts.word_list import read_word_list
     from polyseme.embedder.passages import load_for
     from polyseme.files import guard_outputs
-    from polyseme.pipelines.corpus.job import Recorder
+    from polyseme.pipelines.corpus.job import RecordBuilder
     from polyseme.pipelines.corpus.run import input_files
 
     if output is None or output.suffix.lower() != ".npz":
@@ -156,7 +156,8 @@ def _embed_targets(
     words = read_word_list(targets)
     with _with_progress(job) as job, closing(Source(job.path, job.reading)) as source:
         elmo = load_for(source, job.spec, job.runtime)
-        record = Recorder(source, job.reading).record(elmo.spec)  # of no rows, since these are uses
+        # The record has no rows, since the output has uses.
+        record = RecordBuilder(source, job.reading).record(elmo.spec)
         uses = collect_uses(
             words,
             source,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from polyseme.data.outputs import Sentence
+from polyseme.data.outputs import TokenizedSentence
 from polyseme.data.texts.passage import Passage
 from polyseme.data.texts.source import Source
 from polyseme.defaults import DEFAULT_MODEL
@@ -35,13 +35,13 @@ def load_for(source: Source, spec: ModelSpec, runtime: RuntimeOptions) -> Embedd
     return load_spec(spec_for(source, spec, runtime), runtime)
 
 
-def divide(
+def tokenize_passage(
     passage: Passage, elmo: Embedder, split_language: str | None, is_protein: bool
-) -> Iterator[Sentence]:
+) -> Iterator[TokenizedSentence]:
     """A passage as one sentence, or split into sentences by the rules of `split_language`."""
     content, line, passage_id = passage.content, passage.line, passage.id
     if not isinstance(content, str):
-        yield Sentence(content, None, line, passage_id)
+        yield TokenizedSentence(content, None, line, passage_id)
         return
     sentences = [elmo.tokenize(content)]
     if split_language and not is_protein:
@@ -50,4 +50,4 @@ def divide(
             sentences = sentences or [[]]  # an empty text still keeps its id
     for tokens in sentences:
         words, offsets = [token.text for token in tokens], [token[1:] for token in tokens]
-        yield Sentence(words, offsets, line, passage_id, named_by_id=is_protein)
+        yield TokenizedSentence(words, offsets, line, passage_id, named_by_id=is_protein)

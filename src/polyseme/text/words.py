@@ -71,7 +71,7 @@ PLAIN_SIGNS = {
 
 def tokenize_words(text: str) -> list[Token]:
     tokens = []
-    for start, end, others in _stretches(text):
+    for start, end, others in _plain_spans(text):
         tokens += [Token(match[0], *match.span()) for match in _PLAIN.finditer(text, start, end)]
         tokens += others
     return tokens
@@ -80,14 +80,14 @@ def tokenize_words(text: str) -> list[Token]:
 def split_words(text: str) -> list[str]:
     """The same tokens without their offsets, in half the time."""
     words = []
-    for start, end, others in _stretches(text):
+    for start, end, others in _plain_spans(text):
         words += _PLAIN.findall(text, start, end)
         words += [token.text for token in others]
     return words
 
 
-def _stretches(text: str) -> Iterator[tuple[int, int, list[Token]]]:
-    """The bounds of each plain stretch, and the tokens between it and the next."""
+def _plain_spans(text: str) -> Iterator[tuple[int, int, list[Token]]]:
+    """The bounds of each span of plain text, and the tokens between it and the next."""
     done = 0
     for chunk in _NOT_PLAIN.finditer(text):
         start, end = chunk.span()

@@ -20,7 +20,7 @@ from support import COMMAND, REFERENCE, assert_close, posix_only, run_process
 
 import polyseme
 from polyseme.checkpoint import open_checkpoint
-from polyseme.data.outputs import Embedded, Sentence, background, jsonl
+from polyseme.data.outputs import EmbeddedSentence, TokenizedSentence, background, jsonl
 from polyseme.engine import Engine
 from polyseme.files.hdf5 import signals_held
 from polyseme.text import Batch
@@ -240,13 +240,13 @@ def test_a_late_mistake_leaves_an_earlier_output_alone(embed, suffix):
 
 
 def test_a_slow_writer_holds_the_embedding_back_and_its_failure_ends_it(monkeypatch):
-    monkeypatch.setattr(background, "_BACKLOG_BYTES", 1 << 20)
+    monkeypatch.setattr(background, "_QUEUE_BYTES", 1 << 20)
     numbers, vectors, leads = itertools.count(), np.zeros(1 << 16, np.float32), []
 
     def endless():
         for number in numbers:
             leads.append(number - len(written))
-            yield Embedded(Sentence([], None, number, None), vectors)
+            yield EmbeddedSentence(TokenizedSentence([], None, number, None), vectors)
 
     def write(sentences):
         for sentence, _ in itertools.islice(sentences, 40):

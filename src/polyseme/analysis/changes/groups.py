@@ -10,7 +10,7 @@ from polyseme.analysis.senses.clustering import find_groups, find_senses, typica
 from polyseme.analysis.senses.contexts import UseInContext, in_context
 from polyseme.analysis.senses.keywords import find_keywords
 from polyseme.analysis.senses.search import Match, MatchedSentence
-from polyseme.data.outputs import Sentence
+from polyseme.data.outputs import TokenizedSentence
 from polyseme.report.change import PeriodGroup, Trend
 from polyseme.text import Tokenizer
 
@@ -24,7 +24,7 @@ def place_use(
     """As the corpus spelt it, unless the sentence alone is split into other tokens."""
     tokens = tokenizer(sentence.text or "")
     offsets = [token[1:] for token in tokens] if len(tokens) == len(sentence.tokens) else None
-    plain = Sentence(sentence.tokens, offsets, sentence.line, None)
+    plain = TokenizedSentence(sentence.tokens, offsets, sentence.line, None)
     found = MatchedSentence(plain, sentence.text, 0, [], sentence.file)
     return in_context((found, Match("", start, stop)), None)
 

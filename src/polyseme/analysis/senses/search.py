@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from polyseme.data.outputs import Sentence
+from polyseme.data.outputs import TokenizedSentence
 from polyseme.data.texts.passage import Passage
 from polyseme.data.texts.source import Source
 from polyseme.embedder import Embedder
-from polyseme.embedder.passages import divide
+from polyseme.embedder.passages import tokenize_passage
 from polyseme.errors import UsageError
 from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
 
@@ -27,7 +27,7 @@ class Match(NamedTuple):
 class MatchedSentence(NamedTuple):
     """A sentence that has some of the words."""
 
-    sentence: Sentence
+    sentence: TokenizedSentence
     text: str | None  # what its offsets point into
     n_before: int  # tokens of the same line or cell that come before it
     matches: list[Match]
@@ -78,7 +78,7 @@ class WordSearch:
         self, passage: Passage, file: str = "", *, is_protein: bool = False
     ) -> Iterator[MatchedSentence]:
         text, n_before = passage.content if isinstance(passage.content, str) else None, 0
-        for sentence in divide(passage, self._elmo, self._split_language, is_protein):
+        for sentence in tokenize_passage(passage, self._elmo, self._split_language, is_protein):
             if matches := self.match(sentence.tokens):
                 yield MatchedSentence(sentence, text, n_before, matches, file)
             n_before += len(sentence.tokens)

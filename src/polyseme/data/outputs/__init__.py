@@ -6,15 +6,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from polyseme.data.outputs.embedded import DAMAGE, Embedded, GetRecord, Sentence
+from polyseme.data.outputs.embedded import DAMAGE, EmbeddedSentence, GetRecord, TokenizedSentence
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument
 from polyseme.errors.extras import import_extra
 from polyseme.files import OutputKind, StrPath, guard_outputs
 
-__all__ = ["Embedded", "Sentence", "Writer", "choose_writer"]
+__all__ = ["EmbeddedSentence", "TokenizedSentence", "Writer", "choose_writer"]
 
-Writer = Callable[[Path, Iterable[Embedded], GetRecord], None]
+Writer = Callable[[Path, Iterable[EmbeddedSentence], GetRecord], None]
 
 # Each module has `write`, `read`, `read_record` and `has_layout`. It is imported when it is chosen,
 # because each brings a library of its own.

@@ -7,37 +7,37 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from queue import SimpleQueue
 
-from polyseme.data.outputs.embedded import Embedded
+from polyseme.data.outputs.embedded import EmbeddedSentence
 
-_BACKLOG_BYTES = 88 << 20  # enough for all that an embedder's stream gives at once
+_QUEUE_BYTES = 88 << 20  # enough for all that an embedder's stream gives at once
 _TOKEN_BYTES = 200  # its text and offsets, which can outweigh a pooled vector
-_SENTENCE_BYTES = 4000  # an overestimate, so that the backlog is also bounded in time
+_SENTENCE_BYTES = 4000  # an overestimate, so that the queue is also bounded in time
 
 
 def write_behind(
-    write: Callable[[Iterable[Embedded]], None], sentences: Iterable[Embedded]
+    write: Callable[[Iterable[EmbeddedSentence]], None], sentences: Iterable[EmbeddedSentence]
 ) -> None:
     """Do as `write(sentences)` would, whichever of the two fails."""
-    backlog = _Backlog()
+    queue = _BoundedQueue()
     with ThreadPoolExecutor(1) as thread:
         try:
-            writing = thread.submit(write, backlog)
-            writing.add_done_callback(lambda _: backlog.cancel())
-            backlog.fill(sentences)
+            writing = thread.submit(write, queue)
+            writing.add_done_callback(lambda _: queue.cancel())
+            queue.fill(sentences)
             writing.result()
         finally:
-            backlog.cancel()
+            queue.cancel()
 
 
-class _Backlog:
+class _BoundedQueue:
     """A queue that is bounded in bytes. It takes no lock that Ctrl-C could leave held."""
 
     def __init__(self) -> None:
-        self._waiting: SimpleQueue[Embedded | None] = SimpleQueue()
+        self._waiting: SimpleQueue[EmbeddedSentence | None] = SimpleQueue()
         self._freed: SimpleQueue[int] = SimpleQueue()
         self._is_cancelled = False
 
-    def fill(self, sentences: Iterable[Embedded]) -> None:
+    def fill(self, sentences: Iterable[EmbeddedSentence]) -> None:
         room = self._freed.get()  # once the writer has opened its file, which is where most fail
         for embedded in () if self._is_cancelled else sentences:
             self._waiting.put(embedded)
@@ -53,8 +53,8 @@ class _Backlog:
         self._waiting.put(None)
         self._freed.put(0)
 
-    def __iter__(self) -> Iterator[Embedded]:
-        self._freed.put(_BACKLOG_BYTES)
+    def __iter__(self) -> Iterator[EmbeddedSentence]:
+        self._freed.put(_QUEUE_BYTES)
         while (embedded := self._waiting.get()) and not self._is_cancelled:
             yield embedded
             self._freed.put(_size(embedded))
@@ -62,5 +62,5 @@ class _Backlog:
             raise CancelledError
 
 
-def _size(embedded: Embedded) -> int:
+def _size(embedded: EmbeddedSentence) -> int:
     return embedded.vectors.nbytes + _SENTENCE_BYTES + _TOKEN_BYTES * len(embedded.sentence.tokens)

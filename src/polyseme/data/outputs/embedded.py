@@ -31,7 +31,7 @@ _UNFIT_FOR_A_NAME = re.compile(r"[/\\\0\ud800-\udfff]|^\.$")
 _LONGEST_NAME = 1000
 
 
-class Sentence(NamedTuple):
+class TokenizedSentence(NamedTuple):
     tokens: list[str]
     offsets: list[tuple[int, int]] | None  # into the line or cell; None for given tokens
     line: int
@@ -39,8 +39,8 @@ class Sentence(NamedTuple):
     named_by_id: bool = False  # in place of its number
 
 
-class Embedded(NamedTuple):
-    sentence: Sentence
+class EmbeddedSentence(NamedTuple):
+    sentence: TokenizedSentence
     vectors: Floats
 
 
@@ -74,7 +74,7 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
-def storable_tokens(sentence: Sentence) -> list[str]:
+def storable_tokens(sentence: TokenizedSentence) -> list[str]:
     tokens = sentence.tokens
     return list(map(storable, tokens)) if _UNSTORABLE.search("".join(tokens)) else tokens
 
@@ -87,7 +87,7 @@ class ArrayNamer:
         self._ids_are_in = ids_are_in
         self.has_altered = False
 
-    def __call__(self, sentence: Sentence, number: int) -> str:
+    def __call__(self, sentence: TokenizedSentence, number: int) -> str:
         if not sentence.named_by_id:
             return str(number)
         name = _UNFIT_FOR_A_NAME.sub("_", (sentence.id or str(number))[:_LONGEST_NAME])

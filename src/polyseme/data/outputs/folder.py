@@ -42,7 +42,7 @@ def shard_name(number: int, digest: str) -> str:
     return f"{number:07d}-{digest[:16]}.safetensors"
 
 
-def appears(path: Path) -> bool:
+def wait_for_file(path: Path) -> bool:
     """Whether a file that another machine has just written is here."""
     deadline = time.monotonic() + _SECONDS_TO_APPEAR
     while not os.path.exists(path) and time.monotonic() < deadline:

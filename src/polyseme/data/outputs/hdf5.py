@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 
 from polyseme.data.outputs.embedded import (
     ArrayNamer,
-    Embedded,
+    EmbeddedSentence,
     GetRecord,
-    Sentence,
     SentenceVectors,
+    TokenizedSentence,
     as_row,
     storable,
     storable_tokens,
@@ -38,7 +38,7 @@ _METADATA_CACHE_BYTES = 1 << 20
 _SYNC_BYTES = 32 << 20
 
 
-def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
+def write(path: Path, sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     # The layout of HDF5 1.8 stays fast with millions of names, and allows large attributes.
     with (
         atomic_output(path) as draft,
@@ -61,7 +61,7 @@ def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
             file.attrs[RECORD_KEY] = record().to_json()
 
 
-def _attributes(sentence: Sentence, number: int) -> dict[bytes, NDArray[Any]]:
+def _attributes(sentence: TokenizedSentence, number: int) -> dict[bytes, NDArray[Any]]:
     attributes: dict[bytes, NDArray[Any]] = {
         b"tokens": np.array(storable_tokens(sentence), dtype=_STRING),
         b"line": np.array(sentence.line, dtype=np.int64),

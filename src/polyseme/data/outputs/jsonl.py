@@ -11,7 +11,7 @@ import orjson
 from numpy.typing import NDArray
 
 from polyseme.data.jsonl import parse, read_values
-from polyseme.data.outputs.embedded import Embedded, GetRecord, SentenceVectors, as_row
+from polyseme.data.outputs.embedded import EmbeddedSentence, GetRecord, SentenceVectors, as_row
 from polyseme.data.outputs.record import RECORD_KEY, VectorRecord, parse_record
 from polyseme.files import TextFile, atomic_output
 from polyseme.files.limits import LONGEST_TEXT
@@ -19,12 +19,12 @@ from polyseme.files.limits import LONGEST_TEXT
 _MOST_VALUES_AT_ONCE = 1 << 20
 
 
-def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
+def write(path: Path, sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     with atomic_output(path) as draft, draft.open("wb") as file:
         write_lines(file, sentences, record)
 
 
-def write_lines(file: IO[bytes], sentences: Iterable[Embedded], record: GetRecord) -> None:
+def write_lines(file: IO[bytes], sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     line_end = b""  # held back, because only the next sentence shows that a line isn't the last
     try:
         for sentence, vectors in sentences:

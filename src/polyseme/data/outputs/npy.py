@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 
 from polyseme.data.jsonl import parse
-from polyseme.data.outputs.embedded import Embedded, GetRecord, SentenceVectors, as_row
+from polyseme.data.outputs.embedded import EmbeddedSentence, GetRecord, SentenceVectors, as_row
 from polyseme.data.outputs.record import VectorRecord, parse_record
 from polyseme.errors import DataError
 from polyseme.files import TextFile, atomic_outputs
@@ -19,7 +19,7 @@ from polyseme.files import TextFile, atomic_outputs
 _MOST_RECORD_BYTES = 1 << 16
 
 
-def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
+def write(path: Path, sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     with (
         atomic_outputs(path, path.with_suffix(".json")) as (draft, ids_draft),
         ids_draft.open("w", encoding="utf-8") as ids,

@@ -11,14 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyseme.data.outputs.embedded import ArrayNamer, Embedded, GetRecord, SentenceVectors, as_row
+from polyseme.data.outputs.embedded import (
+    ArrayNamer,
+    EmbeddedSentence,
+    GetRecord,
+    SentenceVectors,
+    as_row,
+)
 from polyseme.data.outputs.record import VectorRecord, parse_record
 from polyseme.files import atomic_output
 
 _IDS = "ids"
 
 
-def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
+def write(path: Path, sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     taken = {_IDS}
     name_of = ArrayNamer(taken.__contains__, ids_are_in=f"the array `{_IDS}`")
     ids = []

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from polyseme.data.outputs.embedded import (
-    Embedded,
+    EmbeddedSentence,
     GetRecord,
     SentenceVectors,
     as_row,
@@ -34,7 +34,7 @@ _SCHEMA = pa.schema(
 )
 
 
-def write(path: Path, sentences: Iterable[Embedded], record: GetRecord) -> None:
+def write(path: Path, sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     rows = (
         {
             "id": str(number) if sentence.id is None else storable(sentence.id),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyseme.data.outputs.embedded import Embedded, Sentence
+from polyseme.data.outputs.embedded import EmbeddedSentence, TokenizedSentence
 from polyseme.errors import DataError, ModelError, NewerFormatError
 from polyseme.errors.arguments import argument
 from polyseme.files import StoredFile, write_stored
@@ -25,7 +25,7 @@ class Shard(NamedTuple):
     n_tokens: int
 
 
-def write_shard(path: Path, embedded: Iterable[Embedded]) -> None:
+def write_shard(path: Path, embedded: Iterable[EmbeddedSentence]) -> None:
     rows = list(embedded)
     sentences = [row.sentence for row in rows]
     tensors = {str(number): row.vectors for number, row in enumerate(rows)}
@@ -49,12 +49,12 @@ def find_shard(path: Path) -> Shard | None:
         return None
 
 
-def read_shard(path: Path) -> Iterator[Embedded]:
+def read_shard(path: Path) -> Iterator[EmbeddedSentence]:
     with _opened(path) as file:
         sentences = json.loads(file.read(_SENTENCES).tobytes())
         for number, (tokens, offsets, *rest) in enumerate(sentences):
             spans = None if offsets is None else [(start, end) for start, end in offsets]
-            yield Embedded(Sentence(tokens, spans, *rest), file.read(str(number)))
+            yield EmbeddedSentence(TokenizedSentence(tokens, spans, *rest), file.read(str(number)))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables.dialect import NO_DELIMITER, Dialect, detect_dialect
-from polyseme.data.tables.header import LONGEST_PREAMBLE, Hints, find_head
+from polyseme.data.tables.header import LONGEST_PREAMBLE, Hints, find_header
 from polyseme.data.tables.quotes import watch_for_quoting, watch_for_stray_quotes
 from polyseme.data.tables.table import SAMPLE_CELLS, SAMPLE_ROWS, Row, Table
 from polyseme.errors import DataError
@@ -24,24 +24,24 @@ def read_delimited(
     width = 1 + max((line.count(dialect.delimiter) for line in sample), default=0)
     n_rows = max(SAMPLE_CELLS // width, 2 * LONGEST_PREAMBLE) + (options.skip_rows or 0)
     first_rows = list(islice(_parse(sample, name, dialect, strict=False), n_rows))
-    head = find_head(first_rows, name, options, hints)
-    if head.width == 1 and options.delimiter is None:
+    header = find_header(first_rows, name, options, hints)
+    if header.width == 1 and options.delimiter is None:
         dialect = dialect._replace(delimiter=NO_DELIMITER)
-    elif head.width == 1 and options.delimiter != NO_DELIMITER and "," in sample[0]:
+    elif header.width == 1 and options.delimiter != NO_DELIMITER and "," in sample[0]:
         warn(
             f"{name} has no {options.delimiter!r} between cells, so whole lines are taken as texts."
         )
-    rows = head.body(_parse(chain(sample, rest), name, dialect, strict=True), name)
+    rows = header.body(_parse(chain(sample, rest), name, dialect, strict=True), name)
     if options.quoting is None and dialect.quoting:
-        rows = watch_for_stray_quotes(rows, first_rows[head.n_rows :], name, dialect.delimiter)
+        rows = watch_for_stray_quotes(rows, first_rows[header.n_rows :], name, dialect.delimiter)
     elif options.quoting is None:
         rows = watch_for_quoting(rows, name)
     return Table(
         name=name,
         format=format,
-        columns=head.columns,
-        width=head.width,
-        rows=_checked(rows, name, dialect, head.width, hints.keeps_empty_rows),
+        columns=header.columns,
+        width=header.width,
+        rows=_checked(rows, name, dialect, header.width, hints.keeps_empty_rows),
         decimal="." if dialect.delimiter == "," else None,
     )
 

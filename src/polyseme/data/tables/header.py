@@ -32,7 +32,7 @@ class Hints(NamedTuple):
         return [column for column in self.named if not INDEX.fullmatch(column)]
 
 
-class Head(NamedTuple):
+class TableHeader(NamedTuple):
     columns: list[str]
     width: int
     n_rows: int  # above the data, empty ones included
@@ -46,12 +46,12 @@ class Head(NamedTuple):
                 yield row
 
 
-def find_head(sample: list[Row], name: str, options: ReadOptions, hints: Hints) -> Head:
+def find_header(sample: list[Row], name: str, options: ReadOptions, hints: Hints) -> TableHeader:
     """`sample` is the file's first rows, empty ones included."""
     n_skipped = options.skip_rows or 0
     rows = [row for row in sample if not row.is_empty]
     if not rows:
-        return Head([], 0, 0)
+        return TableHeader([], 0, 0)
     places = {row.line: at for at, row in enumerate(sample)}
     unskipped = [row for row in rows if places[row.line] >= n_skipped] or rows
     width = max(multimode(len(row.cells) for row in unskipped))
@@ -72,10 +72,10 @@ def find_head(sample: list[Row], name: str, options: ReadOptions, hints: Hints) 
         what = "header, which is" if top else "table, which starts"
         warn(f"{name}: skipping what is above the {what} on line {first.line}.")
     if top is None:
-        return Head([], width, max(at if first != rows[0] else 0, n_skipped))
+        return TableHeader([], width, max(at if first != rows[0] else 0, n_skipped))
     if options.skip_rows is None or 0 < n_skipped <= at:
         n_skipped = at + count_subheaders(sample[at + 1 :], name, n_above=at)
-    return Head([cell.strip() for cell in top.cells], len(top.cells), max(at, n_skipped) + 1)
+    return TableHeader([cell.strip() for cell in top.cells], len(top.cells), max(at, n_skipped) + 1)
 
 
 def _count_titles(rows: list[Row], width: int) -> int:

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import ParseError
 from polyseme.data.columns import INDEX, has_name
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables import xlsx
-from polyseme.data.tables.header import LONGEST_PREAMBLE, Head, Hints, find_head
+from polyseme.data.tables.header import LONGEST_PREAMBLE, Hints, TableHeader, find_header
 from polyseme.data.tables.table import SAMPLE_ROWS, Row, Table
 from polyseme.data.tables.typed import typed_row
 from polyseme.errors import DataError
@@ -29,15 +29,15 @@ def read_workbook(path: StrPath, options: ReadOptions, hints: Hints) -> Table:
     A sheet is held in memory whole.
     """
     sheet = _Sheet(path, options.sheet, hints.names() or hints.usual)
-    head = find_head(list(islice(sheet.rows(), SAMPLE_ROWS)), str(path), options, hints)
-    sheet.fill_merged_cells(head.n_rows)
-    sheet.report_faults(head)
-    rows = head.body(sheet.rows(), str(path))
+    header = find_header(list(islice(sheet.rows(), SAMPLE_ROWS)), str(path), options, hints)
+    sheet.fill_merged_cells(header.n_rows)
+    sheet.report_faults(header)
+    rows = header.body(sheet.rows(), str(path))
     return Table(
         name=str(path),
         format="xlsx",
-        columns=head.columns,
-        width=head.width,
+        columns=header.columns,
+        width=header.width,
         rows=(row for row in rows if row.cells and (hints.keeps_empty_rows or not row.is_empty)),
         decimal=".",
     )
@@ -126,15 +126,15 @@ class _Sheet:
                 for cells in rows:
                     cells[start:stop] = [rows[0][start]] * (stop - start)
 
-    def report_faults(self, head: Head) -> None:
+    def report_faults(self, header: TableHeader) -> None:
         by_column = defaultdict[int, Counter[str]](Counter)
         first_rows: dict[int, int] = {}
         for (row, column), fault in self._faults.items():
-            if row >= head.n_rows:
+            if row >= header.n_rows:
                 by_column[column - self._left][fault] += 1
                 first_rows.setdefault(column - self._left, row + 1)
         for column, faults in sorted(by_column.items()):
-            name = head.columns[column] if 0 <= column < len(head.columns) else ""
+            name = header.columns[column] if 0 <= column < len(header.columns) else ""
             found = ", ".join(f"{count:,} {fault}" for fault, count in faults.most_common())
             fix = " To calculate formulas, open the workbook in a spreadsheet and save it."
             warn(

@@ -10,13 +10,13 @@ from pathlib import PurePath
 from polyseme.checkpoint.names import public_name
 from polyseme.data.formats import TABLE_FORMATS
 from polyseme.data.options import ReadOptions
-from polyseme.data.outputs import Embedded, Sentence
+from polyseme.data.outputs import EmbeddedSentence, TokenizedSentence
 from polyseme.data.outputs.record import TextHashes, VectorRecord
 from polyseme.data.texts.passage import TEXT_COLUMNS, Passage
 from polyseme.data.texts.source import Source
 from polyseme.embedder import Embedder, ModelSpec, RuntimeOptions
 from polyseme.embedder.batching import ignore_count
-from polyseme.embedder.passages import divide, load_for
+from polyseme.embedder.passages import load_for, tokenize_passage
 from polyseme.files import StrPath
 from polyseme.progress import Progress, estimated_total
 
@@ -46,7 +46,7 @@ def embed_passages(
     *,
     on_sentence: Callable[[int], None] = ignore_count,
     on_tokens: Callable[[int], None] = ignore_count,
-) -> Iterator[Embedded]:
+) -> Iterator[EmbeddedSentence]:
     """Divide passages into sentences, and embed those lazily with the layers of `elmo.spec`.
 
     Args:
@@ -54,21 +54,20 @@ def embed_passages(
         on_tokens: called with the number of tokens that have just been embedded.
     """
 
-    def read() -> Iterator[Sentence]:
+    def read() -> Iterator[TokenizedSentence]:
         for passage in passages:
-            for sentence in divide(passage, elmo, split_language, is_protein):
+            for sentence in tokenize_passage(passage, elmo, split_language, is_protein):
                 on_sentence(len(sentence.tokens))
                 yield sentence
 
     sentences, ahead = tee(read())
     words, spec = (sentence.tokens for sentence in ahead), elmo.spec
     layers = "all" if spec.layers is None else spec.layers
-    return map(
-        Embedded, sentences, elmo.stream(words, layers=layers, pool=spec.pool, on_tokens=on_tokens)
-    )
+    vectors = elmo.stream(words, layers=layers, pool=spec.pool, on_tokens=on_tokens)
+    return map(EmbeddedSentence, sentences, vectors)
 
 
-class Recorder:
+class RecordBuilder:
     """Passes a source's passages on, and gathers the output's record as they go by."""
 
     def __init__(self, source: Source, reading: ReadOptions) -> None:
@@ -113,14 +112,14 @@ class CorpusStream:
     def __init__(self, source: Source, job: EmbedJob) -> None:
         self._source, self._job = source, job
         self._elmo = load_for(source, job.spec, job.runtime)
-        self._passages = Recorder(source, job.reading)
+        self._passages = RecordBuilder(source, job.reading)
         self._n_sentences = self._n_tokens_read = self._n_tokens = 0
         self._started = time.perf_counter()
 
-    def __iter__(self) -> Iterator[Embedded]:
+    def __iter__(self) -> Iterator[EmbeddedSentence]:
         return self.first(None)
 
-    def first(self, n_passages: int | None) -> Iterator[Embedded]:
+    def first(self, n_passages: int | None) -> Iterator[EmbeddedSentence]:
         """The sentences of the first passages, without reading ahead of them."""
         return embed_passages(
             islice(self._passages, n_passages),

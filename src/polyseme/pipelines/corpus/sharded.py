@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from polyseme.cluster import Executor, Sharding, check_unchanged
 from polyseme.data.outputs import Writer, ids_file
-from polyseme.data.outputs.folder import ShardFolder, appears, shard_name
+from polyseme.data.outputs.folder import ShardFolder, shard_name, wait_for_file
 from polyseme.data.outputs.manifest import Header, read_header, write_manifest
 from polyseme.data.outputs.record import VectorRecord
 from polyseme.data.outputs.shard import Shard, find_shard, read_shard, write_shard
@@ -29,7 +29,7 @@ from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import without_warnings
 from polyseme.files.pipes import rereadable
 from polyseme.pipelines.corpus.input_shards import InputShard, digest_of, input_shards
-from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary, Recorder, embed_passages
+from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary, RecordBuilder, embed_passages
 from polyseme.progress import Progress, estimated_total
 
 
@@ -110,7 +110,7 @@ def _first_pass(job: EmbedJob, executor: Executor) -> _FirstPass:
     with closing(Source(job.path, job.reading)) as source:
         spec, runtime = executor.prepare(spec_for(source, job.spec, job.runtime), job.runtime)
         task = _ShardTask(spec, runtime, job.split_language, source.format == "fasta")
-        passages = Recorder(source, job.reading)
+        passages = RecordBuilder(source, job.reading)
         input_hash, size, n_shards, n_rows = digest_of([]), 0, 0, 0
         for shard in input_shards(passages, spec):
             input_hash = digest_of([input_hash, shard.digest])
@@ -140,7 +140,7 @@ class _SecondPass:
         size_done, n_shards, progress = 0, self._found.header.n_shards, self._job.runtime.progress
         progress(Progress("Embedding", 0, self._found.size, "tokens"))
         for number, ((path, size, kept), _) in enumerate(executor.run(self._tasks()), start=1):
-            if (shard := kept or (find_shard(path) if appears(path) else None)) is None:
+            if (shard := kept or (find_shard(path) if wait_for_file(path) else None)) is None:
                 raise ClusterError(
                     f"A worker wrote {path}, but it isn't there, or isn't whole. The workers and "
                     "this machine must share that folder's storage."
@@ -179,7 +179,7 @@ class _SecondPass:
 
 
 def _check_lease(lease: Path) -> None:
-    if not appears(lease):
+    if not wait_for_file(lease):
         raise ClusterError(
             f"The worker at {socket.gethostname()} can't see this run's files in {lease.parent}. "
             "Write to storage that every worker has at that same path."
