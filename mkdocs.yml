@@ -79,6 +79,7 @@ nav:
       - The mini model: reference/mini.md
       - File formats: reference/formats.md
       - Task files: reference/task-files.md
+      - Training task models: reference/task-training.md
       - The classify command: reference/classify.md
       - The pretrain command: reference/training.md
       - Commands: reference/commands.md

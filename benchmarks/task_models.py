@@ -1,4 +1,4 @@
-"""Each task with ELMo and without, given the same time. Run it again to go on where it stopped."""
+"""Each task with a biLM and with a baseline, given the same CPU time. A stopped run goes on."""
 
 import json
 from pathlib import Path
@@ -9,8 +9,6 @@ from task_cases import CASES, Case, gain, tallies, train
 from polyseme import tasks
 from polyseme.defaults import DEFAULT_MODEL
 from polyseme.wording import percent
-
-HEADER = ["Task", "Data", "Without", "With ELMo", "Gain (95% interval)", "Dev", "Minutes", "Mix"]
 
 
 def run(case: Case, elmo: str, data: Path, folder: Path) -> dict:
@@ -28,6 +26,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(CASES), help="by default, all")
     parser.add_argument("--minutes", type=float, help="for each run, in place of the task's own")
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--baseline", default="none", help="another biLM (default: no biLM)")
     parser.add_argument("--work", type=Path, default=harness.WORK / "tasks")
     args = parser.parse_args()
     rows = []
@@ -35,7 +34,7 @@ def main() -> None:
         case = CASES[name]._replace(minutes=args.minutes or CASES[name].minutes)
         both = [
             run(case, elmo, args.data, args.work / f"{name}-{Path(elmo).name}-{case.minutes:g}")
-            for elmo in ("none", args.model)
+            for elmo in (args.baseline, args.model)
         ]
         scores, difference = gain(both[0]["tallies"], both[1]["tallies"], case.task)
         rows.append(
@@ -50,7 +49,8 @@ def main() -> None:
             ]
         )
     print(f"{harness.describe_machine()}\n")
-    harness.print_table(HEADER, rows)
+    header = ["Task", "Data", args.baseline, args.model, "Gain (95% interval)", "Dev", "Minutes"]
+    harness.print_table([*header, "Mix"], rows)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from task_cases import CASES
 from polyseme import tasks
 from polyseme.data.annotations.frames import read_frames
 from polyseme.data.options import ReadOptions
+from polyseme.defaults import DEFAULT_MODEL
 from polyseme.metrics.spans import Span, span_scores
 from polyseme.wording import percent
 
@@ -81,14 +82,15 @@ def main() -> None:
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--work", type=Path, default=harness.WORK / "tasks")
     parser.add_argument("--minutes", type=float, help="for each run, in place of the task's own")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
     args = parser.parse_args()
     models = {}
     for name in "qa", "srl", "coref":
         case = CASES[name]._replace(minutes=args.minutes or CASES[name].minutes)
-        models[name] = args.work / f"{name}-mini-{case.minutes:g}"
+        models[name] = args.work / f"{name}-{Path(args.model).name}-{case.minutes:g}"
         # Apart, since this process's peak memory is a floor under those that it measures.
         with ProcessPoolExecutor(1, get_context("spawn")) as apart:
-            apart.submit(task_models.run, case, "mini", args.data, models[name]).result()
+            apart.submit(task_models.run, case, args.model, args.data, models[name]).result()
     print(f"{harness.describe_machine()}\n")
     with tempfile.TemporaryDirectory() as folder:
         memory(models, args.corpus, Path(folder))

@@ -76,6 +76,7 @@ def test_an_export_replaces_only_an_exported_task_model(command, learnt, exporte
     command(*export, "m.safetensors").assert_error("End the name in .onnx")
     command("task", "export", exported("tag"), "-o", "m.onnx").assert_error("already exported")
     command("task", "predict", "bilm.onnx", "-").assert_error("holds a biLM")
+    command("info", "--model", exported("tag")).assert_error("is an ONNX file", "polyseme task")
 
 
 def test_the_bilm_is_checked(exported, tiny_copy):

@@ -175,7 +175,7 @@ def test_each_way_of_using_elmo(train):
         "sentiment", path, "--elmo-at", "output", "--elmo-layers", "top", "--layer-norm"
     )
     assert "ELMo mix at the output: the top layer" in outcome.stdout
-    assert "6 more are held out" in outcome.stderr
+    assert "6 more held out" in outcome.stderr
     assert read_model(Path("run/model.safetensors")).config.elmo.layer_norm
     assert "mix" not in train("sentiment", path, "--overwrite", elmo="none").stdout
     assert not [name for name in weights("run") if "mix" in name]

@@ -20,6 +20,7 @@ from polyseme.checkpoint.tf_checkpoint import open_variables
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
+from polyseme.files.onnx import is_onnx
 from polyseme.files.scratch import scratch_folder
 
 
@@ -50,6 +51,11 @@ def open_local(
                 stack.enter_context(open_datasets(weights)) if is_hdf5 else open_variables(weights)
             )
             yield add_softmax(_from_bilm_tf(source, options, name), source, softmax, stack)
+        elif is_onnx(weights):
+            raise ModelError(
+                f"{weights} is an ONNX file, which can't be read as a biLM. Give the biLM that it "
+                "was made from. An exported task model is for `polyseme task` and `tasks.load`."
+            )
         else:
             raise ModelError(
                 f"{weights} is not a model: it is neither HDF5, safetensors, zip nor tar. "

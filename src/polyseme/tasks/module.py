@@ -20,7 +20,7 @@ from polyseme.tasks.common.task import NetworkRunner
 from polyseme.tasks.coref.network import SpanRanker
 from polyseme.tasks.entailment.network import Esim
 from polyseme.tasks.ner.network import EntityTagger
-from polyseme.tasks.nn.inputs import Encoded, InputLayer
+from polyseme.tasks.nn.inputs import EncodedText, InputLayer
 from polyseme.tasks.nn.network import Network, Tensors, to_numpy
 from polyseme.tasks.qa.network import Bidaf
 from polyseme.tasks.sentiment.network import Biattentive
@@ -66,7 +66,7 @@ class TaskModule(nn.Module):
         device = self.inputs.words.weight.device
         return {name: torch.as_tensor(values, device=device) for name, values in arrays.items()}
 
-    def encode(self, given: Tensors) -> list[Encoded]:
+    def encode(self, given: Tensors) -> list[EncodedText]:
         """Each text of a batch. Its arrays have names such as `premise.mask`."""
         parts = [(*name.partition("."), values) for name, values in given.items()]
         return [

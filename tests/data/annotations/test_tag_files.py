@@ -30,6 +30,7 @@ FILES = {
     "blank.conll": columns("{}\t{}\n").replace("sings", " \tSPACE\nsings"),
     "in.jsonl": as_jsonl(OBJECTS),
     "reordered.csv": WORDS.assign(sent_id=WORDS.index).iloc[:, [1, 0, 2]].to_csv(index=False),
+    "quoted.tsv": '"word"\t"tag"\n' + columns('"{}"\t"{}"\n'),
     "in.csv": WORDS.to_csv(index_label="sentence_id"),
 }
 
@@ -47,6 +48,24 @@ def test_every_form_gives_the_same_tags_and_can_be_predicted(name):
     assert [(record.texts[0], record.target) for record in records] == EXPECTED
     unlabelled = read(name, needs_label=False, trained=records[0].layout)
     assert [record.texts for record in unlabelled] == [record.texts for record in records]
+
+
+def test_a_quotation_mark_is_a_word_whether_or_not_it_is_escaped():
+    (record,) = read("in.tsv", '"\t"\n""""\tPUNCT\n"Ada"\tPROPN\n')
+    assert (record.texts[0], record.target) == (['"', '"', '"Ada"'], ['"', "PUNCT", "PROPN"])
+    assert read("in.tsv", '"a"\t"X"\n', quoting=False)[0].target == ['"X"']
+
+
+def test_another_delimiter_is_asked_for_and_then_used():
+    with pytest.raises(DataError, match="use `delimiter`"):
+        read("in.tsv", "word;tag\nAda;N\nsings;V\n")
+    assert read("in.tsv", delimiter=";")[0].target == ["N", "V"]
+
+
+def test_the_sentences_numbers_are_never_taken_for_words():
+    assert read("in.csv", "sentence_id,Wort,tag\n1,Ada,N\n")[0].texts == (["Ada"],)
+    with pytest.raises(DataError, match="a word and a tag in different columns"):
+        read("in.csv", "sentence_id,tag\n1,N\n1,V\n")
 
 
 def test_later_files_are_read_by_the_column_of_training():

@@ -5,7 +5,7 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from polyseme.data.annotations.offsets import Annotated, GivenSpan
+from polyseme.data.annotations.offsets import AnnotatedText, GivenSpan
 from polyseme.data.annotations.records import Faults
 from polyseme.errors import DataError
 from polyseme.files import StrPath, TextFile
@@ -27,7 +27,7 @@ def _read_text(path: Path, encoding: str | None) -> str:
     return text.replace("\n", "\r\n") if b"\r\n" in source.read_bytes() else text
 
 
-def read_document(path: Path, encoding: str | None, faults: Faults) -> Annotated:
+def read_document(path: Path, encoding: str | None, faults: Faults) -> AnnotatedText:
     """Only text-bound annotations are read: relations, attributes and notes are no entities."""
     lines = list(TextFile(path, encoding=encoding))
     text, spans = _read_text(path, encoding), []
@@ -49,4 +49,4 @@ def read_document(path: Path, encoding: str | None, faults: Faults) -> Annotated
         for start, stop in parts:
             spans.append(GivenSpan(start, stop, label, quoted and quoted[: stop - start], where))
             quoted = quoted and quoted[stop - start + 1 :]
-    return Annotated(text, spans)
+    return AnnotatedText(text, spans)

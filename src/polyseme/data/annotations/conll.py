@@ -19,6 +19,7 @@ BRACKETS = re.compile(r"((?:\([^()*\s]+)*)(?:\*|(?<=[^()])(?=\)))(\)*)")
 # `#` is also a word and starts hashtags, so only these lines are comments wherever they stand.
 _COMMENT = re.compile(r"-DOCSTART-|#\s*(?:begin|end) document|# +(?:[\w.:-]+(?: id)? = |id \S{8})")
 _SPAN_TAG = re.compile(r"O|[BIELSUMW][-_].+")  # what no other kind of cell looks like
+_QUOTED = re.compile(r'"((?:[^"]|"")+)"')
 _SPACES = re.compile(" +")  # a no-break space may be part of a word
 _WIDEST_FIXED = 7  # wider files may have a column for each of a sentence's predicates
 _OPENING_SENTENCES = 200  # that the columns are found from
@@ -40,6 +41,8 @@ class ColumnFile:
         blocks: the rows between blank lines, from `read_blocks`.
         is_even: whether sentences are as wide as each other, unless they are very wide.
     """
+
+    sentence_column: int | None = None  # of a table that numbers its sentences
 
     def __init__(
         self,
@@ -72,7 +75,8 @@ class ColumnFile:
 
     def word_column(self) -> int:
         named = (at for at, name in enumerate(self.header) if name in _WORD_NAMES)
-        return next(named, word_column(self.opening))
+        found = word_column(self.opening)
+        return next(named, found + (found == self.sentence_column))
 
     def tag_column(self, word: int) -> int:
         """By its name, or else the first after the words that has neither lemmas nor only _."""
@@ -114,6 +118,7 @@ def read_blocks(lines: Iterable[str], options: ReadOptions) -> Iterator[list[Wor
         if cells := cells_of(line):
             while len(cells) <= _WIDEST_FIXED and not cells[-1]:
                 cells.pop()
+            cells = cells if options.quoting is False else _unquoted(cells)
             rows.append(WordRow(cells, number, line[0] in " \t", "\t" in line.strip()))
         elif rows:
             yield rows
@@ -129,6 +134,15 @@ def cells_of(line: str) -> list[str]:
         return []
     cells = line.split("\t") if has_blank_word or "\t" in line.strip("\t") else _SPACES.split(line)
     return [cell.strip(" \t") for cell in cells]
+
+
+def _unquoted(cells: list[str]) -> list[str]:
+    """R quotes every cell, and pandas a word that is a quotation mark. Other marks are text."""
+    if len(cells) > 1 and _QUOTED.fullmatch(cells[-1]):
+        return [
+            cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells
+        ]
+    return ['"' if cell == '""""' else cell for cell in cells]
 
 
 def word_column(sentences: Sequence[Sequence[WordRow]]) -> int:
@@ -200,9 +214,10 @@ def bracketed_spans(rows: Sequence[WordRow], at: int, name: str) -> list[Span]:
 
 
 def _lacking(row: WordRow, expected: str, name: str) -> DataError:
+    fix = f"If a sign divides the columns, use {argument('delimiter')}. " * (len(row.cells) == 1)
     return DataError(
         f"{name}:{row.line}: expected {expected}, found {' '.join(row.cells)[:40]!r}. "
-        "Columns count from 0, and a blank line ends a sentence."
+        f"{fix}Columns count from 0, and a blank line ends a sentence."
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from polyseme.data.annotations import brat, conll, token_files, webanno
 from polyseme.data.annotations.exports import Item, read_objects
 from polyseme.data.annotations.frames import ENTITY_COLUMN
-from polyseme.data.annotations.offsets import SPAN_FORM, Annotated, parse_span, place_spans
+from polyseme.data.annotations.offsets import SPAN_FORM, AnnotatedText, parse_span, place_spans
 from polyseme.data.annotations.records import (
     NO_LABEL,
     UNKNOWN_LAYOUT,
@@ -164,7 +164,7 @@ def _from_objects(
     names = [target] if target else token_files.LABEL_FIELDS
     if items and not any(isinstance(item.fields.get(n), list) for item in items for n in names):
         raise _not_labelled(items[0].where)
-    records, texts = list[Record](), dict[int, Annotated]()
+    records, texts = list[Record](), dict[int, AnnotatedText]()
     for where, fields, _ in items:
         lists = [fields[name] for name in names if isinstance(fields.get(name), list)]
         if not lists and "entities" not in fields:
@@ -184,7 +184,7 @@ def _from_objects(
             raise _not_labelled(where)
         else:
             spans = [parse_span(item, where) for item in (labels if nested or target else ())]
-            texts[len(records)], record = Annotated(text, spans), Record((text,), None, where)
+            texts[len(records)], record = AnnotatedText(text, spans), Record((text,), None, where)
         records.append(record._replace(id=fields.get("id"), layout=layout))
     for at, placed in zip(texts, place_spans(list(texts.values()), faults), strict=True):
         entities = Entities(_flat(placed, records[at].where, faults))

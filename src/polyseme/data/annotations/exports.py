@@ -27,7 +27,7 @@ class Item(NamedTuple):
     given: Fields  # as the file has them
 
 
-class _Plain(NamedTuple):
+class _PlainObject(NamedTuple):
     fields: Fields
     left_out: str | None = None  # why its labels can't be used
     remark: str | None = None
@@ -50,8 +50,10 @@ def as_items(
 ) -> Iterator[Item]:
     for where, value in values:
         given = value if isinstance(value, dict) else {"text": value}
-        convert = next((own for matches, own in _DIALECTS if matches(given)), _Plain)
-        fields, left_out, remark = _Plain(given) if options.target == "answer" else convert(given)
+        convert = next((own for matches, own in _DIALECTS if matches(given)), _PlainObject)
+        fields, left_out, remark = (
+            _PlainObject(given) if options.target == "answer" else convert(given)
+        )
         if faults and (message := left_out or remark):
             faults.add(where, message)
         if not (faults and left_out):
@@ -74,13 +76,13 @@ def _objects(value: Any) -> list[Fields]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _label_studio(task: Fields) -> _Plain:
+def _label_studio(task: Fields) -> _PlainObject:
     """Of several annotations, the ground truth is used, or else the latest."""
     fields = {"id": task.get("id"), **task["data"], "entities": [], "label": []}
     annotations = _objects(task.get("annotations", task.get("completions")))
     if not (kept := [a for a in annotations if not (a.get("was_cancelled") or a.get("skipped"))]):
         skipped = "the annotator skipped this row. Such rows are left out"
-        return _Plain(fields, skipped if annotations else NO_LABEL)
+        return _PlainObject(fields, skipped if annotations else NO_LABEL)
     kept.sort(key=lambda own: (bool(own.get("ground_truth")), str(own.get("updated_at", ""))))
     by_control: dict[str, list[Any]] = {}  # so that `target` can name one of several
     for result in _objects(kept[-1].get("result")):
@@ -92,27 +94,27 @@ def _label_studio(task: Fields) -> _Plain:
         fields[key] += found
         by_control.setdefault(str(result.get("from_name", key)), []).extend(found)
     several = "this row has several annotations. The ground truth is used, or else the latest"
-    return _Plain(by_control | fields, remark=several if kept[1:] else None)
+    return _PlainObject(by_control | fields, remark=several if kept[1:] else None)
 
 
-def _label_studio_minimal(row: Fields) -> _Plain:
+def _label_studio_minimal(row: Fields) -> _PlainObject:
     """It names its fields after the project's controls, and omits one with no spans."""
     fields = {name: value for name, value in row.items() if name not in _STUDIO_BOOKKEEPING}
     spans = [item for value in fields.values() for item in _objects(value) if "labels" in item]
-    return _Plain({"entities": spans} | fields, None if row["annotation_id"] else NO_LABEL)
+    return _PlainObject({"entities": spans} | fields, None if row["annotation_id"] else NO_LABEL)
 
 
-def _prodigy(row: Fields) -> _Plain:
+def _prodigy(row: Fields) -> _PlainObject:
     """It omits `spans` where there are none, and lists the chosen options in `accept`."""
     given = row["spans"] if isinstance(row.get("spans"), list) else []
     spans = [own for own in given if not (isinstance(own, dict) and own.get("answer") == "reject")]
     fields = {"entities": []} | row | {"spans": spans}
     fields |= {"label": row["accept"]} if "accept" in row else {}
     refused = "the annotator rejected or ignored this row. Such rows are left out"
-    return _Plain(fields, None if row["answer"] == "accept" else refused)
+    return _PlainObject(fields, None if row["answer"] == "accept" else refused)
 
 
-def _old_doccano(row: Fields) -> _Plain:
+def _old_doccano(row: Fields) -> _PlainObject:
     """Early releases call the text `data`, or list labels by number in `annotations`."""
     fields = {"text": row.get("data")} | row
     if "annotations" in row:
@@ -122,10 +124,10 @@ def _old_doccano(row: Fields) -> _Plain:
             "entities": [own for own in found if "start_offset" in own],
             "label": labels,
         } | fields
-    return _Plain(fields)
+    return _PlainObject(fields)
 
 
-_DIALECTS: list[tuple[Callable[[Fields], bool], Callable[[Fields], _Plain]]] = [
+_DIALECTS: list[tuple[Callable[[Fields], bool], Callable[[Fields], _PlainObject]]] = [
     (
         lambda row: isinstance(row.get("data"), dict) and bool(_STUDIO_LISTS & row.keys()),
         _label_studio,

@@ -27,7 +27,7 @@ class GivenSpan(NamedTuple):
     where: str
 
 
-class Annotated(NamedTuple):
+class AnnotatedText(NamedTuple):
     text: str
     spans: list[GivenSpan]
 
@@ -46,7 +46,7 @@ def parse_span(item: Any, where: str) -> GivenSpan:
     return GivenSpan(start, stop, str(label).strip(), quoted, where)
 
 
-def place_spans(texts: Sequence[Annotated], faults: Faults) -> list[list[Span]]:
+def place_spans(texts: Sequence[AnnotatedText], faults: Faults) -> list[list[Span]]:
     """The spans of each text of one file, without the spaces at their ends."""
     converted = list(map(_from_utf_16, texts))
     placed: list[list[Span]] = []
@@ -64,16 +64,16 @@ def place_spans(texts: Sequence[Annotated], faults: Faults) -> list[list[Span]]:
     return placed
 
 
-def _from_utf_16(annotated: Annotated) -> Annotated:
+def _from_utf_16(annotated: AnnotatedText) -> AnnotatedText:
     text, spans = annotated
     pairs = [match.start() + n for n, match in enumerate(_TWO_UNITS.finditer(text))]
     ends = ([at - bisect_left(pairs, at) for at in span[:2]] for span in spans)
-    return Annotated(
+    return AnnotatedText(
         text, [GivenSpan(a, b, *own[2:]) for (a, b), own in zip(ends, spans, strict=True)]
     )
 
 
-def _counts_utf_16(given: Sequence[Annotated], converted: Sequence[Annotated]) -> bool:
+def _counts_utf_16(given: Sequence[AnnotatedText], converted: Sequence[AnnotatedText]) -> bool:
     """Whether, once converted, fewer spans miss their text, cut a word, or lack a usual capital.
 
     Tools that run in a browser or on Java count so. Nothing in their files says it.

@@ -28,7 +28,7 @@ class Answers(NamedTuple):
     span: tuple[int, int] | None  # the characters of the first that the paragraph has
 
 
-class _Given(NamedTuple):
+class _GivenAnswer(NamedTuple):
     text: str
     start: int | None
 
@@ -87,7 +87,7 @@ def _read_objects(
         )
 
 
-def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given]:
+def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_GivenAnswer]:
     if str(fields.get("is_impossible")).strip().lower() in ("true", "1", "1.0", "yes"):
         return []
     items = fields.get(label)
@@ -110,7 +110,7 @@ def _read_answers(fields: dict[str, Any], label: str, where: str) -> list[_Given
                 f"{argument('target')} names another field."
             )
         if text.strip():
-            given.append(_Given(text, _read_start(parts.get("answer_start"), where)))
+            given.append(_GivenAnswer(text, _read_start(parts.get("answer_start"), where)))
     return given
 
 
@@ -134,7 +134,7 @@ def _read_table(
     for record in read_labelled(path, named, n_texts=2, needs_label=needs_label, trained=trained):
         cells = {name.lower(): value for name, value in (record.cells or {}).items()}
         start = _read_start(cells.get("answer_start"), record.where) if needs_label else None
-        yield record._replace(target=[_Given(record.target, start)] if needs_label else None)
+        yield record._replace(target=[_GivenAnswer(record.target, start)] if needs_label else None)
 
 
 def _with_spans(records: Iterable[Record]) -> Iterator[Record]:
@@ -154,7 +154,7 @@ def _with_spans(records: Iterable[Record]) -> Iterator[Record]:
     faults.warn()
 
 
-def _locate(given: _Given, paragraph: str) -> tuple[int, int] | None:
+def _locate(given: _GivenAnswer, paragraph: str) -> tuple[int, int] | None:
     """With no offset, the first place where it stands as whole words is preferred."""
     text = given.text.strip()
     start = (given.start or 0) + given.text.index(text)

@@ -37,10 +37,10 @@ def table_format(path: StrPath, options: ReadOptions) -> str | None:
         return "jsonl"
     named, opening = named_format(path, options), opening_lines(path, options)
     has_lists = any(re.search(r'\t"?\[[\[{"]\S', line) for line in opening)
-    if named == "tsv":
-        header = "".join(opening[:1]).split("\t")
-        return named if has_lists or _names_word_rows(header) else None
     is_delimited = options.delimiter not in (None, "\t", " ")
+    if named == "tsv" and not is_delimited:
+        header = "".join(opening[:1]).replace('"', "").split("\t")
+        return named if has_lists or _names_word_rows(header) else None
     return named if named in TABLES else "csv" if is_delimited else None
 
 
@@ -75,7 +75,7 @@ def read_table(
         if not is_empty
     )
     columns = conll.ColumnFile(blocks, table.name, replace(options, header=False))
-    columns.header = [name.lower() for name in table.columns]
+    columns.header, columns.sentence_column = [name.lower() for name in table.columns], divider
     return columns
 
 

@@ -15,7 +15,7 @@ from polyseme.data.annotations.coreference import Mention
 from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
 from polyseme.tasks.coref.decoding import BLOCK, N_SPAN_FEATURES, blocks, join_mentions
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 from polyseme.tasks.nn.layers import PaddedBiLstm, SequenceDropout, join, possible_spans, transposed
 from polyseme.tasks.nn.network import Network, Tensors
 
@@ -78,7 +78,7 @@ class SpanRanker(Network):
         self.features = nn.Linear(_N_BUCKETS + _MOST_QUOTES + 6, span_dim, bias=False)
         self.fine = nn.Sequential(nn.ReLU(), nn.Linear(span_dim, 1))
 
-    def _propose(self, text: Encoded, is_spare: Tensor) -> tuple[Tensor, Tensors]:
+    def _propose(self, text: EncodedText, is_spare: Tensor) -> tuple[Tensor, Tensors]:
         """(batch, start, last) logits of being a mention, and each row's best spans, in order."""
         vectors, mask, at_output = text
         x, n_steps = join(self.dropout(self.encoder(vectors, mask)), at_output), mask.shape[1]
@@ -136,7 +136,7 @@ class SpanRanker(Network):
         hidden = hidden + as_anaphor[at] + _rows(as_antecedent, best)
         return coarse, best, scores + self.fine(hidden)[..., 0]
 
-    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+    def first_pass(self, texts: Sequence[EncodedText], given: Tensors) -> Tensors:
         return self._propose(texts[0], given["is_spare"])[1]
 
     def second_signature(self) -> Signature:
@@ -151,7 +151,9 @@ class SpanRanker(Network):
         _, best, scores = self._rank(given)
         return {"antecedents": best, "antecedent_scores": scores}
 
-    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+    def loss(
+        self, texts: Sequence[EncodedText], given: Tensors, pieces: Sequence[Example]
+    ) -> Tensor:
         """Of the proposals, of the kept spans being mentions, and of both rankings."""
         table, spans = self._propose(texts[0], given["is_spare"])
         total, rows = nn.functional.softplus(table).sum(), slice(0, 0)

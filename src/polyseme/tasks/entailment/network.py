@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from polyseme.tasks.common.batches import Signature
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 from polyseme.tasks.nn.layers import (
     SHARED_WORD_SCALE,
     PaddedBiLstm,
@@ -52,7 +52,7 @@ class Esim(ClassifierNetwork):
             *(nn.Dropout(dropout), nn.Linear(hidden_dim, len(labels))),
         )
 
-    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
+    def forward(self, texts: Sequence[EncodedText], given: Tensors) -> Tensor:
         encoded, marks = [], list[Tensor | None]([None, None])
         if self._marks_shared:  # (batch, time, 2): whether the other text has the word, or its stem
             marks = [SHARED_WORD_SCALE * transposed(given["shared"].any(dim=at)) for at in (3, 2)]

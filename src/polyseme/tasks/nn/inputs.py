@@ -15,14 +15,14 @@ _FILTER_WIDTH = 3
 _RARE_WORD_DROPOUT, _WORD_DROPOUT = 0.5, 0.05
 
 
-class Encoded(NamedTuple):
+class EncodedText(NamedTuple):
     vectors: Tensor  # (batch, time, input_dim)
     mask: Tensor  # (batch, time), True at real tokens
     at_output: Tensor | None  # (batch, time, output_dim), to join the RNN's output
 
-    def rows(self, numbers: Tensor) -> "Encoded":
+    def rows(self, numbers: Tensor) -> "EncodedText":
         at_output = None if self.at_output is None else self.at_output.index_select(0, numbers)
-        return Encoded(self.vectors.index_select(0, numbers), self.mask[numbers], at_output)
+        return EncodedText(self.vectors.index_select(0, numbers), self.mask[numbers], at_output)
 
 
 class InputLayer(nn.Module):
@@ -66,14 +66,14 @@ class InputLayer(nn.Module):
         word_ids: Tensor,
         character_ids: Tensor | None = None,
         layers: Tensor | None = None,
-    ) -> Encoded:
+    ) -> EncodedText:
         """`text_signature` describes the arguments."""
         own = [self._word_vectors(word_ids[codes])]
         if self.spelling:
             own.append(nn.functional.embedding(codes, self.spelling(character_ids)))
         mixes = {at: self.elmo_dropout(mix(layers, mask)) for at, mix in self.mixes.items()}
         vectors = join(self.dropout(join(*own)), mixes.get("input"))
-        return Encoded(vectors, mask, mixes.get("output"))
+        return EncodedText(vectors, mask, mixes.get("output"))
 
     def _word_vectors(self, ids: Tensor) -> Tensor:
         vocabulary = self._vocabulary

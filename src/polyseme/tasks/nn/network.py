@@ -13,13 +13,13 @@ from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument
 from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 
 Tensors = dict[str, Tensor]
 
 
 class Network(nn.Module, ABC):
-    """Reads a batch, as one `Encoded` for each text of an example. No piece affects another.
+    """Reads a batch, as one `EncodedText` for each text of an example. No piece affects another.
 
     Its constructor takes the labels, the input's width, the width of the ELMo that joins its RNN's
     output (or 0), the dropout, and the configuration's `layers` by keyword.
@@ -28,11 +28,13 @@ class Network(nn.Module, ABC):
     feature_signature: ClassVar[Signature] = {}  # of what the task's `features` gives
 
     @abstractmethod
-    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+    def loss(
+        self, texts: Sequence[EncodedText], given: Tensors, pieces: Sequence[Example]
+    ) -> Tensor:
         """Summed over the training instances. `given` has their features."""
 
     @abstractmethod
-    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+    def first_pass(self, texts: Sequence[EncodedText], given: Tensors) -> Tensors:
         """The scores that the task decodes.
 
         Both passes are traced for ONNX, so no tensor's size or value may become a Python number.
@@ -63,16 +65,18 @@ class ClassifierNetwork(Network):
         self._log_shares = torch.tensor([max(counts[label], 1) for label in self._ids]).log()
 
     @abstractmethod
-    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
+    def forward(self, texts: Sequence[EncodedText], given: Tensors) -> Tensor:
         """(batch, n_labels) logits."""
 
-    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+    def loss(
+        self, texts: Sequence[EncodedText], given: Tensors, pieces: Sequence[Example]
+    ) -> Tensor:
         logits = self(texts, given).float()
         logits = logits + self._log_shares.to(logits.device)
         truths = torch.tensor([self._ids[piece.target] for piece in pieces], device=logits.device)
         return nn.functional.cross_entropy(logits, truths, reduction="sum")
 
-    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+    def first_pass(self, texts: Sequence[EncodedText], given: Tensors) -> Tensors:
         return {"logits": self(texts, given)}
 
 

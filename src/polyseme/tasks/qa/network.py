@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 from polyseme.tasks.nn.layers import (
     SHARED_WORD_SCALE,
     PaddedBiLstm,
@@ -81,7 +81,7 @@ class Bidaf(Network):
             PaddedBiLstm(2 * width, hidden_dim),
         )
 
-    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
+    def forward(self, texts: Sequence[EncodedText], given: Tensors) -> Tensor:
         """(n_pairs, start or end, time) logits, which are -inf at padding."""
         owners, rows, same = given["paragraphs"], given["questions"], given["shared"]
         x, question = (
@@ -113,7 +113,9 @@ class Bidaf(Network):
         ).float()
         return logits.masked_fill(~mask[:, None], -torch.inf)
 
-    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+    def loss(
+        self, texts: Sequence[EncodedText], given: Tensors, pieces: Sequence[Example]
+    ) -> Tensor:
         """The second term, a binary loss for each token, makes the windows' logits comparable."""
         truths = [(start, stop - 1) for piece in pieces for start, stop in piece.target]
         logits = self(texts, given)[: len(truths)]
@@ -122,5 +124,5 @@ class Bidaf(Network):
         total: Tensor = (logits.logsumexp(dim=2) - right).sum() + _LEVEL_LOSS_WEIGHT * level
         return total
 
-    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+    def first_pass(self, texts: Sequence[EncodedText], given: Tensors) -> Tensors:
         return {"logits": self(texts, given)}

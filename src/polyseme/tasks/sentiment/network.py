@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 from polyseme.tasks.nn.layers import (
     Maxout,
     PaddedBiLstm,
@@ -44,7 +44,7 @@ class Biattentive(ClassifierNetwork):
         for dims in pairwise([4 * width, *maxout_dims, len(labels)]):
             self.output.extend([nn.Dropout(dropout / 2), Maxout(*dims, pool_size)])
 
-    def forward(self, texts: Sequence[Encoded], given: Tensors) -> Tensor:
+    def forward(self, texts: Sequence[EncodedText], given: Tensors) -> Tensor:
         ((vectors, mask, at_output),) = texts
         x = self.encoder(self.project(vectors), mask)
         aligned = attend(x @ transposed(x), x, mask)

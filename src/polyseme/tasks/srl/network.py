@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from polyseme.metrics.spans import tags_of
 from polyseme.tasks.common.batches import Signature
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 from polyseme.tasks.nn.layers import Lstm, PaddedBiLstm, SequenceDropout, join, reverser
 from polyseme.tasks.nn.network import Network, Tensors
 from polyseme.tasks.srl.decoding import predicate_arrays, role_tags
@@ -62,7 +62,7 @@ class RoleTagger(Network):
         self.output = nn.Linear(hidden_dim + output_dim, len(self._tags))
         self._widths = hidden_dim, 2 * hidden_dim, output_dim
 
-    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+    def first_pass(self, texts: Sequence[EncodedText], given: Tensors) -> Tensors:
         """For each token, whether it is a predicate, and all that the second pass needs of it."""
         ((vectors, mask, at_output),) = texts
         context = self.dropout(self.context(vectors, mask))
@@ -94,7 +94,9 @@ class RoleTagger(Network):
         elmo = states[..., -elmo_dim:].index_select(0, rows) if elmo_dim else None
         return {"role_logits": self.output(join(x, elmo)).float()}
 
-    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+    def loss(
+        self, texts: Sequence[EncodedText], given: Tensors, pieces: Sequence[Example]
+    ) -> Tensor:
         """A target is some of a sentence's frames, and all its predicates."""
         (text,) = texts
         scores = self.first_pass(texts, given)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from polyseme.tasks.common.example import Example
-from polyseme.tasks.nn.inputs import Encoded
+from polyseme.tasks.nn.inputs import EncodedText
 from polyseme.tasks.nn.layers import PaddedBiLstm, SequenceDropout, join
 from polyseme.tasks.nn.network import Network, Tensors
 from polyseme.tasks.tag.crf import Crf
@@ -45,13 +45,15 @@ class Tagger(Network):
     def true_tags(instance: Example) -> list[str]:
         return list(instance.target)
 
-    def first_pass(self, texts: Sequence[Encoded], given: Tensors) -> Tensors:
+    def first_pass(self, texts: Sequence[EncodedText], given: Tensors) -> Tensors:
         ((x, mask, at_output),) = texts
         for lstm in self.lstms:
             x = self.dropout(lstm(x, mask))
         return {"emissions": self.output(join(x, at_output)), "transitions": self.crf.moves()}
 
-    def loss(self, texts: Sequence[Encoded], given: Tensors, pieces: Sequence[Example]) -> Tensor:
+    def loss(
+        self, texts: Sequence[EncodedText], given: Tensors, pieces: Sequence[Example]
+    ) -> Tensor:
         mask = texts[0].mask
         ids = [self._ids[tag] for piece in pieces for tag in self.true_tags(piece)]
         tags = torch.zeros_like(mask, dtype=torch.long)

@@ -64,7 +64,7 @@ class TrainingData:
             how = f"dev is {some}{len(dev):,}"
         else:
             train, scored = hold_out(task, train)
-            how = f"{len(scored):,} more are held out as dev, since there is no {argument('dev')}"
+            how = f"{len(scored):,} more held out as dev, since there is no {argument('dev')}"
         if not scored:
             warn("There are too few examples to hold any out, so the last model is kept.")
         of_labels = f" of {counted(len(labels), 'label')}" if labels else ""

@@ -31,6 +31,7 @@ from polyseme.tasks.training.settings import TrainingSettings
 from polyseme.tasks.training.setup import first_difference, new_model
 from polyseme.text import TOKENIZERS, TokenizerName
 from polyseme.training import Budget, Loop, OnRecord, RunFolder, using_hardware
+from polyseme.wording import counted
 
 _FEWEST_STEPS = 400  # of a run with no limit, however small its data
 
@@ -194,7 +195,7 @@ def train(
             n_parameters = sum(parameter.numel() for parameter in model.parameters())
             on_start(
                 f"Training on {data.summary}. {n_parameters:,} parameters; "
-                f"{job.steps_per_epoch:,} steps an epoch; {hardware}."
+                f"{counted(job.steps_per_epoch, 'step')} an epoch; {hardware}."
             )
         Loop(
             job=job,
