@@ -247,7 +247,7 @@ def test_truncated_weights(tiny, tmp_path, name, size):
         ("encoder.pkl", "encoder.pkl is truncated"),
         ("weights.th", "weights.th is truncated"),
         ("faiss.index", "holds no model"),
-        ("model.ckpt-300.index", "TensorFlow checkpoint, is truncated"),
+        ("model.ckpt-300.index", "not part of a TensorFlow checkpoint"),
         ("notes.txt", "holds no model"),
     ],
 )

@@ -130,7 +130,7 @@ def test_files_that_hold_no_state_dict(save):
         read()
     with zipfile.ZipFile(PATH, "w") as archive:
         archive.writestr("notes.txt", "")
-    with pytest.raises(ModelError, match="PyTorch didn't write it"):
+    with pytest.raises(ModelError, match="not a file that PyTorch wrote"):
         read()
 
 

@@ -114,8 +114,14 @@ def test_unspaced_text_is_split_into_characters(text):
     with pytest.warns(PolysemeWarning, match="no spaces between its words"):
         found = Tokenizer("words").words(f"{text} iPad")
     assert found == [*regex.findall(r"\X", text), "iPad"]
+
+
+def test_a_users_own_token_is_split_only_if_the_bilm_would_not_read_its_end():
+    short, long = "今天天气很好。", "私は毎朝コーヒーを飲みながら新聞を読みます。"
     with pytest.warns(PolysemeWarning, match="read as one token"):
-        assert Tokenizer("whitespace")(text) == [Token(text, 0, len(text))]
+        assert Tokenizer("whitespace").words(short) == [short]
+    with pytest.warns(PolysemeWarning, match="split into characters"):
+        assert Tokenizer("whitespace").words(f"{long} i-Pad") == [*long, "i-Pad"]
 
 
 def test_a_quoted_unspaced_phrase_gets_no_warning():

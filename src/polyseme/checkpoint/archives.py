@@ -10,17 +10,16 @@ from typing import IO
 
 from polyseme.checkpoint.layout import file_kind
 from polyseme.errors import ModelError
-from polyseme.files.blocks import DAMAGE, BlockStream, read_blocks
+from polyseme.files.blocks import BlockStream, read_blocks
+from polyseme.files.damage import reporting_damage
 from polyseme.files.limits import check_archive, check_zip
-
-_DAMAGE = (*DAMAGE, zipfile.BadZipFile, tarfile.TarError, RuntimeError, ValueError, LookupError)
 
 Members = Iterator[tuple[str, IO[bytes] | None]]  # every path, with the content of regular files
 
 
 def unpack(archive: Path, folder: Path, *, name: object) -> None:
     """Write the archive's regular files under `folder`. Links are never made or followed."""
-    try:
+    with reporting_damage(name, "a zip or tar file", failure=f"Can't unpack {name} into {folder}"):
         members = _zip_members if file_kind(archive) == "zip" else _tar_members
         for member, content in members(archive, name):
             # Windows' rules know both kinds of slash, and drives.
@@ -35,13 +34,6 @@ def unpack(archive: Path, folder: Path, *, name: object) -> None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with content, target.open("wb") as file:
                     shutil.copyfileobj(content, file, 1 << 20)
-    except _DAMAGE as error:
-        if reason := getattr(error, "strerror", None):
-            raise ModelError(f"Can't unpack {name} into {folder}: {reason}.") from error
-        raise ModelError(
-            f"{name} is truncated or damaged, or isn't a zip or tar file. "
-            "Copy or download it again."
-        ) from error
 
 
 def _zip_members(archive: Path, name: object) -> Members:

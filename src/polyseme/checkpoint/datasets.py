@@ -1,8 +1,7 @@
 """The arrays in an HDF5 file of weights."""
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,12 +11,11 @@ from numpy.typing import NDArray
 
 from polyseme.checkpoint.container import Shapes
 from polyseme.errors import ModelError
+from polyseme.files.damage import reporting_damage
 from polyseme.files.hdf5 import signals_held
 from polyseme.files.limits import check_expansion, check_tensors
 
 TOKENIZER_ATTRIBUTE = "polyseme_tokenizer"
-
-_H5PY_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 
 
 class Datasets(NamedTuple):
@@ -34,29 +32,25 @@ class Datasets(NamedTuple):
 
 def holds_weights(path: Path) -> bool:
     """Tells a model from the embeddings and softmax files that often lie beside it."""
-    try:
-        with h5py.File(path, "r") as file:
-            return "RNN_0" in file
-    except _H5PY_ERRORS:
-        return True  # a damaged model: opening it will say so
+    with suppress(ModelError), _opened(path) as file:
+        return "RNN_0" in file
+    return True  # a damaged model: opening it will say so
 
 
 def holds_only_softmax(path: Path) -> bool:
-    with _reading(path), h5py.File(path, "r") as file:
+    with _opened(path) as file:
         return "softmax/W" in file and "RNN_0" not in file
 
 
 def is_intact(path: Path) -> bool:
     """HDF5 records a file's length, so opening one shows whether all of it is there."""
-    try:
-        h5py.File(path, "r").close()
-    except _H5PY_ERRORS:
-        return False
-    return True
+    with suppress(ModelError), _opened(path):
+        return True
+    return False
 
 
 def reads_words(path: Path) -> bool:
-    with _reading(path), h5py.File(path, "r") as file:
+    with _opened(path) as file:
         return "embedding" in file
 
 
@@ -97,14 +91,11 @@ def _fault(dataset: h5py.Dataset) -> str | None:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    try:
-        with signals_held():
-            yield
-    except BlockingIOError as error:
-        raise ModelError(f"Can't read {path} while another program is writing it.") from error
-    except (FileNotFoundError, PermissionError) as error:  # h5py's strerror is a paragraph
-        raise ModelError(f"Can't read {path}: {os.strerror(error.errno or 0)}.") from error
-    except _H5PY_ERRORS as error:
-        raise ModelError(
-            f"{path} is truncated or damaged ({error}). Copy or download it again."
-        ) from error
+    with reporting_damage(path, "an HDF5 file"), signals_held():
+        yield
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    with _reading(path), h5py.File(path, "r") as file:
+        yield file

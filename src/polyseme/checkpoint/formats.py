@@ -20,6 +20,7 @@ from polyseme.checkpoint.tf_checkpoint import open_variables
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
+from polyseme.files.damage import reporting_damage
 from polyseme.files.onnx import is_onnx
 from polyseme.files.scratch import scratch_folder
 
@@ -30,11 +31,9 @@ def open_local(
 ) -> Iterator[Checkpoint]:
     """`name` is for messages. `softmax` is a bilm-tf softmax that doesn't lie beside the model."""
     with ExitStack() as stack:
-        try:
+        with reporting_damage(name, "a model"):
             weights = _weights_in(path, name, stack)
             kind = model_kind(weights)
-        except OSError as error:
-            raise ModelError(f"Can't read {name}: {error.strerror or error}.") from error
         if kind == "safetensors":
             if options is not None:
                 raise UsageError(

@@ -7,7 +7,6 @@ The `.index` file is a LevelDB table. It maps each variable's name to a protocol
 import io
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyseme.errors import ModelError
+from polyseme.files.damage import reporting_damage
 from polyseme.files.limits import check_tensors
 
+_EXPECTED = "part of a TensorFlow checkpoint"
 _FOOTER_BYTES = 48
 _MOST_SNAPPY_EXPANSION = 22  # three bytes stand for at most 64
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -37,7 +38,7 @@ class _Variable(NamedTuple):
 class Bundle:
     def __init__(self, index: Path) -> None:
         self._index = index
-        with _reading(index):
+        with reporting_damage(index, _EXPECTED):
             entries = dict(_table(index.read_bytes()))
             header = _fields(entries.pop(b""))
             self._n_shards: int = _last(header, 1)
@@ -48,7 +49,7 @@ class Bundle:
         self.shapes = {name: variable.shape for name, variable in self._variables.items()}
         check_tensors(self.shapes, index)
         for variable in self._variables.values():
-            with _reading(shard := self._shard(variable)):
+            with reporting_damage(shard := self._shard(variable), _EXPECTED):
                 if (size := shard.stat().st_size) < variable.offset + variable.n_bytes:
                     raise EOFError(f"it ends after {size:,} bytes")
 
@@ -57,7 +58,7 @@ class Bundle:
         if variable.is_partitioned or variable.dtype not in _DTYPES:
             raise ModelError(f"{self._index}: {name} isn't one whole array of real numbers.")
         dtype = np.dtype(self._order + _DTYPES[variable.dtype])
-        with _reading(shard := self._shard(variable)), shard.open("rb") as file:
+        with reporting_damage(shard := self._shard(variable), _EXPECTED), shard.open("rb") as file:
             file.seek(variable.offset)
             content = file.read(variable.n_bytes)
             if _checksum(content) != variable.checksum:
@@ -66,28 +67,6 @@ class Bundle:
 
     def _shard(self, variable: _Variable) -> Path:
         return self._index.with_suffix(f".data-{variable.shard:05}-of-{self._n_shards:05}")
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ModelError(
-            f"Can't read {path}, which is part of a TensorFlow checkpoint: {error.strerror}."
-        ) from error
-    except (
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        OverflowError,
-        cramjam.DecompressionError,
-    ) as error:
-        raise ModelError(
-            f"{path}, part of a TensorFlow checkpoint, is truncated or damaged ({error}). "
-            "Copy or download it again."
-        ) from error
 
 
 def _checksum(content: bytes) -> int:

@@ -6,7 +6,6 @@ pickle and the storages are members of a zip. Before that, they followed one ano
 
 import math
 import pickle
-import struct
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
@@ -19,9 +18,10 @@ from numpy.typing import NDArray
 
 from polyseme.checkpoint.container import Shapes
 from polyseme.errors import ModelError
-from polyseme.files.blocks import DAMAGE
+from polyseme.files.damage import reporting_damage
 from polyseme.files.limits import check_tensors, check_zip
 
+_EXPECTED = "a file that PyTorch wrote"
 _MAGIC = 0x1950A86A20F9469CFC6C
 _BFLOAT16 = "u2"  # NumPy has no such type, and no storage class holds real uint16
 _STORAGES = {
@@ -36,12 +36,6 @@ _STORAGES = {
     "ByteStorage": "u1",
     "BoolStorage": "b1",
 }
-# A damaged pickle can raise nearly anything.
-_DAMAGE = (
-    *(pickle.UnpicklingError, zipfile.BadZipFile, *DAMAGE, MemoryError),
-    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
-    *(struct.error, AssertionError),
-)
 
 
 class _Storage(NamedTuple):
@@ -122,8 +116,11 @@ class _Unpickler(pickle._Unpickler):
 @contextmanager
 def open_state(path: Path) -> Iterator["TorchState"]:
     with ExitStack() as stack:
-        with _reading(path):
-            state = TorchState(stack.enter_context(path.open("rb")), path)
+        with reporting_damage(path, _EXPECTED):
+            try:
+                state = TorchState(stack.enter_context(path.open("rb")), path)
+            except MemoryError as error:  # no tensor has been read yet
+                raise ValueError("it declares an impossible size") from error
         yield state
 
 
@@ -152,7 +149,7 @@ class TorchState(Mapping[str, NDArray[Any]]):
 
     def __getitem__(self, key: str) -> NDArray[Any]:
         storage, offset, shape, strides = self._tensors[key]
-        with _reading(self._path):
+        with reporting_damage(self._path, _EXPECTED):
             if math.prod(shape) > max(storage.length, self._size):
                 raise ValueError(f"{key} is far larger than the file")
             dtype = np.dtype(self._order + storage.code)
@@ -233,16 +230,3 @@ class RenamedState(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._places)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except _DAMAGE as error:
-        if reason := getattr(error, "strerror", None):
-            raise ModelError(f"Can't read {path}: {reason}.") from error
-        raise ModelError(
-            f"{path} is truncated or damaged, or PyTorch didn't write it ({error!s:.100}). "
-            "Copy or download it again."
-        ) from error

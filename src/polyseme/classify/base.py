@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+from scipy import special
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
@@ -350,7 +351,7 @@ class ProbabilisticClassifier(Classifier[S, M]):
         Returns:
             (n_rows, n_classes), in the order of `classes_`.
         """
-        return normalised(self._scores(X))
+        return np.asarray(special.log_softmax(self._scores(X), axis=1))
 
     def predict_proba(self, X: Any) -> Reals:
         """The probability of each class for each row.
@@ -361,7 +362,7 @@ class ProbabilisticClassifier(Classifier[S, M]):
         Returns:
             (n_rows, n_classes), in the order of `classes_`.
         """
-        return probabilities(self._scores(X))
+        return np.asarray(special.softmax(self._scores(X), axis=1))
 
 
 Estimator = Classifier[Any, Any]
@@ -369,16 +370,3 @@ Estimator = Classifier[Any, Any]
 
 def _are_equal(first: object, second: object) -> bool:
     return np.array_equal(np.array(first, object), np.array(second, object))
-
-
-def normalised(scores: Reals) -> Reals:
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return np.asarray(shifted)
-
-
-def probabilities(scores: Reals) -> Reals:
-    odds = scores - scores.max(axis=1, keepdims=True)
-    np.exp(odds, out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
-    return np.asarray(odds)

@@ -90,7 +90,7 @@ class Batcher:
     ) -> list[Floats]:
         results: dict[int, Floats] = {}
 
-        def gatherer(words: Words) -> MaxPooledVectors | TokenVectors:
+        def accumulator(words: Words) -> MaxPooledVectors | TokenVectors:
             return (MaxPooledVectors if pool else TokenVectors)(choice, len(words), self._dim)
 
         def run(group: list[int], report: Callable[[int], None] = ignore_count) -> int:
@@ -102,14 +102,16 @@ class Batcher:
                 found = self._engine.run_rows(Batch.of(rows), self._opened)
                 report(n_tokens)
             else:
-                gatherers = list(map(gatherer, rows))
+                accumulators = list(map(accumulator, rows))
                 for piece in self._run_pieces(rows, self._opened):
                     selected = choice.select(piece.layers)
-                    for own, (begin, end) in zip(gatherers, pairwise(piece.offsets), strict=False):
+                    for own, (begin, end) in zip(
+                        accumulators, pairwise(piece.offsets), strict=False
+                    ):
                         own.add(selected[:, begin:end], piece.start)
                     report(piece.offsets[-1])
                     del piece, selected  # before the next run allocates its own
-                found = [own.result() for own in gatherers]
+                found = [own.result for own in accumulators]
             results.update(zip(group, found, strict=True))
             return n_tokens
 
@@ -122,7 +124,8 @@ class Batcher:
             for group in groups:
                 run(group, on_tokens)
         return [
-            results[at] if words else gatherer(words).result() for at, words in enumerate(sentences)
+            results[at] if words else accumulator(words).result
+            for at, words in enumerate(sentences)
         ]
 
     def _means(

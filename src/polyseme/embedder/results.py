@@ -8,7 +8,7 @@ from polyseme.embedder.layers import LayerChoice
 
 class TokenVectors:
     def __init__(self, choice: LayerChoice, n_tokens: int, dim: int) -> None:
-        self._result, self._layers = choice.allocate(n_tokens, dim)
+        self.result, self._layers = choice.allocate(n_tokens, dim)
 
     def add(self, piece: Floats, start: int) -> None:
         """Take (n_outputs, n, dim) vectors: forward of the n tokens that lie `start` from the
@@ -21,19 +21,13 @@ class TokenVectors:
             self._layers[:, start : start + n, :half] = piece[..., :half]
             self._layers[:, n_tokens - start - n : n_tokens - start, half:] = piece[..., half:]
 
-    def result(self) -> Floats:
-        return self._result
-
 
 class MaxPooledVectors:
     """Zeros for a sentence with no tokens."""
 
     def __init__(self, choice: LayerChoice, n_tokens: int, dim: int) -> None:
-        self._result, self._layers = choice.allocate(dim)
+        self.result, self._layers = choice.allocate(dim)
         self._layers[:] = -np.inf if n_tokens else 0
 
     def add(self, piece: Floats, start: int) -> None:
         np.maximum(self._layers, piece.max(axis=1), out=self._layers)
-
-    def result(self) -> Floats:
-        return self._result

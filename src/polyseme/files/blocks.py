@@ -1,8 +1,6 @@
 """A file's bytes a block at a time, decompressed by xopen if need be."""
 
 import io
-import lzma
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO, Any, cast
@@ -10,8 +8,6 @@ from typing import IO, Any, cast
 from xopen import xopen
 
 from polyseme.files.limits import MOST_EXPANSION, check_expansion
-
-DAMAGE = (OSError, EOFError, lzma.LZMAError, zlib.error)  # what reading an archive may raise
 
 
 def read_blocks(file: io.BufferedIOBase, name: object) -> Iterator[bytes]:

@@ -4,12 +4,14 @@ import errno
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from polyseme.errors import OutputError, PolysemeError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files.atomic import StrPath, real_target, reporting_write_errors
+from polyseme.files.damage import reporting_damage
 from polyseme.files.stored import StoredFile
 
 # Other programs would open a file with one of these suffixes, and expect their own format.
@@ -119,7 +121,6 @@ def _try_folder(folder: Path) -> None:
 
 
 def _is_replaceable(path: Path, kind: OutputKind) -> bool:
-    try:
+    with suppress(PolysemeError), reporting_damage(path, kind.name):
         return not path.stat().st_size or kind.recognises(path)
-    except (OSError, ValueError, LookupError, RecursionError, PolysemeError):
-        return False
+    return False

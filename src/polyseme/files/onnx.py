@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from polyseme.errors import ModelError, NewerFormatError
+from polyseme.errors import ModelError
 from polyseme.errors.extras import import_extra
 from polyseme.files.atomic import atomic_output
+from polyseme.files.damage import reporting_damage
 from polyseme.files.guard import OutputKind
 from polyseme.files.limits import load_json
+from polyseme.files.stored import check_version
 
 OPSET = 17
 
@@ -21,10 +23,8 @@ _OPENING_BYTES = 100  # which hold the producer's name
 
 def is_onnx(path: Path) -> bool:
     """By its name, or else by its start, since a stored file's JSON begins at byte 8."""
-    try:
+    with reporting_damage(path, "a model"):
         opening = _opening(path)
-    except OSError as error:
-        raise ModelError(f"Can't read {path}: {error.strerror or error}.") from error
     is_ours = opening[:1] == b"\x08" and _producer("").encode() in opening
     return opening[8:10] != b'{"' and (is_ours or path.suffix.lower() == ".onnx")
 
@@ -59,24 +59,15 @@ def open_onnx(
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every shape of input
     options.log_severity_level = 4  # a fault is raised, and needn't be printed too
-    try:
+    with reporting_damage(path, "an ONNX file", fix="Copy or export it again."):
         session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         text = session.get_modelmeta().custom_metadata_map.get(_HEADER_KEY)
-    except Exception as error:  # ONNX Runtime's errors have no base class of their own
-        raise ModelError(
-            f"{path} is truncated or damaged, or is no ONNX file ({str(error).strip()[:200]}). "
-            "Copy or export it again."
-        ) from error
     if text is None:
         raise ModelError(f"{path} is an ONNX file, but not one that polyseme wrote.")
     header = load_json(text, path)
     if (found := header.pop("kind")) != kind:
         raise ModelError(f"{path} holds a {found}, where a {kind} is needed.")
-    if (version := header.pop("format_version")) > newest_version:
-        raise NewerFormatError(
-            f"{path} has format version {version}, and this polyseme reads up to "
-            f"{newest_version}. Install a newer polyseme."
-        )
+    check_version(path, header.pop("format_version"), newest_version)
     checksum = header.pop("checksum")
     if zlib.crc32(memoryview(content)[: checksum["n_bytes"]]) != checksum["crc32"]:
         raise ModelError(f"{path} is damaged, or its graph was changed. Copy or export it again.")

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from polyseme.errors import ModelError, NewerFormatError, PolysemeError
 from polyseme.files.atomic import StrPath, atomic_output
+from polyseme.files.damage import reporting_damage
 from polyseme.files.limits import check_tensors, load_json
 
 _HEADER_KEY = "polyseme"
@@ -50,22 +51,15 @@ class StoredFile:
 
     def __init__(self, path: Path, *, kind: str, newest_version: int) -> None:
         self._path = path
-        try:
+        self._expected = f"a {kind}"
+        with reporting_damage(path, self._expected):
             path.open("rb").close()  # safetensors misnames the reasons why a file can't be opened
             # A memory map would count towards the process's memory until it is closed.
             self._file = safe_open(path, framework="numpy", backend="pread")
-            header = load_json((self._file.metadata() or {})[_HEADER_KEY], path)
+            if (text := (self._file.metadata() or {}).get(_HEADER_KEY)) is None:
+                raise ModelError(f"{path} is a safetensors file, but not one that polyseme wrote.")
+            header = load_json(text, path)
             found, version = header.pop("kind"), int(header.pop("format_version"))
-        except OSError as error:
-            raise ModelError(f"Can't read {path}: {error.strerror or error}.") from error
-        except SafetensorError as error:
-            if path.suffix.lower() not in ("", ".safetensors"):  # most likely another argument
-                raise ModelError(f"{path} is not a {kind}, or is truncated or damaged.") from error
-            raise self._damaged(error) from error
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise ModelError(
-                f"{path} is a safetensors file, but not one that polyseme wrote."
-            ) from error
         if found != kind:
             raise ModelError(f"{path} holds a {found}, where a {kind} is needed.")
         check_version(path, version, newest_version)
@@ -82,17 +76,9 @@ class StoredFile:
         return {name: self._shape(name) for name in names}
 
     def read(self, name: str) -> NDArray[Any]:
-        try:
+        with reporting_damage(self._path, self._expected):
             check_tensors({name: self._shape(name)}, self._path)
             return np.asarray(self._file.get_tensor(name))
-        # The last two are for types that NumPy lacks.
-        except (SafetensorError, OSError, ValueError, TypeError, AttributeError) as error:
-            raise self._damaged(error) from error
 
     def _shape(self, name: str) -> tuple[int, ...]:
         return tuple(self._file.get_slice(name).get_shape())
-
-    def _damaged(self, error: Exception) -> ModelError:
-        return ModelError(
-            f"{self._path} is truncated or damaged ({error}). Copy or download it again."
-        )

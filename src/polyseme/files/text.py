@@ -21,17 +21,12 @@ from polyseme.files.limits import LONGEST_TEXT, past_limit
 
 _COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 _SAMPLE_BYTES = 4 << 20
-# Given every encoding, chardet mistakes one Latin code page for another. Given other scripts, it
-# takes a table with a few accents for Russian, so those count only where they could form a word.
+# Given every encoding, chardet mistakes one Latin code page for another.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "gb18030"),
+    *("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
-_OTHER_SCRIPTS = (
-    *("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
-    *("big5hkscs", "cp932", "euc_jis_2004", "cp949"),
-)
-_WORD_OUTSIDE_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]{3}")
 _LINE_END = re.compile(r"\r\r\n|\r\n?")  # Python's csv module writes the first on Windows
 
 
@@ -132,9 +127,8 @@ class TextFile:
 
 
 def _detect_encoding(sample: bytes, name: str) -> str:
-    candidates = _ENCODINGS + _OTHER_SCRIPTS * bool(_WORD_OUTSIDE_ASCII.search(sample))
     found = chardet.detect(
-        sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates, compat_names=False
+        sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, compat_names=False
     )["encoding"]
     if found in (None, "ascii", "utf-8", "utf-8-sig"):  # None for control codes, as of colours
         return "utf-8"

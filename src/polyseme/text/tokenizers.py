@@ -18,6 +18,7 @@ TokenizerName = Literal["words", "whitespace", "chars", "zh"]
 TokenizerChoice = str | Callable[[str], Iterable[str | Token]]
 
 _SPLIT_AT_SPACES = ("words", "whitespace")
+_BYTES_READ = 48  # of a token, by a biLM
 _PROTEIN = re.compile(r"\s*[A-Z]{30}[A-Z\s*]*")  # thirty capitals in a row are no word
 
 
@@ -77,19 +78,26 @@ class Tokenizer:
             fix = argument("tokenizer", "chars")
             self._warn(text, f"looks like a protein. Use {fix}, and a model for proteins.")
         elif self.choice in _SPLIT_AT_SPACES and is_mostly_unspaced(text):
-            result = "split into characters" if self.choice == "words" else "read as one token"
+            # A user's own tokens stay whole, as long as the biLM can read all of each.
+            splits = self.choice == "words" or any(map(_is_too_long, text.split()))
+            result = "split into characters" if splits else "read as one token"
             self._warn(
                 text,
                 f"has no spaces between its words, so such text is {result}. It needs a model "
                 f"and a tokeniser for its language: {argument('tokenizer', 'zh')} for Chinese, or "
                 "else put spaces between the words first.",
             )
-        return self.choice == "words" and is_unspaced(text)  # a user's own tokens stay whole
+            return splits
+        return self.choice == "words" and is_unspaced(text)
 
     def _warn(self, text: str, message: str) -> None:
         if not self._has_warned:
             self._has_warned = True
             warn(f"{text.strip()[:20]!r}... {message}")
+
+
+def _is_too_long(word: str) -> bool:
+    return len(word.encode(errors="ignore")) > _BYTES_READ
 
 
 def _fold(text: str) -> str:

@@ -111,7 +111,9 @@ def test_labels_stay_as_typed(fit, name):
         ("\u2212$1,200.50", {".": -1200.5}),
         ("12,5 %", {",": 0.125}),
         ("-.5e1", {".": -5}),
+        ("－７．９", {".": -7.9}),
         *((cell, {}) for cell in ("1.2.2024", "1-2", "1_000", "inf", "1e999", "5more", ".", "--1")),
+        ("10²", {}),
     ],
 )
 def test_numbers_as_people_write_them(cell, expected):
@@ -162,8 +164,8 @@ def spoilt(row, column, value):
         (plants(), ("--features", "elmo"), ("--text",)),
         (plants(), ("--model", "mini"), ("--features elmo",)),
         (plants(), ("--sheet", "one"), ("--sheet doesn't apply",)),
-        (plants(), ("--format", "xlsx"), ("as a workbook",)),
-        (plants(), ("--format", "parquet"), ("as Parquet",)),
+        (plants(), ("--format", "xlsx"), ("not a workbook",)),
+        (plants(), ("--format", "parquet"), ("not a Parquet file",)),
     ],
 )
 def test_mistakes_in_fitting(fit, table, flags, phrases):
@@ -241,4 +243,9 @@ def test_parquet_with_a_string_that_is_not_utf8(command):
     path = Path("in.parquet")
     path.write_bytes(path.read_bytes().replace(b"moss", b"mo\xffs"))
     outcome = command("classify", "fit", path, "--target", "kind", "-o", "saved")
-    outcome.assert_error("in.parquet as Parquet")
+    outcome.assert_error("in.parquet is truncated or damaged")
+
+
+def test_a_wrong_target_in_a_fasttext_file_names_the_format(fit):
+    Path("in.txt").write_text("__label__a one\n__label__b two\n")
+    fit("in.txt", fails=True).assert_error("no column 'kind'", "'label', 'text'", "fastText")

@@ -1,12 +1,11 @@
 """Writers of embedded sentences. Each streams, and its file appears whole or not at all."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from polyseme.data.outputs.embedded import DAMAGE, EmbeddedSentence, GetRecord, TokenizedSentence
+from polyseme.data.outputs.embedded import EmbeddedSentence, GetRecord, TokenizedSentence
 from polyseme.errors import UsageError
 from polyseme.errors.arguments import argument
 from polyseme.errors.extras import import_extra
@@ -49,18 +48,11 @@ def choose_writer(
             "or write .h5, .npz or .jsonl."
         )
     module = format_module(suffix)
-
-    def is_earlier_output(found: Path) -> bool:
-        with suppress(*DAMAGE):
-            return bool(module.has_layout(found))
-        return False
-
-    outputs = [(path, OutputKind("a file of vectors", MODULES, is_earlier_output))]
+    outputs = [(path, OutputKind("a file of vectors", MODULES, module.has_layout))]
     if ids := ids_file(path):
-        kind = OutputKind(
-            "a list of ids", [".json"], lambda _: path.exists() and module.has_ids(path)
+        outputs.append(
+            (ids, OutputKind("a list of ids", [".json"], lambda _: module.has_ids(path)))
         )
-        outputs.append((ids, kind))
     guard_outputs(*outputs, inputs=inputs, overwrite=overwrite)
     writer: Writer = module.write
     return writer

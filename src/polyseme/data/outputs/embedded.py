@@ -1,8 +1,6 @@
 """An embedded sentence as it is written and read back, and its array's name in a file."""
 
 import re
-import tokenize
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,18 +11,8 @@ from polyseme.arrays import Floats
 from polyseme.data.outputs.record import VectorRecord
 from polyseme.data.tables.typed import cell_text
 from polyseme.errors.warnings import warn
-from polyseme.files import blocks
 
 GetRecord = Callable[[], VectorRecord]  # a writer calls it after the last sentence
-
-# What the formats' libraries raise for a file that is damaged, or holds something else.
-DAMAGE = (
-    *blocks.DAMAGE,
-    zipfile.BadZipFile,
-    *(tokenize.TokenError, SyntaxError),  # for an .npy header
-    SystemError,  # NumPy's, for an id that isn't Unicode
-    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
-)
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _UNFIT_FOR_A_NAME = re.compile(r"[/\\\0\ud800-\udfff]|^\.$")

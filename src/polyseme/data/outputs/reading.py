@@ -1,7 +1,7 @@
 """Reading back whatever `embed` wrote."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ import numpy as np
 
 from polyseme.arrays import Floats
 from polyseme.data.outputs import MODULES, format_module, manifest
-from polyseme.data.outputs.embedded import DAMAGE, SentenceVectors
+from polyseme.data.outputs.embedded import SentenceVectors
 from polyseme.data.outputs.record import VectorRecord
 from polyseme.errors import DataError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath, format_suffix
+from polyseme.files.damage import reporting_damage
 
 
 def read_vectors(path: StrPath) -> Iterator[SentenceVectors]:
@@ -74,15 +75,6 @@ def _module(path: Path) -> Any:
     return format_module(suffix)
 
 
-@contextmanager
-def _explaining_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UsageError:
-        raise
-    except DAMAGE as error:
-        reason = getattr(error, "strerror", None) or repr(error)
-        raise DataError(
-            f"Can't read vectors from {getattr(error, 'filename', None) or path}: {reason}. "
-            "Give a file that `polyseme embed` wrote."
-        ) from error
+def _explaining_damage(path: Path) -> AbstractContextManager[None]:
+    fix = "Give a file that `polyseme embed` wrote."
+    return reporting_damage(path, "a file of vectors", kind=DataError, fix=fix)

@@ -14,6 +14,7 @@ _FORMATTED = re.compile(rf"([-+\u2212]?){_UNIT}([-+\u2212]?)({_DIGITS})\s*+(%?){
 _PADDED = re.compile(r"\D*+[1-9][0-9]{0,2}\.[0-9]{2}0\D*+")
 _WHOLE = re.compile(r"[^\w.,]*+[1-9][0-9]*+[^\w.,]*+")
 _MOST_VOTES = 200
+_FROM_FULL_WIDTH = {code + 0xFEE0: code for code in map(ord, "0123456789.,+-%")}
 
 
 def _form(mark: str, separators: str) -> re.Pattern[str]:
@@ -27,7 +28,8 @@ _FORMS = {".": _form(".", ","), ",": _form(",", ".")}
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes a number of it: two, for `1,234`."""
-    if not (parts := _FORMATTED.fullmatch(cell.strip())) or (parts[1] and parts[2]):
+    parts = _FORMATTED.fullmatch(cell.strip().translate(_FROM_FULL_WIDTH))
+    if not parts or (parts[1] and parts[2]):
         return {}
     sign = "-" if (parts[1] or parts[2]) in ("-", "\u2212") else ""
     found = {}

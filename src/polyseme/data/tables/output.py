@@ -36,10 +36,7 @@ def table_output(name: str, has_header: Callable[[list[str]], bool]) -> OutputKi
             line = file.readline(LONGEST_TEXT).decode()
         if (suffix := path.suffix.lower()) == ".jsonl":
             return isinstance(record := json.loads(line), dict) and has_header(list(record))
-        try:
-            header = next(csv.reader([line], delimiter=_DELIMITERS[suffix]))
-        except csv.Error:
-            return False
+        header = next(csv.reader([line], delimiter=_DELIMITERS[suffix]))
         return has_header(header) and not (line.startswith("\ufeff") or line.endswith("\r\n"))
 
     return OutputKind(name, (*_TYPED, ".jsonl", *_DELIMITERS), recognises)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +15,7 @@ from polyseme.data.tables.typed import typed_row
 from polyseme.errors import DataError
 from polyseme.errors.extras import import_extra
 from polyseme.files import StrPath
+from polyseme.files.damage import reporting_damage
 
 _BATCH_VALUES = 1 << 18
 _PANDAS_INDEX = re.compile(r"__index_level_[0-9]+__|__null_dask_index__")  # with no name
@@ -70,16 +71,8 @@ def _partition(part: Path) -> dict[str, str | None]:
     return {unquote(key): None if cell == _NULL_PARTITION else unquote(cell) for key, cell in pairs}
 
 
-@contextmanager
-def _reading(path: StrPath) -> Iterator[None]:
-    """A bad string or date shows only when it becomes a Python value, and not as Arrow's error."""
-    from pyarrow import ArrowException
-
-    try:
-        yield
-    except (OSError, ArrowException, ValueError, OverflowError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise DataError(f"Can't read {path} as Parquet: {reason}") from error
+def _reading(path: StrPath) -> AbstractContextManager[None]:
+    return reporting_damage(path, "a Parquet file", kind=DataError)
 
 
 def _values(column: Any) -> list[Any]:

@@ -68,6 +68,8 @@ class Table:
         return index
 
     def listed(self) -> str:
+        if self.format == "fasttext":
+            return f"{first_few(self.columns, 2)}, because it is in fastText's format"
         return first_few(self.columns, 40) or f"0 to {self.width - 1}, with no header"
 
     def whole(self, row: Row) -> Row:

@@ -1,11 +1,9 @@
 """A sheet of a workbook, as a table."""
 
-import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 from polyseme.data.columns import INDEX, has_name
 from polyseme.data.options import ReadOptions
@@ -17,10 +15,8 @@ from polyseme.errors import DataError
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.files import StrPath
-from polyseme.files.blocks import DAMAGE
+from polyseme.files.damage import reporting_damage
 from polyseme.wording import counted
-
-_DAMAGE = (*DAMAGE, zipfile.BadZipFile, ParseError, RuntimeError, ValueError, KeyError)
 
 
 def read_workbook(path: StrPath, options: ReadOptions, hints: Hints) -> Table:
@@ -50,7 +46,8 @@ class _Sheet:
         import python_calamine as calamine
 
         self._path = path
-        try:
+        fix = f"If it is text, use {argument('format', 'csv')}."
+        with reporting_damage(path, "a workbook", kind=DataError, fix=fix):
             with open(path, "rb") as file:
                 xlsx.check_size(file, path)
                 file.seek(0)
@@ -58,13 +55,6 @@ class _Sheet:
                     sheet = self._choose(book, wanted, columns)
                 self._faults = xlsx.find_faults(file, sheet.name, path) if sheet else {}
             self._values: list[list[Any]] = sheet.to_python() if sheet else []
-        except (calamine.CalamineError, *_DAMAGE) as error:
-            if reason := getattr(error, "strerror", None):
-                raise DataError(f"Can't read {path}: {reason}.") from error
-            raise DataError(
-                f"Can't read {path} as a workbook ({error}). If it is text, use "
-                f"{argument('format', 'csv')}."
-            ) from error
         start: tuple[int, int] = (sheet and sheet.start) or (0, 0)
         self._top, self._left = start
         self._merged = (sheet and sheet.merged_cell_ranges) or []

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from polyseme.classify.arrays import Array, Reals, log
-from polyseme.classify.base import normalised
 from polyseme.classify.stored import stored_as
 
 _LEAST_ROWS = 10  # with fewer, the folds say nothing, and the textbook's probabilities stay
@@ -71,13 +70,13 @@ class Calibration:
 
     def log_probabilities(self, scores: Reals, is_empty: Array | None = None) -> Reals:
         """The scores of a row that `is_empty` are the priors, which stay as they are."""
-        logs = normalised(self._logits(*_log_gaps(scores)))
+        logs: Reals = special.log_softmax(self._logits(*_log_gaps(scores)), axis=1)
         # Above the ceiling, mix in the uniform distribution until the best class is on it.
         best, uniform = np.exp(logs.max(axis=1, keepdims=True)), 1 / scores.shape[1]
         share = np.maximum(best - self.ceiling, 0) / (np.maximum(best, self.ceiling) - uniform)
         logs = np.logaddexp(np.log1p(-share) + logs, log(share * uniform))
         if is_empty is not None:
-            logs[is_empty] = normalised(scores[is_empty])
+            logs[is_empty] = special.log_softmax(scores[is_empty], axis=1)
         return np.asarray(logs)
 
     def _logits(self, log_gaps: Reals, log_spreads: Reals) -> Reals:

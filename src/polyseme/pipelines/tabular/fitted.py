@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from scipy import special
+
 from polyseme.classify.arrays import Reals
-from polyseme.classify.base import normalised
 from polyseme.classify.stored import read_state, stored_as, write_state
 from polyseme.embedder import ModelSpec
 from polyseme.errors import ModelError, UsageError
@@ -54,7 +55,7 @@ class FittedClassifier:
         scores = self.model.textbook_scores(features)
         if METHODS[self.method].is_discriminant and features.columns:  # version 1 refused these
             scores[~has_evidence(features)] = self.model.log_priors()
-        return scores, normalised(scores)
+        return scores, special.log_softmax(scores, axis=1)
 
     @property
     def has_probabilities(self) -> bool:
