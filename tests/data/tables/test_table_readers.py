@@ -72,6 +72,41 @@ def test_an_unusual_first_row_is_data(first):
     assert (cells(rows), said) == ([first.split(","), *ANSWERS], "")
 
 
+TICKS = [[str(n + 1), *(["Car", ""] if n % 2 else ["", "Bike"]), f"as {n}"] for n in range(12)]
+OPINIONS = [["Yes" if n % 2 else "No", f"reason {n}"] for n in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("header", "second", "data"),
+    [
+        ("Id,Which do you own?,,Why", ",Car,Bike,Open-Ended Response", TICKS),
+        ("Id,Which do you own?,,Why", ",Car,Bike,", TICKS),
+        ("Id,Rate it,,Why", ",1,2,Open-Ended Response", TICKS),
+        ("Q1,Why", "Are you satisfied?,Tell us why", OPINIONS),
+    ],
+)
+def test_a_second_header_over_tick_boxes_or_only_words(header, second, data):
+    content = "\n".join([header, second, *map(",".join, data)])
+    _, rows, said = read("in.csv", content, named=["Why"])
+    assert cells(rows) == data
+    assert "in.csv:2: skipping" in said
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [["0", "Car", "Bike", "both"], *TICKS],
+        [["", "Car", "", "no id"], *TICKS],
+        [["", "Response", "", ""], *([str(n), "Response", "", ""] for n in range(12))],
+        [["Why?", "a", "b", "c"], *[["How?", "d", "b", "f"]] * 12],
+    ],
+)
+def test_a_first_row_of_ticks_or_questions_is_data(data):
+    content = "\n".join(["Id,A,B,Why", *map(",".join, data)])
+    _, rows, said = read("in.csv", content, named=["Why"])
+    assert (cells(rows), said) == (data, "")
+
+
 def test_a_doubtful_second_header_is_kept_and_named():
     body = "".join(f"{n},text {n}\n" for n in range(9))
     _, rows, said = read("in.csv", f"id,text\nNumber,What was said\n{body}", named=["text"])

@@ -12,7 +12,7 @@ from polyseme.errors.warnings import warn
 MOST_SUBHEADERS = 3
 _FEWEST_ROWS = 5  # of data, to tell from them what a row of data looks like
 _QUALTRICS = re.compile(r"""\{["']ImportId["']""")
-_SURVEYMONKEY = ("Response", "Open-Ended Response")
+_SURVEYMONKEY = frozenset(("Response", "Open-Ended Response"))
 _UNIT = re.compile(r"\[.*\]|\(.*\)|#[a-z]\S*")  # the last is a tag of HXL's
 
 
@@ -52,24 +52,26 @@ def count_subheaders(below: Sequence[Row], name: str, *, n_above: int) -> int:
 def _evidence(row: Row, data: Sequence[Row]) -> int:
     """0 if the row could be data, 1 if one column says that it isn't, and 2 if that is certain."""
     own = [cell.strip() for cell in row.cells]
-    if any(map(NUMBER.fullmatch, own)):
+    marks = _SURVEYMONKEY.intersection(own)
+    if marks and not own[0] and all(marks.isdisjoint(other.cells) for other in data):
+        return 2
+    if len(data) < _FEWEST_ROWS or any(map(NUMBER.fullmatch, own)):
         return 0
-    n_over_numbers = n_others = n_blanks = 0
+    n_over_numbers = n_over_categories = n_blanks = n_ticks = 0
     for at, cell in enumerate(own):
         column = Counter(other.cells[at].strip() for other in data if at < len(other.cells))
         filled = [value for value in column if value not in MISSING]
+        is_question = cell.endswith("?") and not any("?" in value for value in filled)
         if cell in MISSING:
             n_blanks += len(filled) == len(column) > 0
+        elif filled == [cell] and "" in column and not own[0]:
+            n_ticks += 1  # a tick box's answer repeats its heading
         elif cell in column:
             return 0
         elif filled and all(map(NUMBER.fullmatch, filled)):
-            n_over_numbers += 1 + bool(_UNIT.fullmatch(cell))
+            n_over_numbers += 1 + bool(is_question or _UNIT.fullmatch(cell))
         elif filled and min(column[value] for value in filled) >= _FEWEST_ROWS:
-            n_others += 1  # every other value of this column recurs
-    if any(cell in _SURVEYMONKEY for cell in own) and not own[0]:
-        return 2
-    if len(data) < _FEWEST_ROWS:
-        return 0
+            n_over_categories += 1 + is_question
     if n_over_numbers:
-        return min(n_over_numbers + n_others + n_blanks, 2)
-    return 2 * (n_others > 1)
+        return min(n_over_numbers + n_over_categories + n_blanks, 2)
+    return 2 * (n_over_categories > 1 or (n_ticks > 1 and n_blanks > 0))
