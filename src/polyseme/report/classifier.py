@@ -1,6 +1,7 @@
 """The report on a classifier."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -14,7 +15,7 @@ from polyseme.report.projection import Projection, draw_projection
 from polyseme.report.style import PALETTE, chart, colours, short
 
 _MOST_CLASSES = 60
-_MOST_IN_MATRIX = 16  # beyond which its labels overlap
+_MOST_IN_MATRIX = 16  # beyond which its labels overlap, and so do the projection's
 _MOST_FEATURES = 200
 
 
@@ -42,6 +43,7 @@ def write_classifier_report(
     if len(shown) < len(scores):
         projection_note += f" Only the rows of the {len(shown)} largest classes are drawn."
     if projection:
+        projection = projection if is_few else replace(projection, scores=None)
         figure = draw_projection(projection, palette, names_means=is_few)
         figure.update_layout(showlegend=is_few)
         sections.append(Section("LDA projection", projection_note, [figure]))

@@ -32,7 +32,7 @@ def write_labelling_report(
         "Rows": f"{n_rows:,}",
         "Had a label": f"{summary['n_labelled']:,}",
         "Predicted": f"{n_predicted:,}",
-        "Accuracy on the labelled rows": f"{summary['accuracy']:.0%}",
+        "Estimated accuracy": f"{summary['accuracy']:.0%}",
     }
     labels = dict(list(summary["labels"].items())[:_MOST_LABELS])
     sections = [_draw_trend(*trend, list(labels))] if trend else []
@@ -67,8 +67,8 @@ def _list_acceptable(found: Sequence[Mapping[str, Any]], n_predicted: int) -> Se
     ]
     return Section(
         "Predictions that can be accepted unread",
-        "Accept the rows at or above this confidence, and about this share of them will be right. "
-        "These are estimates from the labelled rows, and more labels make them surer.",
+        "Accept the rows with at least this confidence, and they will be right about this often. "
+        "These are estimates from the labelled rows. More labels let you accept more rows.",
         table=[["Accuracy", "Rows", "Of those predicted", "Least confidence"], *rows],
     )
 

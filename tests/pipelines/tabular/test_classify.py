@@ -406,6 +406,13 @@ def test_sentences_are_text_even_when_they_are_few_or_recur(fit, table):
     ]
 
 
+def test_short_answers_are_text_and_names_are_not(fit):
+    table = notes().assign(name=[f"Ann Lee{n}" for n in range(60)])
+    table.text = [" ".join(text.split()[-(2 if n % 5 else 5) :]) for n, text in table.text.items()]
+    columns = json.loads(fit(table, "--json").stdout)["columns"]
+    assert (columns["text"], columns["name"]) == ("text", "left out")
+
+
 def test_a_measurement_is_kept_when_the_rows_are_sorted_by_it(fit):
     rising = np.sort(np.random.default_rng(0).choice(300, 60, replace=False))
     table = pd.DataFrame({"no": rising, "weight": rising, "kind": rising > 150})

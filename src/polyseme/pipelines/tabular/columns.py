@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -91,8 +90,7 @@ class ColumnProfiler:
             if not self._n_texts:
                 cell = f"column {self._name!r} has {texts[0]!r:.60}"
                 self._first_text = f"{chunk.where(rows[0])}: {cell}"
-                is_varied = self._is_kept and 2 * len(set(texts)) > len(texts) > MOST_CATEGORIES
-                self.is_prose = self._option is None and (is_varied or _is_prose(texts[:1000]))
+                self.is_prose = not self._option and _is_prose(texts[:1000], is_kept=self._is_kept)
             self._n_texts += len(texts)
         if self._is_complete:
             distinct = np.unique(numbers)
@@ -199,10 +197,16 @@ class ColumnProfiler:
         )
 
 
-def _is_prose(texts: list[str]) -> bool:
-    """Three words or more on average, and not dates such as `Monday, 5 March 2024`."""
-    are_dates = all(_YEAR.search(text) and len(_LETTERS.findall(text)) <= 4 for text in texts)
-    return not are_dates and fmean(map(count_words, texts)) >= 3
+def _is_prose(texts: list[str], *, is_kept: bool) -> bool:
+    """Three words or more on average, and not dates such as `Monday, 5 March 2024`.
+
+    Shorter texts count if they vary and some are longer, as a survey's answers do and names don't.
+    """
+    if all(_YEAR.search(text) and len(_LETTERS.findall(text)) <= 4 for text in texts):
+        return False
+    lengths = np.array(list(map(count_words, texts)))
+    is_varied = 2 * len(set(texts)) > len(texts) > MOST_CATEGORIES
+    return bool(lengths.mean() >= 3 or (is_varied and (is_kept or (lengths >= 4).mean() >= 0.1)))
 
 
 def _counts_up(numbers: Reals) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ _DATE = re.compile(
     r")(?:(?:,? |T)\d\d?:\d\d.{0,25})?"
 )
 _PERIODS = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
-_MOST_PERIODS = 31
+_FEW_PERIODS, _MOST_PERIODS, _ROWS_A_PERIOD = 13, 31, 20
 
 
 def find_date_column(chunk: Chunk, columns: Iterable[int]) -> int | None:
@@ -44,17 +45,20 @@ class Trend:
 
     def by_period(self) -> tuple[str, pd.DataFrame] | None:
         """The kind of period, and a row for each one's first day with a column for each label."""
-        table = pd.DataFrame([(*key, count) for key, count in self._counts.items()])
-        if table.empty or (is_day_first := self._is_day_first(set(table[0]))) is None:
+        entries = [(*key, count) for key, count in self._counts.items()]
+        table = pd.DataFrame(entries, columns=["day", "label", "n_rows"])
+        if table.empty or (is_day_first := self._is_day_first(set(table.day))) is None:
             return None
-        days = pd.to_datetime(table[0], format="mixed", dayfirst=is_day_first, errors="coerce")
+        # A spreadsheet often converts only some of a column's dates, and those start with the year.
+        read = partial(pd.to_datetime, table.day, format="mixed", errors="coerce")
+        days = read(dayfirst=is_day_first).mask(table.day.str.match(r"\d{4}"), read())
         if days.nunique() < 2:
             return None
-        for name, code in _PERIODS.items():  # noqa: B007
-            if (days.max().to_period(code) - days.min().to_period(code)).n < _MOST_PERIODS:
-                break
-        starts = days.dt.to_period(code).dt.start_time
-        return name, table.groupby([starts, table[1]])[2].sum().unstack(fill_value=0)
+        most = min(max(self._counts.total() / _ROWS_A_PERIOD, _FEW_PERIODS), _MOST_PERIODS)
+        periods = {name: days.dt.to_period(code) for name, code in _PERIODS.items()}
+        name = next((n for n, p in periods.items() if (p.max() - p.min()).n < most), "year")
+        starts = periods[name].dt.start_time.rename("start")
+        return name, table.groupby([starts, "label"]).n_rows.sum().unstack(fill_value=0)
 
     def _is_day_first(self, days: Iterable[str]) -> bool | None:
         numeric = [date for date in map(_DATE.fullmatch, days) if date and date["mark"]]

@@ -89,35 +89,28 @@ def label_table(
         path = None
         if not isinstance(data, pd.DataFrame):
             data = path = stack.enter_context(rereadable(data))
-        stamp = file_stamp(data)
         if output and not overwrite and os.path.isfile(output):
             with _opened(job, data) as table:
                 refuse_losing_edits(output, table)
-        if (suffix := Path(output or "").suffix.lower()) == ".parquet":
+        outputs = (output, LABELLED), (report, REPORT), (save, CLASSIFIER)
+        guard_outputs(*outputs, inputs=[path, *job.spec.files], overwrite=overwrite)
+        if Path(output or "").suffix.lower() == ".parquet":
             require_parquet()
-        guard_outputs(
-            (output, LABELLED),
-            (report, REPORT),
-            (save, CLASSIFIER),
-            inputs=[path, *job.spec.files],
-            overwrite=overwrite,
-        )
-        fit = job.run(data)
+
+        stamp, fit = file_stamp(data), job.run(data)
         scorer = RowScorer(fit, n_next=n_next, is_for_report=bool(report))
         with _opened(job, data) as table:
-            chunks = read_chunks(
-                table, decimal=job.reading.decimal, is_slow=bool(fit.encoder), keeps_values=True
-            )
-            for chunk in reporting_rows(
-                without_warnings(chunks), "Labelling", job.runtime.progress
-            ):
+            decimal, is_slow = job.reading.decimal, bool(fit.encoder)
+            chunks = read_chunks(table, decimal=decimal, is_slow=is_slow, keeps_values=True)
+            chunks = reporting_rows(without_warnings(chunks), "Labelling", job.runtime.progress)
+            for chunk in chunks:
                 scorer.add(chunk)
         rows = scorer.finish(table.name)
         check_stamp(data, stamp, table.name)
 
-        needs_names = suffix in (".jsonl", ".parquet") or not table.columns
-        names = fit.fitted.schema.names if needs_names else table.columns
         kept, added = added_names(fit.plan.columns)
+        needs_names = Path(output or "").suffix.lower() in (".jsonl", ".parquet")
+        names = fit.fitted.schema.names if needs_names or not table.columns else table.columns
         header, frame = [*(names[at] for at in kept), *added], None
 
         def lines() -> Iterator[list[Any]]:
@@ -173,7 +166,7 @@ def _write_report(path: StrPath, result: LabelResult) -> None:
     by_period = rows.trend and rows.trend.by_period()
     write_labelling_report(
         path,
-        title=f"{result.fit.fitted.schema.target} in {Path(evaluation.name).name}",
+        title=f"The labels of {Path(evaluation.name).name}",
         summary=result.summary(),
         confusion=evaluation.confusion,
         typical=rows.typical,

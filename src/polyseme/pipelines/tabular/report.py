@@ -44,11 +44,11 @@ def write_report(path: StrPath, fitted: FittedClassifier, evaluation: Evaluation
         "Rows scored": f"{evaluation.n_rows:,}",
         "Classes": f"{len(fitted.model.classes):,}",
     }
-    note = "The classifier's own directions, with the class means and its boundary in this view."
+    note = "The classifier's own directions. Any grey lines are its boundaries in this view."
     if not METHODS[fitted.method].is_discriminant:
         note = (
-            "Naive Bayes has no projection, so this is an LDA of the same rows, with its class "
-            "means and its boundary in this view."
+            "Naive Bayes has no projection, so this is an LDA of the same rows. Any grey lines "
+            "are that LDA's boundaries in this view."
         )
     note += " Rows that a projection was fitted on look better separated than new ones will."
     write_classifier_report(

@@ -11,22 +11,23 @@ from polyseme.pipelines.tabular.neighbours import similarities, stack
 
 LABEL_NEXT, CHECK_LABEL, UNFAMILIAR = MARKS = "label next", "check label", "unfamiliar"
 
-_CANDIDATES_A_ROW, _MOST_CANDIDATES = 15, 3000
-_ODDS_OF_A_SLIP = 0.05  # that any one label is wrong, before its text is read
-_LEAST_WITNESSES = 3  # rows of a class, with fewer of which the others can't speak for it
+_CANDIDATES_A_ROW, _MOST_CANDIDATES = 30, 3000
+_PRIOR_ODDS = 0.05  # that any one label is wrong, before its text is read
+_LEAST_ODDS = 0.2  # for a mark: checking a right label costs less than missing a wrong one
+_LEAST_CLASS_SIZE = 3  # a smaller class can't be predicted out of fold
 _UNFAMILIAR_SHARE = 0.05
 
 
 def doubtful_labels(given: Reals, class_sizes: Array, n_classes: int) -> Array:
-    """Whether each label is more likely to be a slip than right, by Bayes' rule.
+    """Whether each label may well be a slip, by Bayes' rule.
 
     Args:
         given: the probability of each row's label, out of fold.
         class_sizes: how many rows have that label.
         n_classes: a slip is taken to give any of the other labels with equal chance.
     """
-    is_slip = (1 - given) * _ODDS_OF_A_SLIP / (n_classes - 1) > given
-    return np.asarray(is_slip & (class_sizes >= _LEAST_WITNESSES))
+    is_slip = (1 - given) * _PRIOR_ODDS / (n_classes - 1) > _LEAST_ODDS * given
+    return np.asarray(is_slip & (class_sizes >= _LEAST_CLASS_SIZE))
 
 
 def unfamiliar_rows(familiarity: Reals, is_labelled: Array) -> Array:

@@ -18,7 +18,7 @@ from polyseme.pipelines.tabular.plan import make_plan
 from polyseme.pipelines.tabular.profile import TableProfile
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CHARACTERS = 100, 1000, 200_000  # of the sample
-_N_FOLDS = 5
+_FEW_ROWS, _N_FOLDS = 250, 5  # a trial on few rows takes the fit's own folds, so the scores agree
 _WORD_WEIGHTS, _USUAL_WEIGHT = (0.0, 1.0, 4.0, 16.0, 64.0), 4.0
 _TINY_TABLE = 10  # rows
 _MOST_CLASSES, _MOST_COLUMNS = 500, 1000  # beyond which the folds' discriminants need gigabytes
@@ -109,10 +109,11 @@ def _cross_validate(
     is_right = defaultdict[float, list[Array]](list)
     with collected_warnings():  # the fit itself will give them
         plan = make_plan(table, options, has_file=False)
-        task = replace(ShardTask.of(plan, len(chunk)), n_folds=_N_FOLDS, encoder=encoder)
+        task = replace(ShardTask.of(plan, len(chunk)), encoder=encoder)
+        n_folds = task.n_folds if len(chunk) <= _FEW_ROWS else _N_FOLDS
         texts = [column.index for column in table.with_roles("text")]
-        assigner = FoldAssigner(Counter(labels.tolist()), _N_FOLDS, texts, ())
-        folds = Folds.empty(plan.model, _N_FOLDS)
+        assigner = FoldAssigner(Counter(labels.tolist()), n_folds, texts, ())
+        folds = Folds.empty(plan.model, n_folds)
         folds.add(task.run(chunk, [], labels, assigner.assign(chunk, [], labels)))
         for model, rows in folds.held_out():
             for weight in word_weights:
