@@ -298,7 +298,7 @@ def explain(
     runtime: model_flags.Runtime,
 ) -> None:
     """List each class's telling features or, given a text or a row, the reasons for its label."""
-    if path and text is None and row is None and not _is_file_name(path):
+    if path is not None and text is None and row is None and not _is_file_name(path):
         path, text = None, path
     found = _load(saved, spec, runtime).explain(
         path,
@@ -339,7 +339,11 @@ def explain(
 
 def _is_file_name(word: str) -> bool:
     """A misspelt name must give an error, and not be explained as a text."""
-    return word == "-" or os.path.exists(word) or bool(re.search(r"\w\.[a-z]{2,7}$", word))
+    from polyseme.data.formats import named_format
+    from polyseme.data.options import ReadOptions
+
+    has_suffix = re.fullmatch(r"\S+\.[a-z]{2,7}", word) or named_format(word, ReadOptions())
+    return word == "-" or os.path.exists(word) or bool(has_suffix)
 
 
 def _load(saved: Path, spec: "ModelSpec", runtime: "RuntimeOptions") -> "TableClassifier":

@@ -77,6 +77,15 @@ def test_a_second_round_replaces_the_columns_and_learns_only_from_labels(run):
     assert second[["kind", "review"]].equals(first[["kind", "review"]])
 
 
+def test_a_table_with_no_header_gets_one_for_the_next_round(command):
+    sheet().to_csv("in.csv", index=False, header=False)
+    run = "classify", "label", "--target", 0, "--features", "words", "-o"
+    for _ in range(2):
+        assert command(*run, "first.csv", "in.csv", "--no-header").status == 0
+    assert command(*run, "second.csv", "first.csv").status == 0
+    assert Path("second.csv").read_text() == Path("first.csv").read_text()
+
+
 def test_labels_typed_into_an_output_are_never_replaced(run):
     sheet().to_csv("in.csv", index=False)
     assert [run("in.csv", "out.csv").status for _ in range(2)] == [0, 0]

@@ -70,4 +70,7 @@ def test_a_text_is_explained_by_its_words_whatever_stands_beside_it(fit, command
     assert "nearest labelled texts" in shown
     assert "the vector" not in shown
     assert table.text[1] not in shown
-    command(*explain, "trian.csv").assert_error("trian.csv")
+    assert ("the vector" in command(*explain).stdout) == (features == "elmo")
+    command(*explain, "my trian.csv").assert_error("trian.csv")
+    for text in "", "broken, from shop.com":
+        assert command(*explain, text).stdout.startswith("The text is")

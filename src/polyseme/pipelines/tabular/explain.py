@@ -99,16 +99,19 @@ class _FeatureNames:
 
 
 def telling_features(fitted: FittedClassifier, top: int) -> dict[str, list[Reason]]:
-    """For each class, what adds most to its textbook log-odds, on average over its own rows."""
+    """For each class, what adds most to its textbook log-odds, on average over its own rows.
+
+    Beside a text's words, its vector is left out: it would head each list and tell nothing.
+    """
     features, names = fitted.model.features(), _FeatureNames(fitted)
-    found = {}
+    found, lists_vectors = {}, fitted.model.on_words is None
     for code, label in enumerate(fitted.model.classes):
         weights: Weights = defaultdict(float)
         for indicator in fitted.model.indicators(code):
-            if len(weights) <= top or features[indicator.column].source == "vector":
-                weights[names.indicator(features[indicator.column], indicator)] += float(
-                    indicator.strength
-                )
+            feature = features[indicator.column]
+            is_listed = lists_vectors if feature.source == "vector" else len(weights) <= top
+            if is_listed:
+                weights[names.indicator(feature, indicator)] += float(indicator.strength)
         found[label] = _ranked(weights)[:top]
     return {label: found[label] for label in sorted(found, key=natural_order)}
 

@@ -28,6 +28,7 @@ from polyseme.pipelines.tabular.estimates import (
 from polyseme.pipelines.tabular.fitted import CLASSIFIER
 from polyseme.pipelines.tabular.reading import reporting_rows
 from polyseme.pipelines.tabular.review import MARKS
+from polyseme.pipelines.tabular.schema import column_names, display_name
 from polyseme.pipelines.tabular.scoring import RowScorer, RowScores
 from polyseme.pipelines.tabular.sheet import LABELLED, added_names, refuse_losing_edits
 from polyseme.pipelines.tabular.training import FitJob, FitResult, check_stamp, file_stamp
@@ -94,7 +95,7 @@ def label_table(
                 refuse_losing_edits(output, table)
         outputs = (output, LABELLED), (report, REPORT), (save, CLASSIFIER)
         guard_outputs(*outputs, inputs=[path, *job.spec.files], overwrite=overwrite)
-        if Path(output or "").suffix.lower() == ".parquet":
+        if (suffix := Path(output or "").suffix.lower()) == ".parquet":
             require_parquet()
 
         stamp, fit = file_stamp(data), job.run(data)
@@ -109,9 +110,8 @@ def label_table(
         check_stamp(data, stamp, table.name)
 
         kept, added = added_names(fit.plan.columns)
-        needs_names = Path(output or "").suffix.lower() in (".jsonl", ".parquet")
-        names = fit.fitted.schema.names if needs_names or not table.columns else table.columns
-        header, frame = [*(names[at] for at in kept), *added], None
+        names = _input_names(table, must_differ=suffix in (".jsonl", ".parquet"))
+        header = [*(names[at] for at in kept), *added]
 
         def lines() -> Iterator[list[Any]]:
             with _opened(job, data) as again:
@@ -122,10 +122,12 @@ def label_table(
 
         if output:
             write_table(Path(output), header, lines())
-        if wants_table and isinstance(data, pd.DataFrame):
+        if not wants_table:
+            frame = None
+        elif isinstance(data, pd.DataFrame):
             answers = pd.DataFrame(rows.cells(), index=data.index, columns=added)
             frame = pd.concat([data.iloc[:, kept], answers], axis=1)
-        elif wants_table:
+        else:
             frame = pd.DataFrame(lines(), columns=header)
     result = _estimate(fit, rows, frame)
     if save:
@@ -141,6 +143,12 @@ def _opened(job: FitJob, data: Data) -> Iterator[Table]:
         with collected_warnings():  # the fit gives them
             table = stack.enter_context(job.open(data, keeps_empty_rows=True))
         yield table
+
+
+def _input_names(table: Table, *, must_differ: bool) -> list[str]:
+    if not table.columns:  # bare numbers wouldn't be taken for a header in the next round
+        return list(map(display_name, column_names(table)))
+    return column_names(table) if must_differ else table.columns
 
 
 def _estimate(fit: FitResult, rows: RowScores, table: pd.DataFrame | None) -> LabelResult:

@@ -13,7 +13,7 @@ from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import collected_warnings
 from polyseme.files import StrPath
 from polyseme.pipelines.tabular.columns import ColumnProfile
-from polyseme.pipelines.tabular.schema import PREDICTION, column_names
+from polyseme.pipelines.tabular.schema import PREDICTION, column_names, display_name
 
 ADDED = PREDICTION, "confidence", "review", "nearest_example"
 EARLIER = "from the last round"
@@ -48,11 +48,11 @@ def refuse_losing_edits(output: StrPath, table: Table) -> None:
     ):
         if not (added := earlier_columns(names := column_names(earlier)).values()):
             return
-        places = {name: at for at, name in enumerate(column_names(table))}
+        places = {display_name(name): at for at, name in enumerate(column_names(table))}
         for old, new in zip(earlier, chain(table, repeat(None)), strict=False):
             now = dict(enumerate(new.cells if new else ()))
             for at, (name, cell) in enumerate(zip(names, old.cells, strict=False)):
-                theirs = now.get(places.get(name, -1), "")
+                theirs = now.get(places.get(display_name(name), -1), "")
                 if at not in added and cell != theirs and _plain(cell) not in ("", _plain(theirs)):
                     raise OutputError(
                         f"{output}:{old.line} has {cell!r:.40} in column {name!r}, and "
