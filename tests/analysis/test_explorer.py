@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import posix_only, run_process
+from support import posix_only, run_process, shared
 from support.labelled import BANKS, as_conllu
 
 import polyseme
 from polyseme.analysis import collect_uses, explore
-from polyseme.analysis.senses.clustering import find_groups
+from polyseme.analysis.senses.clustering import find_groups, find_senses
 from polyseme.analysis.senses.features import unit
 
 RIVER, MONEY = BANKS
@@ -45,6 +45,25 @@ def test_the_number_of_groups_follows_the_data_unless_it_is_given(n_groups):
     features = unit(np.stack([points, points], axis=1))
     assert find_groups(features).tolist() == truth.tolist()
     assert set(find_groups(features, 2)) == {0, 1}
+
+
+def test_a_word_is_left_whole_unless_its_contexts_differ_with_it():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1], [60, 40])
+    words, related, unrelated = (
+        unit(np.eye(20)[codes] + rng.normal(0, 0.1, (100, 20)))
+        for codes in (truth, truth, rng.permutation(truth))
+    )
+    assert find_senses(np.stack([words, related], axis=1)).tolist() == truth.tolist()
+    assert not find_senses(np.stack([words, unrelated], axis=1)).any()
+
+
+def test_a_word_of_one_sense_is_divided_only_on_request(mini):
+    corpus = shared("data/corpus/heldout.txt.xz")
+    assert len(explore("second", corpus, model=mini).groups) > 1
+    whole = explore("November", corpus, model=mini)
+    assert len(whole.groups) == 1
+    assert "No senses stand apart. To divide the uses anyway, give n_groups=3." in str(whole)
+    assert len(explore("November", corpus, model=mini, n_groups=3).groups) == 3
 
 
 def test_like_lists_the_nearest_uses_by_cosine(command, mini):

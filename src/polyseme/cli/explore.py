@@ -30,7 +30,7 @@ def explore(
     top: Annotated[int, option("N", "How many uses to list for --like. By default 10.")] = 10,
     layer: Annotated[int, option("N", "The layer to group by. By default the top.")] = -1,
     n_groups: Annotated[
-        int | None, option("N", "How many groups to make. By default up to 5.", "--groups")
+        int | None, option("N", "How many groups to make. By default 1 to 5.", "--groups")
     ] = None,
     max_uses: Annotated[int, option("N", "Group a sample of this many. By default 1,000.")] = 1000,
     match_case: shared.MatchCase = False,

@@ -120,9 +120,10 @@ def as_text(found: ChangeResults) -> str:
         )
     n_changed = sum(change.is_significant for change in found._ranking)
     caption = (
-        f"{found._title()}: {n_changed:,} of {counted(n_words, 'word')} changed (p <= {_LEVEL})."
+        f"{n_changed:,} of {counted(n_words, 'word')} changed (p <= {_LEVEL}). "
+        f"The median score is {found._facts()['Median score']}."
     )
-    lines = [printable(caption), "", format_table(rows, n_left=2)]
+    lines = [printable(f"{found._title()}:"), caption, "", format_table(rows, n_left=2)]
     changed = [(word, details) for word, details in found._details.items() if details.kind]
     for word, details in changed[:_N_EXPLAINED]:
         lines += ["", printable(f"{word}: {details.verdict}")]

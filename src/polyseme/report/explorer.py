@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.errors.arguments import argument
 from polyseme.report.page import render_page
 from polyseme.report.style import PALETTE
 from polyseme.wording import counted, printable
@@ -63,16 +64,18 @@ class ExplorationResults:
     groups: list[SenseGroup]  # the largest first
     nearest: list[Neighbours]
     layer: int  # which decided the groups
+    _seems_one_sense: bool
 
-    def _sampling(self) -> str:
-        if len(self.uses) == self.n_uses:
-            return ""
-        return f"This is a random sample of {len(self.uses):,} of the {self.n_uses:,} uses."
+    def _notes(self) -> str:
+        sample = f"This is a random sample of {len(self.uses):,} of the {self.n_uses:,} uses."
+        flag = argument("n_groups", 3, flag="--groups")
+        whole = f"No senses stand apart. To divide the uses anyway, give {flag}."
+        return " ".join([sample] * (len(self.uses) < self.n_uses) + [whole] * self._seems_one_sense)
 
 
 def as_page(found: ExplorationResults, maps: Sequence[NDArray[np.float64]]) -> str:
     facts = {"Uses": f"{found.n_uses:,}"}
-    facts |= {"Sampled": f"{len(found.uses):,}"} if found._sampling() else {}
+    facts |= {"Sampled": f"{len(found.uses):,}"} if len(found.uses) < found.n_uses else {}
     facts |= (
         {"Groups": f"{len(found.groups)}", "Grouped by": f"layer {found.layer}"} if maps else {}
     )
@@ -81,7 +84,7 @@ def as_page(found: ExplorationResults, maps: Sequence[NDArray[np.float64]]) -> s
         facts=facts,
         template="explorer.html",
         found=found,
-        sampling=found._sampling(),
+        notes=found._notes(),
         numbers={use: number for number, use in enumerate(found.uses)},
         colours=PALETTE,
         maps=[points.round(3).tolist() for points in maps],
@@ -93,7 +96,7 @@ def as_text(found: ExplorationResults) -> str:
     where = f" in {found.corpus}" if found.corpus else ""
     width = max(8, *(len(use._location()) + 1 for use in found.uses))
     shown = partial(_concordance_line, width=width)
-    lines = [f"{counted(found.n_uses, 'use')} of “{found.word}”{where}. {found._sampling()}"]
+    lines = [f"{counted(found.n_uses, 'use')} of “{found.word}”{where}. {found._notes()}"]
     for number, group in enumerate(found.groups, start=1):
         if len(group.uses) == len(found.uses) <= 2 * _N_TYPICAL:
             lines += ["", *map(shown, found.uses)]

@@ -14,7 +14,7 @@ from polyseme.data.outputs import TokenizedSentence
 from polyseme.report.change import PeriodGroup, Trend
 from polyseme.text import Tokenizer
 
-_STEADY_P = 0.01
+_STEADY_P = 0.05
 _NEW_RATIO, _ABSENT = 5, 0.1  # a new group grows by this factor, from at most this share
 
 

@@ -12,6 +12,7 @@ from scipy.special import expit
 from scipy.stats import false_discovery_control
 
 from polyseme.analysis.senses.clustering import Codes, Reals
+from polyseme.analysis.senses.features import centred_products
 from polyseme.arrays import Floats
 
 _N_NULL = 10_000  # shuffles of all the words together, at least
@@ -44,7 +45,7 @@ def compare(vectors: Floats, periods: Codes, documents: Codes, n_shuffles: int) 
         n_uses = np.diff(starts, append=len(vectors)).astype(np.float32)
         vectors = np.add.reduceat(vectors, starts) / n_uses[:, None]
     _, codes, sizes = np.unique(periods[starts], return_inverse=True, return_counts=True)
-    n_periods, products = len(sizes), _centred_products(vectors)
+    n_periods, products = len(sizes), centred_products(vectors)
 
     members = (codes[:, None] == np.arange(n_periods)).astype(np.float32)
     with_periods = products @ members / (sizes - members)  # (n_documents, n_periods), as means
@@ -65,19 +66,6 @@ def compare(vectors: Floats, periods: Codes, documents: Codes, n_shuffles: int) 
         z=float(z[0]),
         null=z[1:].astype(np.float32),
     )
-
-
-def _centred_products(vectors: Floats) -> Floats:
-    """Products of different rows, with every row's sum made zero (Székely and Rizzo 2014)."""
-    centred, n = vectors - vectors.mean(axis=0), len(vectors)
-    products: Floats = centred @ centred.T
-    np.fill_diagonal(products, 0)
-    sums = products.sum(axis=0)
-    shifts = sums / (n - 2) - sums.sum() / (2 * (n - 1) * (n - 2))
-    products -= shifts
-    products -= shifts[:, None]
-    np.fill_diagonal(products, 0)
-    return products
 
 
 def _within_sums(products: Floats, labels: Codes, sizes: Codes) -> Reals:

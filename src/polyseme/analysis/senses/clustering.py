@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import silhouette_score
 
-from polyseme.analysis.senses.features import joined, unit
+from polyseme.analysis.senses.features import centred_products, joined, unit
 from polyseme.arrays import Floats
 
 Reals = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
-LEAST_SEPARATION = 0.033  # for a word to be divided
-
+_LEAST_EVIDENCE = 0.05  # for a word to be divided
+_MOST_COMPARED = 2000  # uses, for that evidence
 _USUAL_GROUPS, _MOST_GROUPS = 4, 5  # unless a number is asked for
 _LEAST_SHARE = 0.04  # of the uses, for a group
 _CLEAR = 0.35  # a silhouette that is high enough to decide how many groups there are
@@ -23,8 +23,7 @@ _CLEAR = 0.35  # a silhouette that is high enough to decide how many groups ther
 
 def find_senses(features: Floats) -> Codes:
     """Like `find_groups`, but a word that seems to have one sense is left whole."""
-    codes = find_groups(features)
-    return codes if separation(features, codes) >= LEAST_SEPARATION else np.zeros_like(codes)
+    return find_groups(features, None if sense_evidence(features) >= _LEAST_EVIDENCE else 1)
 
 
 def find_groups(features: Floats, n_groups: int | None = None) -> Codes:
@@ -53,8 +52,8 @@ def find_groups(features: Floats, n_groups: int | None = None) -> Codes:
 
     by_count, vectors = {int(codes.max()) + 1: codes}, joined(features)
     while codes.max() > 1:
-        cosines, _ = _mean_cosines(vectors, codes)
-        np.fill_diagonal(cosines, -np.inf)
+        means = _means(vectors, codes)
+        np.fill_diagonal(cosines := means @ means.T, -np.inf)
         first, second = divmod(int(cosines.argmax()), len(cosines))
         codes = _by_size(np.where(codes == second, first, codes))
         by_count[int(codes.max()) + 1] = codes
@@ -69,19 +68,15 @@ def find_groups(features: Floats, n_groups: int | None = None) -> Codes:
     return by_count[max(count for count in by_count if count <= most)]
 
 
-def separation(features: Floats, codes: Codes) -> float:
-    """The evidence that groups are senses.
+def sense_evidence(features: Floats) -> float:
+    """How much more alike two uses' contexts are when the uses are one deviation more alike.
 
-    Grammar alone divides the vectors of any word, but only senses occur among different words. So
-    this is the share of the contexts' variance that lies between the groups, times the variance of
-    the word's own vector.
+    Grammar alone divides the vectors of any word, but only senses occur among different words.
     """
-    if not codes.any():
-        return 0.0
-    (words, shares), (contexts, _) = (_mean_cosines(features[:, at], codes) for at in (0, 1))
-    overall = shares @ contexts @ shares
-    between = (shares @ contexts.diagonal() - overall) / max(1 - overall, 1e-9)
-    return float(between * (1 - shares @ words @ shares))
+    sample = features[:: len(features) // _MOST_COMPARED + 1]
+    words, contexts = (centred_products(sample[:, part]) for part in (0, 1))
+    n_pairs = len(sample) * (len(sample) - 1)
+    return float(np.vdot(words, contexts) / max(np.linalg.norm(words) * n_pairs**0.5, 1e-3))
 
 
 def directions(features: Floats) -> Reals:
@@ -100,12 +95,8 @@ def typical_first(features: Floats, codes: Codes) -> list[list[int]]:
     return groups
 
 
-def _mean_cosines(vectors: Floats, codes: Codes) -> tuple[Reals, Reals]:
-    """Between two different uses, for each pair of groups; and the groups' shares of the uses."""
-    members = np.eye(codes.max() + 1)[codes]
-    sums, sizes = members.T @ vectors, members.sum(axis=0)
-    products = sums @ sums.T - np.diag((vectors**2).sum(axis=1) @ members)
-    return products / np.maximum(np.outer(sizes, sizes) - np.diag(sizes), 1), sizes / len(codes)
+def _means(vectors: Floats, codes: Codes) -> Floats:
+    return np.array([vectors[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
 
 
 def _refine(rows: Reals, codes: Codes, least: float) -> Codes:

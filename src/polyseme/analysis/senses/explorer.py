@@ -199,6 +199,7 @@ def explore(
         groups=groups,
         nearest=nearest.found(),
         layer=layer,
+        _seems_one_sense=embedded is not None and not n_groups and len(groups) == 1,
         _embedded=embedded,
     )
 

@@ -1,4 +1,4 @@
-"""The two vectors that describe a use of a word: its own, and its context's."""
+"""The two vectors that describe a use of a word, its own and its context's, and their products."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,8 +13,7 @@ from polyseme.progress import OnProgress, Progress, ignore_progress
 
 Vectors = TypeVar("Vectors", bound=NDArray[np.floating[Any]])
 
-CONTEXT_WEIGHT = 0.7  # beside 1 for the word's own vector
-
+_CONTEXT_WEIGHT = 0.7  # beside 1 for the word's own vector
 _COMMON = 3e-3  # the share of the tokens at which a word counts half as context
 
 
@@ -74,6 +73,19 @@ def unit(vectors: Vectors) -> Vectors:
 
 def joined(features: Vectors) -> Vectors:
     """From (n_uses, 2, dim) to one vector for each use, of the same length."""
-    weights = np.array([[1], [CONTEXT_WEIGHT]], features.dtype) / (1 + CONTEXT_WEIGHT**2) ** 0.5
+    weights = np.array([[1], [_CONTEXT_WEIGHT]], features.dtype) / (1 + _CONTEXT_WEIGHT**2) ** 0.5
     vectors: Vectors = (features * weights).reshape(len(features), -1)
     return vectors
+
+
+def centred_products(vectors: Floats) -> Floats:
+    """Products of different rows, with every row's sum made zero (Székely and Rizzo 2014)."""
+    centred, n = vectors - vectors.mean(axis=0), len(vectors)
+    products: Floats = centred @ centred.T
+    np.fill_diagonal(products, 0)
+    sums = products.sum(axis=0)
+    shifts = sums / (n - 2) - sums.sum() / (2 * (n - 1) * (n - 2))
+    products -= shifts
+    products -= shifts[:, None]
+    np.fill_diagonal(products, 0)
+    return products
