@@ -12,7 +12,7 @@ import harness
 
 BILLION = 10**9
 # Each is several shards, and three to ten seconds of one core in float32.
-N_TOKENS = {"mini": 60_000, "original": 14_000}
+N_TOKENS = {"base": 60_000, "original": 14_000}
 OUTPUTS = {
     "All layers": {"layers": "all"},
     "`--layers top`": {"layers": "top"},
@@ -136,7 +136,7 @@ def main() -> None:
             return write_text(Path(folder), sentences, n_tokens * args.scale)
 
         cases = [("original", ".h5", text(45_000))]
-        cases += [("mini", suffix, text(400_000)) for suffix in (".shards", ".h5")]
+        cases += [("base", suffix, text(400_000)) for suffix in (".shards", ".h5")]
         scaling(cases, args.rounds)
         memory([text(1_500_000), text(4_500_000)])
         projection({size: text(n_tokens) for size, n_tokens in N_TOKENS.items()})

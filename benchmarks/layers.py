@@ -42,7 +42,7 @@ def print_probes(data: Path, model: str, split: str) -> None:
 
 def main() -> None:
     parser = harness.argument_parser(__doc__, corpus=None)
-    parser.add_argument("model", nargs="?", default="mini")
+    parser.add_argument("model", nargs="?", default="base")
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     args = parser.parse_args()
     print(f"{harness.describe_machine()}\n")

@@ -86,6 +86,35 @@ def rates(size: str, sentences: list[list[str]], **settings: object) -> tuple[fl
     return totals["lstm"] / totals["seconds"], (totals["lstm"] + totals["encoder"]) / seconds
 
 
+def print_serial_share(sentences: list[list[str]]) -> None:
+    """What `encode` spends outside the kernels, which alone run on several threads."""
+    started = time.perf_counter()
+    elmo = polyseme.load(precision="int8", threads=1)
+    loading, totals = time.perf_counter() - started, Counter()
+
+    def timed(kernel: Callable[..., object]) -> Callable[..., object]:
+        def run(*arguments: object) -> object:
+            started = time.perf_counter()
+            result = kernel(*arguments)
+            totals["kernels"] += time.perf_counter() - started
+            return result
+
+        return run
+
+    texts = list(map(" ".join, sentences))
+    with (
+        mock.patch.object(NativeBiLstm, "run_into", timed(NativeBiLstm.run_into)),
+        mock.patch.object(NativeEncoder, "__call__", timed(NativeEncoder.__call__)),
+    ):
+        started = time.perf_counter()
+        elmo.encode(texts)
+        serial = 1 - totals["kernels"] / (time.perf_counter() - started)
+    harness.print_table(
+        ["The default model, int8", "Loading", "Serial share", "16 cores, projected"],
+        [["`encode`", f"{loading:.2f} s", f"{serial:.1%}", f"{16 / (1 + 15 * serial):.1f}x"]],
+    )
+
+
 def main() -> None:
     parser = harness.argument_parser(__doc__)
     parser.add_argument("--threads", type=int, default=2)
@@ -105,6 +134,7 @@ def main() -> None:
     print(f"{harness.describe_machine()}; {args.threads} threads\n")
     parts = [name for size in SIZES for name in (f"`{size}`: LSTMs", "`embed`")]
     harness.print_table(["", "Peak, GOP/s", *parts], rows)
+    print_serial_share(harness.read_sentences(args.corpus, N_TOKENS))
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ class Measure(NamedTuple):
 N_TOKENS = 50_000
 N_PROTEINS = 16
 RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
-SIZES = ("mini", "small", "original")
+SIZES = ("base", "small", "original")
 TITLES = {
     "throughput": "Tokens a second",
     "latency": "One 25-token sentence",
@@ -51,14 +51,12 @@ TABLES = {
         Measure("latency", "original"),
         Measure("first-vector", "original"),
     ],
-    "mini": [Measure(job, "mini") for job in BEST],
     "lengths": [Measure("throughput", "small", text) for text in ("short", "proteins")],
 }
 # The peers' batch size in each round, by the text or else by the model.
 BATCH_SIZES = {
     "short": (128, 256, 64),
     "proteins": (8, 16, 4),
-    "mini": (32, 16, 64),
     "small": (32, 16, 64),
     "original": (64, 32, 128),
 }
