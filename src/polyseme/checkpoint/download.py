@@ -26,6 +26,7 @@ from polyseme.checkpoint.side_files import read_json
 from polyseme.checkpoint.transfer import NotFoundError, download_file
 from polyseme.errors import ModelError
 from polyseme.errors.warnings import collected_warnings
+from polyseme.files.damage import reporting_as
 from polyseme.files.scratch import scratch_folder
 from polyseme.progress import OnProgress
 
@@ -189,12 +190,9 @@ def _download_beside(url: str, path: Path, progress: OnProgress, parse: _Fill) -
 
 
 def _parse_model(folder: Path, url: str, options: Path | None) -> None:
-    try:
-        with collected_warnings(), open_local(folder, url, options) as checkpoint:
-            for _ in checkpoint.tensors.values():  # reading a tensor checks it
-                pass
-    except ModelError as error:
-        raise ModelError(str(error).replace(str(folder), url)) from error
+    with reporting_as(folder, url), collected_warnings(), open_local(folder, url, options) as model:
+        for _ in model.tensors.values():  # reading a tensor checks it
+            pass
 
 
 def _parse_hdf5(path: Path) -> None:

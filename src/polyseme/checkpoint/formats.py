@@ -1,6 +1,5 @@
 """From a local file or folder, in any format, to its checkpoint."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -20,7 +19,7 @@ from polyseme.checkpoint.tf_checkpoint import open_variables
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.files import StrPath
-from polyseme.files.damage import reporting_damage
+from polyseme.files.damage import reporting_as, reporting_damage
 from polyseme.files.onnx import is_onnx
 from polyseme.files.scratch import scratch_folder
 
@@ -69,19 +68,9 @@ def _weights_in(path: Path, model: StrPath, stack: ExitStack) -> Path:
     if model_kind(path) in ("zip", "tar"):
         folder = stack.enter_context(scratch_folder())
         unpack(path, folder, name=model)
-        stack.enter_context(_naming(folder, model))
+        stack.enter_context(reporting_as(folder, model))
         return find_weights(folder, name=model)
     return (path.name == "checkpoint" and find_index(path.parent)) or path
-
-
-@contextmanager
-def _naming(folder: Path, archive: StrPath) -> Iterator[None]:
-    """Errors name the archive, since the folder that it was unpacked into is about to go."""
-    try:
-        yield
-    except ModelError as error:
-        error.args = (str(error).replace(str(folder), os.fspath(archive)),)
-        raise
 
 
 def _from_bilm_tf(source: Datasets, options: Path | None, model: StrPath) -> Checkpoint:

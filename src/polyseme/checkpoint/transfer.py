@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from polyseme.errors import ModelError
+from polyseme.files.damage import reporting_as
 from polyseme.progress import OnProgress, Progress
 
 _TIMEOUT_SECONDS = 30
@@ -28,10 +29,8 @@ def download_file(
 
     def downloader(url: str, draft: str, _: object) -> None:
         _get(url, draft, progress)
-        try:
+        with reporting_as(draft, url):
             parse(Path(draft))
-        except ModelError as error:
-            raise ModelError(str(error).replace(draft, url)) from error
 
     logger = pooch.get_logger()
     level = logger.level

@@ -1,4 +1,4 @@
-"""One error for a binary file that its format's library can't parse."""
+"""The errors for binary files that can't be read."""
 
 import os
 from collections.abc import Iterator
@@ -36,3 +36,13 @@ def reporting_damage(
         raise kind(
             f"{path} is truncated or damaged, or is not {expected} ({error!s:.200}). {fix}"
         ) from error
+
+
+@contextmanager
+def reporting_as(temporary: object, name: object) -> Iterator[None]:
+    """Make errors name the archive or address that a temporary file or folder came from."""
+    try:
+        yield
+    except ModelError as error:
+        error.args = (str(error).replace(str(temporary), str(name)),)
+        raise

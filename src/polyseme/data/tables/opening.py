@@ -62,8 +62,8 @@ def open_table(
         opening = list(islice(rest, formats.OPENING_LINES))
         format = formats.detect_format(source, options, opening, [*hints.names(), *hints.usual])
         if format == "text" and (options.format or (may_be_text and not is_told)):
-            as_lines = {"header": bool(options.header), "quoting": bool(options.quoting)}
-            options = replace(options, delimiter=NO_DELIMITER, **as_lines)  # type: ignore[arg-type]
+            header, quoting = bool(options.header), bool(options.quoting)
+            options = replace(options, delimiter=NO_DELIMITER, header=header, quoting=quoting)
         format = "csv" if format == "text" else format
         formats.check_options(options, format, file.name)
         if format == "jsonl":
