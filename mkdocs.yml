@@ -81,6 +81,7 @@ nav:
       - Task files: reference/task-files.md
       - Training task models: reference/task-training.md
       - The classify command: reference/classify.md
+      - Senses, change, search and probes: reference/senses.md
       - The pretrain command: reference/training.md
       - Commands: reference/commands.md
       - Python: reference/python.md
