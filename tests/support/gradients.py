@@ -26,7 +26,7 @@ def run_lstm(shape, dtype, narrows=False):
     state = LstmState(*(noise(part.shape).requires_grad_() for part in lstm.zero_state(n_rows, x)))
     with torch.autocast("cpu", enabled=narrows):
         outputs, last = lstm(x, Steps(sizes, noise(x.shape[:2]) > 1), state)
-    assert ("_Layer" in type(outputs[0].grad_fn).__name__) == (dtype == torch.float32)
+    assert ("_TapedLayer" in type(outputs[0].grad_fn).__name__) == (dtype == torch.float32)
     results = [*outputs, *last]
     loss = sum((result * noise(result.shape)).sum() for result in results)
     return [*results, *torch.autograd.grad(loss, [x, *state, *lstm.parameters()])]
