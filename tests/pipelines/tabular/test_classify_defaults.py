@@ -139,18 +139,18 @@ def test_earlier_predictions_are_not_features(fit, command):
     assert "probability_of_rain" in fit_classifier(weather, "kind").used_columns
 
 
-@pytest.mark.parametrize("content", ["words", "elmo", "numbers"])
-def test_useless_columns_change_nothing(tiny, content):
+@pytest.mark.parametrize(("content", "n"), [("words", 20), ("elmo", 120), ("numbers", 120)])
+def test_useless_columns_change_nothing(tiny, content, n):
     rng = np.random.default_rng(1)
-    table = plants(120).drop(columns="colour") if content == "numbers" else notes(120)
-    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 60, 120), "D")
+    table = plants(n).drop(columns="colour") if content == "numbers" else notes(n)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 60, n), "D")
     padded = table.assign(
-        channel=rng.choice(["web", "app", "mail"], 120),
+        channel=rng.choice(["web", "app", "mail"], n),
         day=days.strftime("%Y-%m-%d"),
         written=days.strftime("%A, %d %B %Y"),
-        ticket=[f"T-{n}" for n in rng.permutation(120)],
+        ticket=[f"T-{at}" for at in rng.permutation(n)],
     )
-    flags = {"features": "elmo", "model": tiny} if content == "elmo" else {}
+    flags = {"features": "elmo", "model": tiny} if content == "elmo" else {"features": "words"}
     plain, found = (fit_classifier(data, "kind", **flags) for data in (table, padded))
     assert found.method == plain.method
     assert_allclose(found.predict_proba(table), plain.predict_proba(table))

@@ -71,7 +71,7 @@ def test_a_second_round_replaces_the_columns_and_learns_only_from_labels(run):
     first.to_csv("first.csv", index=False)
     found = json.loads(run("first.csv", "second.csv", "--json", "--save", "saved").stdout)
     assert (found["n_labelled"], found["n_predicted"]) == (35, 25)
-    assert load_classifier("saved").used_columns == ["text", "review"]
+    assert load_classifier("saved").used_columns == ["text"]
     second = pd.read_csv("second.csv")
     assert list(second) == list(first)
     assert second[["kind", "review"]].equals(first[["kind", "review"]])

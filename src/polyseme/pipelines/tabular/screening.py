@@ -11,7 +11,8 @@ from polyseme.classify.mixed import MOST_CATEGORIES
 from polyseme.pipelines.tabular.columns import ColumnProfile
 from polyseme.pipelines.tabular.profile import TableProfile
 
-_LEAST_ROWS = 50  # with fewer, the test would miss real relations
+# With fewer rows the test would miss real relations. Beside a text, it need only find strong ones.
+_LEAST_ROWS, _LEAST_BESIDE_CONTENT = 50, 20
 _MOST_TESTED = 20  # choosing among more would lose many weak signals, and inflate the folds' score
 _N_SHUFFLES = 200
 _N_BINS = 4
@@ -24,7 +25,7 @@ def unrelated_columns(table: TableProfile, *, has_content: bool) -> set[str]:
     many values could, and so could categories that would turn a table of numbers from LDA to naive
     Bayes. A column that the user has named is never tested.
     """
-    if table.classes.total() < _LEAST_ROWS:
+    if table.classes.total() < (_LEAST_BESIDE_CONTENT if has_content else _LEAST_ROWS):
         return set()
     columns = table.with_roles("number", "category")
     if has_content:
