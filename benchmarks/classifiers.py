@@ -53,7 +53,7 @@ def rows(data: Path, work: Path) -> Iterator[list[str]]:
         yield [
             name + (f", `{' '.join(flags[1:])}`" if flags[1:] else ""),
             f"{fit['n_rows']:,}",
-            fit["method"],
+            ", ".join(filter(None, (fit["method"], fit["features"]))),
             percent(fit["baseline"]),
             percent(fit["accuracy"]),
             tested or "",

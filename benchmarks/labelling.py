@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from labelled_texts import NAMES, DataSet, VectorCache, argument_parser, cached_bilm, draw, read_set
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import roc_auc_score as auc
 from sklearn.pipeline import make_pipeline
 
 import polyseme
@@ -97,7 +97,7 @@ def rounds_rows(sets: Sets, arguments: argparse.Namespace) -> Rows:
 
 def review_rows(sets: Sets, arguments: argparse.Namespace) -> Rows:
     _, train, test = sets["Banking77"]
-    intents, runs = np.unique(train.label), []
+    intents, n, runs = np.unique(train.label), len(test), []
     for seed in range(arguments.seeds):
         random, rows = np.random.default_rng(seed), draw(train, 20, seed)
         is_flipped = random.permutation(len(rows)) < FLIPPED * len(rows)
@@ -108,14 +108,13 @@ def review_rows(sets: Sets, arguments: argparse.Namespace) -> Rows:
         unknown = random.permutation(intents)[: round(len(intents) / 3)]
         sheet = pd.concat([test.assign(label=None), rows[~rows.label.isin(unknown)]])
         found, is_new = label(sheet).rows, test.label.isin(unknown).to_numpy()
-        is_unfamiliar = found.marks[: len(test)] == "unfamiliar"
+        is_unfamiliar = found.marks[:n] == "unfamiliar"
         runs.append(
             {
                 "Flipped labels marked `check label`": is_marked[is_flipped].mean(),
                 "Those marks that are flipped labels": is_flipped[is_marked].mean(),
-                "New intents: AUC of familiarity": roc_auc_score(
-                    ~is_new, found.familiarity[: len(test)]
-                ),
+                "AUC of the score behind `unfamiliar`": auc(~is_new, found.familiarity[:n]),
+                "AUC of `confidence` alone": auc(~is_new, found.confidence[:n]),
                 "New intents' rows marked `unfamiliar`": is_unfamiliar[is_new].mean(),
                 "Other rows marked `unfamiliar`": is_unfamiliar[~is_new].mean(),
             }

@@ -6,7 +6,6 @@ row's classes.
 """
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import optimize, special
@@ -38,7 +37,7 @@ class Calibration:
     spread_power: float = 0.0  # c
 
     @classmethod
-    def fit(cls, scores: Reals, is_right: Array, n_rows: int) -> Self:
+    def fit(cls, scores: Reals, is_right: Array, n_rows: int) -> "Calibration":
         """Maximise the likelihood that the best class's probability gives to `is_right`.
 
         Args:
@@ -55,7 +54,7 @@ class Calibration:
         targets = np.where(is_right, 1 - doubt / 4, doubt / 4)
         typical = float(np.median(log_gaps[np.isfinite(log_gaps)]))
 
-        def candidate(parameters: Reals) -> Self:
+        def candidate(parameters: Reals) -> "Calibration":
             level, log_power, spread_power = parameters.tolist()
             power = float(np.exp(log_power))
             return cls(1 - doubt / 2, level - (power + spread_power) * typical, power, spread_power)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
 
 import pandas as pd
 
@@ -50,8 +49,9 @@ class Trend:
         if table.empty or (is_day_first := self._is_day_first(set(table.day))) is None:
             return None
         # A spreadsheet often converts only some of a column's dates, and those start with the year.
-        read = partial(pd.to_datetime, table.day, format="mixed", errors="coerce")
-        days = read(dayfirst=is_day_first).mask(table.day.str.match(r"\d{4}"), read())
+        days = pd.to_datetime(table.day, format="mixed", dayfirst=is_day_first, errors="coerce")
+        in_order = pd.to_datetime(table.day, format="mixed", errors="coerce")
+        days = days.mask(table.day.str.match(r"\d{4}"), in_order)
         if days.nunique() < 2:
             return None
         most = min(max(self._counts.total() / _ROWS_A_PERIOD, _FEW_PERIODS), _MOST_PERIODS)

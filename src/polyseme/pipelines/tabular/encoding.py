@@ -60,7 +60,8 @@ class TextEncoder:
         """The tokens, and vectors for them whose mean is the text's. For mean pooling only."""
         words = [token.text for token in self._elmo.tokenize(text)]
         is_mapped = self.spec.layers == "sentence"
-        (vectors,) = self._elmo.embed([words], layers="concat" if is_mapped else self.spec.layers)
+        layers = "concat" if is_mapped or self.spec.layers is None else self.spec.layers
+        (vectors,) = self._elmo.embed([words], layers=layers)
         if not (is_mapped and words):
             return words, np.hstack(list(vectors)) if vectors.ndim == 3 else vectors
         halves = self._halves(vectors)

@@ -89,7 +89,8 @@ class _FeatureNames:
         if feature.source == "word":
             if is_bucket(term := self._fitted.schema.vocabulary.terms[feature.place]):
                 return "words that one row has"
-            return "no " * (indicator.sign == "low") + self.token(*split_term(term))
+            word = self.token(*split_term(term))
+            return f"no {word}" if indicator.sign == "low" else word
         if indicator.spread:
             return f"{self.column(feature)} has a {indicator.spread} range"
         value = indicator.sign if feature.category is None else feature.category

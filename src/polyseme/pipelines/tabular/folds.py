@@ -181,7 +181,7 @@ class Folds:
         The words that the model's own rows lack are left out, as a new text's would be.
         """
         for fold, others in enumerate(_leave_one_out(self.models)):
-            is_known = np.delete(self.has_word, fold, axis=0).any(axis=0)
+            is_known = self.has_word.sum(axis=0) > self.has_word[fold]
             for rows in self.sample.batches():
                 places = np.flatnonzero(rows.folds == fold)
                 for block in others.blocks(len(places)):

@@ -88,7 +88,7 @@ def _input_names(fitted: FittedClassifier, opened: OpenTable, added: list[str]) 
             names[at] = name if fitted.schema.has_header else names[at]
         names = ["text"] if names == ["0"] and fitted.schema.texts else names
     taken = {*names, *added}
-    for at in np.flatnonzero(np.isin(names, added)):
+    for at in np.flatnonzero(np.isin(names, added)).tolist():
         while names[at] in taken:
             names[at] = f"input_{names[at]}"
     return names

@@ -71,6 +71,8 @@ class TableProfile:
 
     def repeats_by_chance(self, indices: Sequence[int]) -> bool:
         """Whether these columns take so few values that different cases often have equal rows."""
+        if len(indices) > 100 and not self.repeats_by_chance(indices[:100]):
+            return False  # more columns can only add values
         columns = [
             [cell for chunk, _ in self.sample for cell in chunk.columns[at]] for at in indices
         ]

@@ -129,7 +129,7 @@ class RowScorer:
         shares, predicted = np.exp(logs), scores.argmax(axis=1)
         given_probability = np.where(is_tested, shares[np.arange(len(chunk)), given], np.nan)
         is_known = has_evidence(features)
-        predicted[[row for row in np.flatnonzero(~is_known) if chunk.is_blank(row)]] = -1
+        predicted[[row for row in np.flatnonzero(~is_known).tolist() if chunk.is_blank(row)]] = -1
         labels, texts = np.where(given < 0, predicted, given), row_texts(chunk, self._keys)
 
         places: Matrix = np.sqrt(shares)

@@ -93,7 +93,7 @@ class FitJob:
 
                 with collected_warnings():  # the first pass has given them
                     opened = reading.enter_context(self.open(data))
-                join = file and FileJoin(file, opened, plan.schema.own_indices().id)
+                join = FileJoin(file, opened, plan.schema.own_indices().id) if file else None
                 chunks = read_chunks(opened, decimal=self.reading.decimal, is_slow=bool(task.bilm))
                 shards = _ShardReader(table, task, join, partial(check_stamp, data, stamp))
                 self.runtime.progress(Progress("Fitting", 0, table.n_rows, "rows"))
