@@ -96,7 +96,8 @@ class Teacher:
         """`groups` are the layers to sum for each word, where 0 is the embeddings."""
         texts, spans = zip(*map(join_words, sentences), strict=True)
         encoded = self._encode([self._prompt + text for text in texts])
-        vectors, words, has_pieces = {}, {}, {}
+        vectors: dict[int, Tensor] = {}
+        words, has_pieces = {}, {}
         for rows in self._batches(list(map(len, encoded["input_ids"]))):
             batch = {key: [values[row] for row in rows] for key, values in encoded.items()}
             states, mask = self._states(batch), _padded(batch["attention_mask"]).bool()
@@ -109,7 +110,8 @@ class Teacher:
                 if not groups:
                     continue
                 weights = piece_weights([spans[row] for row in rows], offsets).to(self._device)
-                sums = torch.cat([sum(states[layer] for layer in group) for group in groups], dim=2)
+                chosen = (torch.stack([states[layer] for layer in group]) for group in groups)
+                sums = torch.cat([layers.sum(dim=0) for layers in chosen], dim=2)
                 for row, own, shares in zip(rows, weights @ sums, weights, strict=True):
                     words[row] = own[: len(spans[row])].unflatten(1, (len(groups), -1))
                     has_pieces[row] = shares[: len(spans[row])].any(dim=1)
