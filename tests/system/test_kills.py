@@ -125,6 +125,7 @@ def assert_no_scraps(victim, n_places=0):
         ("probe tags tags.conllu tags.conllu --model {tiny} --report out/r.html", "--method lda"),
         ("probe senses banks.data.xml banks.data.xml --report out/r.html --model {tiny}", ""),
         ("explore bank banks.txt --model {tiny} -o out/r.html", "--max-uses 6"),
+        ("change in.txt in.txt --model {tiny} --top 1 -o out/r.html", "--max-uses 6"),
         ("task predict task in.fa --format text -o out/p.jsonl --threads 1", ""),
     ],
     ids=lambda value: value.partition(" --")[0],

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 import jinja2
@@ -40,6 +41,11 @@ def render_page(
     return _TEMPLATES.get_template(template).render(
         title=title, facts=facts, sections=sections, plotly=plotly, **content
     )
+
+
+def for_notebook(page: str) -> str:
+    style = "width: 100%; height: 50rem; border: 0"
+    return f'<div><iframe srcdoc="{escape(page)}" style="{style}"></iframe></div>'
 
 
 def save_page(path: StrPath, page: str) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from polyseme.arrays import Floats
 from polyseme.data.tables.output import table_output, write_table
 from polyseme.files import REPORT, StrPath, guard_outputs
 from polyseme.report.change import ChangeResults, WordChange, as_page, as_text
-from polyseme.report.page import save_page
+from polyseme.report.page import for_notebook, save_page
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -111,9 +110,7 @@ class Changes(ChangeResults):
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        page = escape(as_page(self, self._maps))
-        frame = f'<iframe srcdoc="{page}" style="width: 100%; height: 50rem; border: 0"></iframe>'
-        return f"<div>{frame}</div>"
+        return for_notebook(as_page(self, self._maps))
 
     @cached_property
     def _maps(self) -> dict[str, Reals]:

@@ -52,7 +52,7 @@ def find_groups(features: Floats, n_groups: int | None = None) -> Codes:
 
     by_count, vectors = {int(codes.max()) + 1: codes}, joined(features)
     while codes.max() > 1:
-        means = _means(vectors, codes)
+        means = np.array([vectors[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
         np.fill_diagonal(cosines := means @ means.T, -np.inf)
         first, second = divmod(int(cosines.argmax()), len(cosines))
         codes = _by_size(np.where(codes == second, first, codes))
@@ -93,10 +93,6 @@ def typical_first(features: Floats, codes: Codes) -> list[list[int]]:
         members = rows[own] if codes.any() else joined(features)
         groups.append(own[np.argsort(-(members @ members.mean(axis=0)), kind="stable")].tolist())
     return groups
-
-
-def _means(vectors: Floats, codes: Codes) -> Floats:
-    return np.array([vectors[codes == code].mean(axis=0) for code in range(codes.max() + 1)])
 
 
 def _refine(rows: Reals, codes: Codes, least: float) -> Codes:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,7 +33,7 @@ from polyseme.errors.warnings import warn
 from polyseme.files import REPORT, StrPath, guard_outputs
 from polyseme.progress import OnProgress, ignore_progress
 from polyseme.report.explorer import ExplorationResults, SenseGroup, Use, as_page, as_text
-from polyseme.report.page import save_page
+from polyseme.report.page import for_notebook, save_page
 from polyseme.report.style import PALETTE
 
 MAX_USES = 1000
@@ -92,9 +91,7 @@ class Exploration(ExplorationResults):
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        page = escape(as_page(self, self.maps))
-        frame = f'<iframe srcdoc="{page}" style="width: 100%; height: 50rem; border: 0"></iframe>'
-        return f"<div>{frame}</div>"
+        return for_notebook(as_page(self, self.maps))
 
 
 def explore(
