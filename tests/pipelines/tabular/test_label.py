@@ -15,6 +15,7 @@ from support.tables import notes, plants
 import polyseme
 from polyseme.data.tables import chunks
 from polyseme.pipelines import fit_classifier, label, load_classifier
+from polyseme.pipelines.tabular.review import familiarity
 
 ADDED = ["prediction", "confidence", "review", "nearest_example"]
 READERS = {
@@ -160,6 +161,12 @@ def test_a_text_unlike_the_labelled_ones_is_unfamiliar(features):
     found = label(table, "kind", features=features, n_next=0)
     assert found.review.iloc[-1] == "unfamiliar"
     assert (found.review == "unfamiliar").sum() <= 8
+
+
+def test_a_text_is_less_familiar_where_unlabelled_ones_are_much_nearer():
+    alone, in_a_cluster = [1, 0.5, 0.5, 0.5, 0.5, 0.5, 0.1], [1, 0.9, 0.9, 0.9, 0.9, 0.9, 0.5]
+    found = familiarity(np.full(2, 0.8), np.full(2, 0.5), np.array([alone, in_a_cluster]))
+    assert_allclose(found, [0.4, 0.4 * (0.5 / 0.9) ** 2])
 
 
 def test_a_table_without_text_is_labelled_too():

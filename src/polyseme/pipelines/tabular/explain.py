@@ -10,7 +10,6 @@ import numpy as np
 
 from polyseme.classify.arrays import Reals
 from polyseme.classify.base import Indicator
-from polyseme.data.reservoir import Reservoir
 from polyseme.data.tables.chunks import Chunk
 from polyseme.data.tables.typed import cell_text
 from polyseme.errors import DataError, UsageError
@@ -26,6 +25,7 @@ from polyseme.pipelines.tabular.neighbours import (
     MOST_EXAMPLES,
     TextSpace,
     row_texts,
+    sample_rows,
     similarities,
 )
 from polyseme.pipelines.tabular.options import METHODS
@@ -162,13 +162,14 @@ def nearest_examples(fitted: FittedClassifier, rows: NewRows, row: Features) -> 
     row = replace(row, vectors=row.vectors[bool(fitted.joined_dim) :])
     fitted, rows = replace(fitted, schema=schema, joined_dim=0), replace(rows, vectors=None)
     read_labels = LabelReader(schema.label_map)
-    sample = Reservoir[Chunk](MOST_EXAMPLES, lambda chunk, some: chunk.select(some.tolist()))
     with open_rows(fitted, rows, needs_target=True) as opened:
         target, columns = opened.indices.target or 0, list(opened.indices.columns.values())
-        for chunk in opened.chunks:
-            labelled = np.flatnonzero(read_labels(chunk, target) != UNLABELLED)
-            sample.add(chunk.select(labelled.tolist()), len(labelled))
-    if not (chunks := sample.batches()):
+        labelled = (
+            chunk.select(np.flatnonzero(read_labels(chunk, target) != UNLABELLED).tolist())
+            for chunk in opened.chunks
+        )
+        chunks = sample_rows(labelled, MOST_EXAMPLES)
+    if not chunks:
         raise DataError(f"{opened.table.name} has no rows with a label.")
     features = [opened.featurise(chunk, []) for chunk in chunks]
     space = TextSpace(features, has_top_layer=fitted.has_top_layer)

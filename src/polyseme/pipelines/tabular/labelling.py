@@ -1,10 +1,11 @@
-"""Labelling a half-labelled table: a fit, a pass that judges each row, and a pass that writes."""
+"""Labelling a half-labelled table: fitting it, scoring each row, and writing the outputs."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from polyseme.data.tables import Table
-from polyseme.data.tables.chunks import read_chunks
+from polyseme.data.tables.chunks import Chunk, read_chunks
 from polyseme.data.tables.output import write_table
 from polyseme.data.tables.typed_output import require_parquet
 from polyseme.errors.arguments import argument, check_number
@@ -99,12 +100,11 @@ def label_table(
             require_parquet()
 
         stamp, fit = file_stamp(data), job.run(data)
-        scorer = RowScorer(fit, n_next=n_next, is_for_report=bool(report))
+        read = partial(_read_chunks, job, is_slow=bool(fit.encoder))
         with _opened(job, data) as table:
-            decimal, is_slow = job.reading.decimal, bool(fit.encoder)
-            chunks = read_chunks(table, decimal=decimal, is_slow=is_slow, keeps_values=True)
-            chunks = reporting_rows(without_warnings(chunks), "Labelling", job.runtime.progress)
-            for chunk in chunks:
+            scorer = RowScorer(fit, read(table), n_next=n_next, is_for_report=bool(report))
+        with _opened(job, data) as table:
+            for chunk in reporting_rows(read(table), "Labelling", job.runtime.progress):
                 scorer.add(chunk)
         rows = scorer.finish(table.name)
         check_stamp(data, stamp, table.name)
@@ -143,6 +143,11 @@ def _opened(job: FitJob, data: Data) -> Iterator[Table]:
         with collected_warnings():  # the fit gives them
             table = stack.enter_context(job.open(data, keeps_empty_rows=True))
         yield table
+
+
+def _read_chunks(job: FitJob, table: Table, *, is_slow: bool) -> Iterator[Chunk]:
+    chunks = read_chunks(table, decimal=job.reading.decimal, is_slow=is_slow, keeps_values=True)
+    return without_warnings(chunks)
 
 
 def _input_names(table: Table, *, must_differ: bool) -> list[str]:

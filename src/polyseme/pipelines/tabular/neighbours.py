@@ -1,6 +1,6 @@
 """How alike two rows' texts are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from polyseme.classify.arrays import Array, Matrix, dense
+from polyseme.data.reservoir import Reservoir
 from polyseme.data.tables.chunks import Chunk
 from polyseme.pipelines.tabular.features import Features
 
@@ -53,6 +54,13 @@ def similarities(first: Matrix, second: Matrix) -> Array:
 
 def stack(blocks: Sequence[Matrix]) -> Matrix:
     return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+
+
+def sample_rows(chunks: Iterable[Chunk], most: int) -> list[Chunk]:
+    sample = Reservoir[Chunk](most, lambda chunk, rows: chunk.select(rows.tolist()))
+    for chunk in chunks:
+        sample.add(chunk, len(chunk))
+    return sample.batches()
 
 
 def row_texts(chunk: Chunk, columns: Sequence[int]) -> list[str]:

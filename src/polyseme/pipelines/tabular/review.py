@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals
-from polyseme.pipelines.tabular.neighbours import similarities, stack
+from polyseme.classify.arrays import Array, Indices, Matrix, Reals, ratio
+from polyseme.pipelines.tabular.neighbours import IDENTICAL, similarities, stack
 
 LABEL_NEXT, CHECK_LABEL, UNFAMILIAR = MARKS = "label next", "check label", "unfamiliar"
 
@@ -15,7 +15,7 @@ _CANDIDATES_A_ROW, _MOST_CANDIDATES = 30, 3000
 _PRIOR_ODDS = 0.05  # that any one label is wrong, before its text is read
 _LEAST_ODDS = 0.2  # for a mark: checking a right label costs less than missing a wrong one
 _LEAST_CLASS_SIZE = 3  # a smaller class can't be predicted out of fold
-_UNFAMILIAR_SHARE = 0.05
+_UNFAMILIAR_SHARE, _N_NEIGHBOURS = 0.05, 5
 
 
 def doubtful_labels(given: Reals, class_sizes: Array, n_classes: int) -> Array:
@@ -28,6 +28,23 @@ def doubtful_labels(given: Reals, class_sizes: Array, n_classes: int) -> Array:
     """
     is_slip = (1 - given) * _PRIOR_ODDS / (n_classes - 1) > _LEAST_ODDS * given
     return np.asarray(is_slip & (class_sizes >= _LEAST_CLASS_SIZE))
+
+
+def familiarity(confidence: Reals, to_example: Reals, to_table: Array) -> Reals:
+    """Low for a text that is unlike any example, and lower if other rows are much more like it.
+
+    Such rows are often a class that nobody has labelled yet.
+
+    Args:
+        confidence: of each row's prediction.
+        to_example: each row's similarity to its nearest labelled text.
+        to_table: (n_rows, any), its similarities to a sample of all the table's texts.
+    """
+    others = np.where(to_table > IDENTICAL, 0, to_table)
+    n = min(_N_NEIGHBOURS, others.shape[1])
+    to_neighbours = np.partition(others, -n, axis=1)[:, -n:].mean(axis=1)
+    closeness = ratio(to_example, np.maximum(to_neighbours, to_example / 2))
+    return np.asarray(confidence * to_example * closeness**2)
 
 
 def unfamiliar_rows(familiarity: Reals, is_labelled: Array) -> Array:

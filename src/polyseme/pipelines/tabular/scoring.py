@@ -1,7 +1,7 @@
 """The pass that gives each row of a half-labelled table its prediction and its nearest example."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,12 +19,15 @@ from polyseme.pipelines.tabular.neighbours import (
     MOST_EXAMPLES,
     TextSpace,
     row_texts,
+    sample_rows,
     similarities,
+    stack,
 )
 from polyseme.pipelines.tabular.training import FitResult
 
 _BLOCK_ROWS = 1024
 _N_TYPICAL = 3
+_MOST_NEIGHBOURS = 3000  # rows of the table, labelled or not, that each text is compared with
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +38,8 @@ class RowScores:
     predicted: Indices  # out of fold for a labelled row, and -1 for an empty row
     confidence: Reals
     given_probability: Reals  # out of fold, and NaN for a row that wasn't scored so
-    familiarity: Reals  # the confidence times the similarity to the nearest example
-    nearest: Array  # that example's text, or None
+    familiarity: Reals  # as `review.familiarity` gives it
+    nearest: Array  # the nearest example's text, or None
     marks: Array
     labels: list[Any]  # the classes, with the types that the table gives them
     typical: dict[str, list[str]]
@@ -50,9 +53,14 @@ class RowScores:
 
 
 class RowScorer:
-    """Takes the chunks of the table that was fitted, with its empty rows."""
+    """Takes the chunks of the table that was fitted, with its empty rows.
 
-    def __init__(self, fit: FitResult, *, n_next: int, is_for_report: bool) -> None:
+    It takes them twice: as `chunks`, to sample their texts, and then one by one in `add`.
+    """
+
+    def __init__(
+        self, fit: FitResult, chunks: Iterable[Chunk], *, n_next: int, is_for_report: bool
+    ) -> None:
         self._fit, self._is_for_report = fit, is_for_report
         schema, self._classes = fit.fitted.schema, fit.fitted.model.classes
         self._indices = indices = schema.own_indices()
@@ -74,6 +82,9 @@ class RowScorer:
         if schema.texts:
             features = [rows.features for rows in batches]
             self._space = TextSpace(features, has_top_layer=fit.fitted.has_top_layer)
+            read = Featuriser(schema, fit.fitted.method, indices, fit.encoder)  # which won't warn
+            sample = sample_rows(chunks, _MOST_NEIGHBOURS)
+            self._neighbours = stack([self._space.place(read(chunk, [])) for chunk in sample])
 
     def add(self, chunk: Chunk) -> None:
         if self._is_for_report and not self._n_rows:
@@ -89,8 +100,8 @@ class RowScorer:
     def finish(self, name: str) -> RowScores:
         self._featurise.warn_of_unknown_categories(name)
         columns = map(np.concatenate, zip(*self._parts, strict=True))
-        given, predicted, confidence, given_probability, similarity, nearest = columns
-        familiarity, is_labelled = similarity * confidence, given >= 0
+        given, predicted, confidence, given_probability, familiarity, nearest = columns
+        is_labelled = given >= 0
         marks = np.full(len(given), None, dtype=object)
         is_unfamiliar = review.unfamiliar_rows(familiarity, is_labelled) & (predicted >= 0)
         is_unfamiliar &= bool(self._space)
@@ -133,7 +144,8 @@ class RowScorer:
         labels, texts = np.where(given < 0, predicted, given), row_texts(chunk, self._keys)
 
         places: Matrix = np.sqrt(shares)
-        similarity, nearest = np.zeros(len(chunk)), np.full(len(chunk), -1)
+        confidence, nearest = shares.max(axis=1), np.full(len(chunk), -1)
+        similarity = familiarity = np.zeros(len(chunk))
         if self._space:
             places = self._space.place(features)
             found = similarities(places, self._space.examples)
@@ -141,6 +153,8 @@ class RowScorer:
                 self._note_typical(found, np.where(labels == predicted, labels, -1), texts)
             found[(given >= 0)[:, None] & (found > IDENTICAL)] = 0
             similarity = found.max(axis=1)
+            to_table = similarities(places, self._neighbours)
+            familiarity = review.familiarity(confidence, similarity, to_table)
             nearest = np.where(similarity > 0, self._example_lines[found.argmax(axis=1)], -1)
             for line, text in zip(chunk.lines, texts, strict=True):
                 if line in self._example_texts:
@@ -152,8 +166,7 @@ class RowScorer:
         if self._trend:
             names = [self._classes[code] if code >= 0 else UNLABELLED for code in labels]
             self._trend[1].add(chunk.texts(self._trend[0]), names)
-        confidence = shares.max(axis=1)
-        self._parts.append((given, predicted, confidence, given_probability, similarity, nearest))
+        self._parts.append((given, predicted, confidence, given_probability, familiarity, nearest))
         self._n_rows += len(chunk)
 
     def _note_typical(self, similarity: Array, labels: Indices, texts: list[str]) -> None:
