@@ -4,12 +4,13 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import comparison_chart
 import harness
 import layers
 import numpy as np
@@ -32,7 +33,7 @@ INSTALLS = {
     "transformers": ["torch==2.13.0", "transformers==5.27.1", "tokenizers==0.23.3"],
     "onnxruntime": ["onnxruntime==1.32.0", "tokenizers==0.23.3"],
 }
-PARTS = ("speed", "sentences", "probes", "layers", "size")
+PARTS = ("speed", "sentences", "probes", "layers", "size", "chart")
 
 
 class System(NamedTuple):
@@ -53,6 +54,15 @@ SYSTEMS = {
     ),
     "DistilBERT, PyTorch": System("transformers", "distilbert/distilbert-base-uncased"),
     "Static": System("static", MINILM),
+}
+
+# Each model's fastest system, and the one that is scored.
+CHARTED = {
+    "base": ("`base`, int8", "`base`, int8"),
+    "mini": ("`mini`, int8", "`mini`, int8"),
+    "MiniLM": ("MiniLM, ONNX int8", "MiniLM, PyTorch"),
+    "DistilBERT": ("DistilBERT, PyTorch", "DistilBERT, PyTorch"),
+    "Static": ("Static", "Static"),
 }
 
 
@@ -115,8 +125,8 @@ class Comparison:
             vectors = np.fromfile(file.name, np.float16).reshape(found["shape"])
         return probe(task, vectors, found[task.unit])
 
-    def print_speed(self) -> None:
-        """Each round runs everyone in turn, and each one's best round counts."""
+    def time(self) -> dict[str, tuple[float, float]]:
+        """Throughput and latency. Each round runs everyone in turn, and each one's best counts."""
         sentences = harness.read_sentences(self.corpus, N_WORDS)
         runs: dict[str, list[dict]] = {label: [] for label in self.systems}
         for size in BATCH_SIZES:
@@ -124,38 +134,44 @@ class Comparison:
                 run = partial(self.run_worker, system, sentences, "--batch-size", size)
                 key = f"{label} {self.threads} threads, batch {size}"
                 runs[label].append(self.figures.recall(key, run))
+        return {
+            label: (max(one["throughput"] for one in own), min(one["latency"] for one in own))
+            for label, own in runs.items()
+        }
+
+    def score_sentences(self, label: str, score: Callable) -> dict[str, float]:
+        run = partial(score, partial(self.encode, self.systems[label]), self.data, self.split)
+        return self.figures.recall(f"{label} {score.__name__} {self.split}", run)
+
+    def score_probe(self, label: str, name: str) -> dict:
+        return self.figures.recall(
+            f"{label} {name}", lambda: self.probe(self.systems[label], TASKS[name](self.data))
+        )
+
+    def print_speed(self) -> None:
         harness.print_table(
             ["`encode`", "Words a second", "One sentence, ms"],
             (
-                [
-                    label,
-                    f"{max(found['throughput'] for found in own):,.0f}",
-                    f"{1000 * min(found['latency'] for found in own):.1f}",
-                ]
-                for label, own in runs.items()
+                [label, f"{throughput:,.0f}", f"{1000 * latency:.1f}"]
+                for label, (throughput, latency) in self.time().items()
             ),
         )
 
     def print_sentences(self) -> None:
         rows = []
-        for label, system in self.scored():
-            similarity, intents = (
-                self.figures.recall(
-                    f"{label} {score.__name__} {self.split}",
-                    partial(score, partial(self.encode, system), self.data, self.split),
-                )
-                for score in (score_similarity, score_intents)
-            )
+        for label, _ in self.scored():
+            similarity = self.score_sentences(label, score_similarity)
+            intents = self.score_sentences(label, score_intents)
             spread = f"{percent(intents['mean'])} ± {percent(intents['deviation'])}"
             rows.append([label, *map(percent, similarity.values()), spread])
         header = ["STS-B", "In lower case", "In capitals", "Mistyped", "Banking77, ten labels"]
         harness.print_table([self.split, *header], rows)
 
     def print_probes(self) -> None:
-        for name, read in TASKS.items():
-            task, rows = read(self.data), []
-            for label, system in self.scored():
-                found = self.figures.recall(f"{label} {name}", partial(self.probe, system, task))
+        for name in TASKS:
+            rows = []
+            for label, _ in self.scored():
+                found = self.score_probe(label, name)
                 choices = ", ".join(map(str, found["layers"])), found["pool"] or ""
                 rows.append([label, percent(found[self.split]), *choices])
             harness.print_table([name, f"{self.split}, %", "Layers", "Pooling"], rows)
@@ -186,6 +202,18 @@ class Comparison:
         }
         rows = ([label, f"{size / 1e6:,.0f}"] for label, size in sizes.items())
         harness.print_table(["", "Environment and weights, MB"], rows)
+
+    def print_chart(self) -> None:
+        timed, sentences, words = self.time(), {}, {}
+        for name, (_, label) in CHARTED.items():
+            sentences[name] = self.score_sentences(label, score_similarity)["as written"]
+            words[name] = self.score_probe(label, "EWT UPOS")[self.split]
+        comparison_chart.draw(
+            {name: timed[label][0] for name, (label, _) in CHARTED.items()},
+            {"Similarity of sentences (STS-B)": sentences, "Parts of speech (EWT)": words},
+            path := harness.ROOT / "docs" / "figures" / "quality.svg",
+        )
+        print(f"Wrote {path}")
 
 
 def main() -> None:

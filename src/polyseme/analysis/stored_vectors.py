@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _LEAST_COSINE = 0.98  # between a text's vectors in two precisions
 class StoredVectors:
     def __init__(self, path: StrPath) -> None:
         self._path, self._record = Path(path), read_record(path)
-        self._settings = self._record.settings if self._record else {"pool": "mean"}
+        self._settings: dict[str, Any] = self._record.settings if self._record else {"pool": "mean"}
         self._dim = self._n_rows = 0
         if self._settings.get("pool") is None:
             raise DataError(

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from polyseme.arrays import Doubles
+
 Array = NDArray[Any]
-Reals = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Matrix = Any  # (n_rows, n_columns) numbers: an array, or a SciPy array in CSR form
 
@@ -36,14 +37,14 @@ def pick(values: Matrix, indices: Indices) -> Matrix:
     return picked
 
 
-def ratio(above: Array | float, below: Array | float, otherwise: float = 0.0) -> Reals:
+def ratio(above: Array | float, below: Array | float, otherwise: float = 0.0) -> Doubles:
     """`above / below`, or `otherwise` where `below` is zero."""
     result = np.full(np.broadcast(above, below).shape, otherwise, dtype=np.float64)
     np.divide(above, below, out=result, where=np.not_equal(below, 0))
     return result
 
 
-def log(values: Array) -> Reals:
+def log(values: Array) -> Doubles:
     """Minus infinity for zero, without a warning."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(values))

@@ -10,7 +10,8 @@ from scipy import special
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from polyseme.classify.arrays import Array, Indices, Reals, pick
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, pick
 from polyseme.classify.inputs import (
     Labels,
     as_our_errors,
@@ -54,10 +55,10 @@ class Indicator(NamedTuple):
 class Model(Protocol):
     """What is worked out from the statistics."""
 
-    def scores(self, X: Any) -> Reals:
+    def scores(self, X: Any) -> Doubles:
         """(n_rows, n_classes): the log-probabilities, give or take a constant for each row."""
 
-    def evidence(self, row: Any) -> Reals:
+    def evidence(self, row: Any) -> Doubles:
         """(n_classes, n_columns): each column's part in the scores of a table of one row."""
 
     def indicators(self, code: int) -> Sequence[Indicator]:
@@ -76,7 +77,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
     """Rows are reduced to statistics as they come. The model is computed when first needed."""
 
     classes_: Array
-    class_count_: Reals  # the total weight of each class
+    class_count_: Doubles  # the total weight of each class
     _statistics: S
     _fixed_parameter: ClassVar[str | None] = None  # one that the statistics depend on
 
@@ -261,7 +262,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
             self._check_unchanged()
             return self._solve()
 
-    def _scores(self, X: Any) -> Reals:
+    def _scores(self, X: Any) -> Doubles:
         return self._apply(self._model.scores, X)
 
     def _apply(self, function: Callable[[Any], T], X: Any) -> T:
@@ -282,7 +283,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
             listed = labels.classes[:0] if classes is None else np.asarray(classes).ravel()
             self._add(labels.classes, labels.totals(), self._summarise(X, labels), listed)
 
-    def _add(self, classes: Array, counts: Reals, statistics: S, *listed: Array) -> None:
+    def _add(self, classes: Array, counts: Doubles, statistics: S, *listed: Array) -> None:
         parts = [(classes, counts, statistics)]
         if self.__sklearn_is_fitted__():
             parts.insert(0, (self.classes_, self.class_count_, self._statistics))
@@ -342,7 +343,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC, Generic[S, M]):  # type: i
 
 
 class ProbabilisticClassifier(Classifier[S, M]):
-    def predict_log_proba(self, X: Any) -> Reals:
+    def predict_log_proba(self, X: Any) -> Doubles:
         """Log-probabilities, which are exact even where the probability would round to zero.
 
         Args:
@@ -353,7 +354,7 @@ class ProbabilisticClassifier(Classifier[S, M]):
         """
         return np.asarray(special.log_softmax(self._scores(X), axis=1))
 
-    def predict_proba(self, X: Any) -> Reals:
+    def predict_proba(self, X: Any) -> Doubles:
         """The probability of each class for each row.
 
         Args:

@@ -8,7 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from polyseme.classify.arrays import Reals, log, ratio
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import log, ratio
 from polyseme.classify.base import Indicator, ProbabilisticClassifier, S
 from polyseme.classify.inputs import check_priors
 from polyseme.errors import UsageError
@@ -18,8 +19,8 @@ from polyseme.errors.arguments import argument, check_number
 class Product(NamedTuple):
     """Likelihoods, (n_rows, n_classes), with their factors of zero counted apart."""
 
-    logs: Reals  # of the other factors
-    n_zeros: Reals | None = None
+    logs: Doubles  # of the other factors
+    n_zeros: Doubles | None = None
 
 
 class Likelihood(ABC):
@@ -29,7 +30,7 @@ class Likelihood(ABC):
     def product(self, X: Any) -> Product: ...
 
     @abstractmethod
-    def evidence(self, row: Any) -> Reals: ...
+    def evidence(self, row: Any) -> Doubles: ...
 
     @abstractmethod
     def indicators(self, code: int) -> Sequence[Indicator]: ...
@@ -46,7 +47,7 @@ def multiply(first: Product, second: Product) -> Product:
     return Product(first.logs + second.logs, np.sum(zeros, axis=0) if zeros else None)
 
 
-def class_scores(product: Product, log_priors: Reals) -> Reals:
+def class_scores(product: Product, log_priors: Doubles) -> Doubles:
     """The scores. Where a row is impossible in every class, the fewest zeros decide."""
     scores, n_zeros = product
     scores += log_priors
@@ -56,20 +57,20 @@ def class_scores(product: Product, log_priors: Reals) -> Reals:
     return scores
 
 
-def split_zeros(logs: Reals) -> tuple[Reals, Reals | None]:
+def split_zeros(logs: Doubles) -> tuple[Doubles, Doubles | None]:
     """Log-probabilities that can be multiplied by a count of zero, and where the zeros were."""
     if not (is_zero := np.isinf(logs)).any():
         return logs, None
     return np.where(is_zero, 0, logs), is_zero.astype(np.float64)
 
 
-def log_shares(counts: Reals, alpha: float | Reals) -> Reals:
+def log_shares(counts: Doubles, alpha: float | Doubles) -> Doubles:
     """Laplace's estimate along the last axis. With nothing to go on, all are alike."""
     smoothed = counts + alpha
     return log(ratio(smoothed, smoothed.sum(axis=-1, keepdims=True), 1 / max(counts.shape[-1], 1)))
 
 
-def divergence_terms(own: Reals, total: Reals) -> Reals:
+def divergence_terms(own: Doubles, total: Doubles) -> Doubles:
     """What each outcome adds to the divergence of one class's counts from all the others'."""
     inside, outside = log_shares(np.stack([own, total - own]), 0.5)
     return np.asarray(np.exp(inside) * (inside - outside))
@@ -78,12 +79,12 @@ def divergence_terms(own: Reals, total: Reals) -> Reals:
 @dataclass(frozen=True)
 class BayesModel(Generic[L]):
     likelihood: L
-    log_priors: Reals
+    log_priors: Doubles
 
-    def scores(self, X: Any) -> Reals:
+    def scores(self, X: Any) -> Doubles:
         return class_scores(self.likelihood.product(X), self.log_priors)
 
-    def evidence(self, row: Any) -> Reals:
+    def evidence(self, row: Any) -> Doubles:
         return self.likelihood.evidence(row)
 
     def indicators(self, code: int) -> Sequence[Indicator]:
@@ -93,14 +94,14 @@ class BayesModel(Generic[L]):
         return self.likelihood.outlying_columns(X)
 
 
-def joint_scores(models: Sequence[BayesModel[Any]], inputs: Sequence[Any]) -> Reals:
+def joint_scores(models: Sequence[BayesModel[Any]], inputs: Sequence[Any]) -> Doubles:
     """The scores of models that have learnt different columns of the same rows."""
     parts = (model.likelihood.product(X) for model, X in zip(models, inputs, strict=True))
     return class_scores(reduce(multiply, parts), models[0].log_priors)
 
 
 class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):
-    def predict_joint_log_proba(self, X: Any) -> Reals:
+    def predict_joint_log_proba(self, X: Any) -> Doubles:
         """log P(class) + log P(row | class), before it is normalised.
 
         Args:
@@ -116,7 +117,7 @@ class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):
         return logs + model.log_priors
 
     @property
-    def class_log_prior_(self) -> Reals:
+    def class_log_prior_(self) -> Doubles:
         return self._model.log_priors
 
     def __sklearn_tags__(self) -> Any:
@@ -128,7 +129,7 @@ class NaiveBayes(ProbabilisticClassifier[S, BayesModel[L]]):
     def _likelihood(self) -> L: ...
 
     @abstractmethod
-    def _log_priors(self) -> Reals: ...
+    def _log_priors(self) -> Doubles: ...
 
     def _solve(self) -> BayesModel[L]:
         return BayesModel(self._likelihood(), self._log_priors())
@@ -154,7 +155,7 @@ class SmoothedNB(NaiveBayes[S, L]):
         if self.prior_alpha and (self.class_prior is not None or not self.fit_prior):
             raise UsageError("prior_alpha smooths a fitted prior, and this one is fixed.")
 
-    def _log_priors(self) -> Reals:
+    def _log_priors(self) -> Doubles:
         if self.class_prior is not None:
             return log(check_priors("class_prior", self.class_prior, self.classes_))
         return log_shares(self.class_count_ * bool(self.fit_prior), self.prior_alpha)

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from polyseme.classify.arrays import Array, Indices, Reals, pick, row_blocks
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, pick, row_blocks
 from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import (
     Likelihood,
@@ -59,7 +60,7 @@ class Tally:
     """One column's counts."""
 
     values: list[Hashable]
-    counts: Reals  # (n_classes, n_values)
+    counts: Doubles  # (n_classes, n_values)
 
     @classmethod
     def of(cls, codes: Indices, values: list[Hashable], labels: Labels) -> Self:
@@ -78,7 +79,7 @@ class Tally:
     def for_classes(self, classes: Indices) -> Self:
         return type(self)(self.values, pick(self.counts, classes))
 
-    def counts_of(self, values: Sequence[Hashable]) -> Reals:
+    def counts_of(self, values: Sequence[Hashable]) -> Doubles:
         places = {value: at for at, value in enumerate(self.values)}
         return np.asarray(pick(self.counts.T, _look_up(places, values)).T, order="C")
 
@@ -123,7 +124,7 @@ class CategoricalLikelihood(Likelihood):
                 n_zeros = zeros[codes] + (0 if n_zeros is None else n_zeros)
         return Product(logs, n_zeros)
 
-    def evidence(self, row: Columns) -> Reals:
+    def evidence(self, row: Columns) -> Doubles:
         terms = np.zeros((self._n_classes, row.shape[1]))
         for column in self.logs:
             codes, table = self._table(row, column)
@@ -140,7 +141,7 @@ class CategoricalLikelihood(Likelihood):
             if strength > 0
         ]
 
-    def _table(self, X: Columns, column: int) -> tuple[Indices, Reals]:
+    def _table(self, X: Columns, column: int) -> tuple[Indices, Doubles]:
         """Each cell's row in a table of log-probabilities. Missing and unseen values get zeros."""
         codes, values = encode(X.columns[column])
         return codes, pick(
@@ -169,12 +170,12 @@ class CategoricalNB(SmoothedNB[Tallies, CategoricalLikelihood]):
         return [np.fromiter(values, dtype=object) for values in found]
 
     @property
-    def category_count_(self) -> list[Reals]:
+    def category_count_(self) -> list[Doubles]:
         """For each column, (n_classes, n_categories), before smoothing."""
         return list(self._model.likelihood.counts.values())
 
     @property
-    def feature_log_prob_(self) -> list[Reals]:
+    def feature_log_prob_(self) -> list[Doubles]:
         """For each column, (n_classes, n_categories): log P(category | class)."""
         return list(self._model.likelihood.logs.values())
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals, dense, log, ratio, row_blocks
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, Matrix, dense, log, ratio, row_blocks
 from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import Likelihood, Product, divergence_terms, multiply, split_zeros
 from polyseme.classify.inputs import CellError, refuse_infinity
@@ -56,13 +57,13 @@ class CountLikelihood(Likelihood):
     columns at a time, and only for those that the rows use.
     """
 
-    def __init__(self, counts: Matrix, class_sizes: Reals, alpha: float) -> None:
+    def __init__(self, counts: Matrix, class_sizes: Doubles, alpha: float) -> None:
         self._counts = counts.tocsc() if sparse.issparse(counts) else counts
         self._class_sizes, self._alpha = class_sizes, alpha
-        self._column_totals: Reals = counts.sum(axis=0)
+        self._column_totals: Doubles = counts.sum(axis=0)
 
     @abstractmethod
-    def weights(self, columns: Selection = _ALL) -> Reals:
+    def weights(self, columns: Selection = _ALL) -> Doubles:
         """(n_classes, n_columns): what a count of one adds to a class's score."""
 
     @abstractmethod
@@ -73,7 +74,7 @@ class CountLikelihood(Likelihood):
         """What `_total` needs for the logarithms, and then for any factors of zero."""
 
     @abstractmethod
-    def _total(self, table: Any, rows: Matrix) -> Reals: ...
+    def _total(self, table: Any, rows: Matrix) -> Doubles: ...
 
     def product(self, X: Matrix) -> Product:
         def part(X: Matrix, tables: list[Any]) -> Product:
@@ -100,10 +101,10 @@ class CountLikelihood(Likelihood):
 class MultinomialLikelihood(CountLikelihood):
     _sign = 1
 
-    def weights(self, columns: Selection = _ALL) -> Reals:
+    def weights(self, columns: Selection = _ALL) -> Doubles:
         return self._sign * self._logs(columns)
 
-    def evidence(self, row: Matrix) -> Reals:
+    def evidence(self, row: Matrix) -> Doubles:
         counts, terms = dense(self._cells(row)[0])[0], np.zeros(self._counts.shape)
         used = np.flatnonzero(counts)
         terms[:, used] = self.weights(used) * counts[used]
@@ -115,13 +116,13 @@ class MultinomialLikelihood(CountLikelihood):
         return _presences(length * divergence_terms(own, self._column_totals))
 
     @cached_property
-    def _class_totals(self) -> Reals:
+    def _class_totals(self) -> Doubles:
         return np.asarray(self._counts.sum(axis=1))
 
-    def _logs(self, columns: Selection) -> Reals:
+    def _logs(self, columns: Selection) -> Doubles:
         return self._log_shares(dense(self._counts[:, columns]), self._class_totals)
 
-    def _log_shares(self, counts: Reals, totals: Reals) -> Reals:
+    def _log_shares(self, counts: Doubles, totals: Doubles) -> Doubles:
         """Laplace's estimate. A class with no counts and no smoothing finds all columns alike."""
         width = self._counts.shape[1]
         smoothed_totals = totals[:, None] + self._alpha * width
@@ -130,25 +131,25 @@ class MultinomialLikelihood(CountLikelihood):
     def _cells(self, X: Matrix) -> Cells:
         return known_counts(X)
 
-    def _tables(self, columns: Selection) -> list[Reals]:
+    def _tables(self, columns: Selection) -> list[Doubles]:
         tables = (table for table in split_zeros(self._logs(columns)) if table is not None)
         return [np.multiply(self._sign, table.T, order="C") for table in tables]
 
-    def _total(self, table: Reals, rows: Matrix) -> Reals:
+    def _total(self, table: Doubles, rows: Matrix) -> Doubles:
         return np.asarray(self._cells(rows)[0] @ table)
 
 
 class ComplementLikelihood(MultinomialLikelihood):
     _sign = -1
 
-    def __init__(self, counts: Matrix, class_sizes: Reals, alpha: float, norm: bool) -> None:
+    def __init__(self, counts: Matrix, class_sizes: Doubles, alpha: float, norm: bool) -> None:
         super().__init__(counts, class_sizes, alpha)
         self._scales = np.ones(len(class_sizes))
         if norm:
             sums = (split_zeros(self._logs(block))[0].sum(axis=1) for block in self._blocks())
             self._scales = ratio(self._scales, -sum(sums), 1)
 
-    def _logs(self, columns: Selection) -> Reals:
+    def _logs(self, columns: Selection) -> Doubles:
         others = self._column_totals[columns] - dense(self._counts[:, columns])
         logs = self._log_shares(others, self._class_totals.sum() - self._class_totals)
         return np.asarray(logs * self._scales[:, None])
@@ -161,7 +162,7 @@ class BernoulliLikelihood(CountLikelihood):
         self,
         ones: Matrix,
         missing: Matrix | None,
-        class_sizes: Reals,
+        class_sizes: Doubles,
         alpha: float,
         threshold: float | None,
     ) -> None:
@@ -172,7 +173,7 @@ class BernoulliLikelihood(CountLikelihood):
             tables = (table for table in split_zeros(self._logs(block)[0]) if table is not None)
             self._start = multiply(self._start, Product(*(table.sum(axis=1) for table in tables)))
 
-    def weights(self, columns: Selection = _ALL) -> Reals:
+    def weights(self, columns: Selection = _ALL) -> Doubles:
         return np.asarray(self._logs(columns)[1])
 
     def product(self, X: Matrix) -> Product:
@@ -182,7 +183,7 @@ class BernoulliLikelihood(CountLikelihood):
             n_zeros = self._start.n_zeros + (np.zeros(logs.shape) if n_zeros is None else n_zeros)
         return Product(logs, n_zeros)
 
-    def evidence(self, row: Matrix) -> Reals:
+    def evidence(self, row: Matrix) -> Doubles:
         ones, (absent, present) = dense(self._cells(row)[0]), self._logs(_ALL)
         return np.where(np.isnan(dense(row)), 0, np.where(ones > 0, present, absent))
 
@@ -193,7 +194,7 @@ class BernoulliLikelihood(CountLikelihood):
             own[block], total[block] = counts[:, code].T, counts.sum(axis=1).T
         return _presences(divergence_terms(own, total)[:, 1])
 
-    def _outcomes(self, columns: Selection) -> Reals:
+    def _outcomes(self, columns: Selection) -> Doubles:
         """(2, n_classes, n_columns): the weight of the absent cells, and of the present ones."""
         ones, sizes = dense(self._counts[:, columns]), self._class_sizes[:, None]
         zeros = (
@@ -202,7 +203,7 @@ class BernoulliLikelihood(CountLikelihood):
         zeros[zeros < 1e-12 * sizes] = 0  # all that fractional weights leave of "never absent"
         return np.stack([zeros, ones])
 
-    def _logs(self, columns: Selection) -> Reals:
+    def _logs(self, columns: Selection) -> Doubles:
         shares = self._outcomes(columns)
         shares += self._alpha or shares.sum(axis=0) == 0  # with nothing to go on, both are alike
         shares /= shares[0] + shares[1]
@@ -211,13 +212,13 @@ class BernoulliLikelihood(CountLikelihood):
     def _cells(self, X: Matrix) -> Cells:
         return binarized(X, self._threshold)
 
-    def _tables(self, columns: Selection) -> list[tuple[Reals, Reals]]:
+    def _tables(self, columns: Selection) -> list[tuple[Doubles, Doubles]]:
         tables = (table for table in split_zeros(self._logs(columns)) if table is not None)
         return [
             (absent.T, np.subtract(present.T, absent.T, order="C")) for absent, present in tables
         ]
 
-    def _total(self, table: tuple[Reals, Reals], rows: Matrix) -> Reals:
+    def _total(self, table: tuple[Doubles, Doubles], rows: Matrix) -> Doubles:
         (absent, change), (ones, missing) = table, self._cells(rows)
         return np.asarray(ones @ change if missing is None else ones @ change - missing @ absent)
 
@@ -234,7 +235,7 @@ def _with_values(X: Matrix, values: Array) -> Matrix:
     return changed
 
 
-def _presences(strengths: Reals) -> Sequence[Indicator]:
+def _presences(strengths: Doubles) -> Sequence[Indicator]:
     return [
         Indicator(at, "present", strengths[at]) for at in np.flatnonzero(strengths > 0).tolist()
     ]

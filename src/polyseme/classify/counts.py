@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from polyseme.classify.arrays import Indices, Matrix, Reals, dense, pick
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Indices, Matrix, dense, pick
 from polyseme.classify.bayes import NaiveBayes, SmoothedNB
 from polyseme.classify.count_likelihoods import (
     BernoulliLikelihood,
@@ -80,13 +81,13 @@ def _class_sums(X: Matrix, labels: Labels, convert: Callable[[Matrix], Cells]) -
 
 class _CountModel(NaiveBayes[Sums, CountLikelihood]):
     @property
-    def feature_count_(self) -> Reals:
+    def feature_count_(self) -> Doubles:
         """(n_classes, n_columns), before smoothing."""
         self._require_fitted()
         return dense(self._statistics.sums)
 
     @property
-    def feature_log_prob_(self) -> Reals:
+    def feature_log_prob_(self) -> Doubles:
         """(n_classes, n_columns): what a count of one adds to a class's score."""
         return self._model.likelihood.weights()
 
@@ -140,7 +141,7 @@ class ComplementNB(_CountModel):
     def _likelihood(self) -> ComplementLikelihood:
         return ComplementLikelihood(self._statistics.sums, self.class_count_, self.alpha, self.norm)
 
-    def _log_priors(self) -> Reals:
+    def _log_priors(self) -> Doubles:
         return np.where(self.class_count_ > 0, 0, -np.inf)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from polyseme.classify.arrays import Matrix, Reals, ratio
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Matrix, ratio
 from polyseme.classify.base import Classifier
 from polyseme.classify.inputs import Labels
 from polyseme.classify.linear import LinearModel, project
@@ -22,7 +23,7 @@ _CUT_OFF = 1e-15  # the pseudo-inverse drops singular values up to this share of
 
 @dataclass(frozen=True)
 class FisherRule(LinearModel):
-    direction: Reals
+    direction: Doubles
     criterion: float
 
 
@@ -38,7 +39,7 @@ class FisherDiscriminant(
     size. `LinearDiscriminantAnalysis` is the better choice for anything but following a textbook.
     """
 
-    def transform(self, X: Any) -> Reals:
+    def transform(self, X: Any) -> Doubles:
         """Project rows on `direction_`.
 
         Args:
@@ -50,7 +51,7 @@ class FisherDiscriminant(
         direction = self.direction_
         return self._apply(lambda rows: project(rows, 0 * direction, direction[:, None]), X)
 
-    def decision_function(self, X: Any) -> Reals:
+    def decision_function(self, X: Any) -> Doubles:
         """Score rows with scikit-learn's sign, which is the opposite of the textbook's.
 
         Args:
@@ -63,16 +64,16 @@ class FisherDiscriminant(
         return scores[:, -1] - scores[:, 0]
 
     @property
-    def direction_(self) -> Reals:
+    def direction_(self) -> Doubles:
         """`w`, which points towards the first class."""
         return self._model.direction
 
     @property
-    def means_(self) -> Reals:
+    def means_(self) -> Doubles:
         return self._model.means
 
     @property
-    def projected_means_(self) -> Reals:
+    def projected_means_(self) -> Doubles:
         return self.means_ @ self.direction_
 
     @property
@@ -122,7 +123,7 @@ class FisherDiscriminant(
             criterion=float(direction @ gap),
         )
 
-    def _warn_of_loss(self, lost: Reals, means: Reals) -> None:
+    def _warn_of_loss(self, lost: Doubles, means: Doubles) -> None:
         moments = self._statistics.moments
         is_lost = lost**2 > np.maximum(1e-6 * moments.variance(), 400 * moments.rounding())
         if (is_lost := is_lost & (means[0] != means[-1])).any():
@@ -134,7 +135,7 @@ class FisherDiscriminant(
             )
 
 
-def _principal_axes(scatter: AnyScatter) -> tuple[Reals, Reals]:
+def _principal_axes(scatter: AnyScatter) -> tuple[Doubles, Doubles]:
     """The eigenvalues and eigenvectors of C0 + C1 that its pseudo-inverse keeps."""
     totals = scatter.moments.totals
     if isinstance(scatter, FactoredScatter):
@@ -151,7 +152,7 @@ def _principal_axes(scatter: AnyScatter) -> tuple[Reals, Reals]:
     return spreads[is_kept], axes[:, is_kept]
 
 
-def _rank(covariance: Reals) -> int:
+def _rank(covariance: Doubles) -> int:
     """The true rank. Rounding can lift a zero eigenvalue just over the cut-off, by an amount that
     depends on the order of the rows; among correlations, it can be told from a small real one."""
     scale = np.sqrt(covariance.diagonal())

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from polyseme.classify.arrays import Matrix, Reals, dense, log, ratio, row_blocks
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Matrix, dense, log, ratio, row_blocks
 from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import Likelihood, NaiveBayes, Product
 from polyseme.classify.inputs import CellError, Labels, check_priors, refuse_infinity
@@ -77,7 +78,7 @@ class GaussianLikelihood(Likelihood):
             raise CellError(int(column), "has a value too large to square. Rescale it.")
         return Product(logs)
 
-    def evidence(self, row: Matrix) -> Reals:
+    def evidence(self, row: Matrix) -> Doubles:
         return self._log_densities(dense(row), slice(None), slice(None))
 
     def indicators(self, code: int) -> Sequence[Indicator]:
@@ -96,7 +97,7 @@ class GaussianLikelihood(Likelihood):
     def outlying_columns(self, X: Matrix) -> list[int]:
         return self._range.outlying_columns(X)
 
-    def _expanded(self, block: Matrix) -> Reals:
+    def _expanded(self, block: Matrix) -> Doubles:
         """The terms in x and x^2, less the constants of missing cells. This alters the block."""
         values = block.data if sparse.issparse(block) else block
         logs = block @ self._linear
@@ -108,7 +109,7 @@ class GaussianLikelihood(Likelihood):
         np.square(values, out=values)
         return np.asarray(logs + block @ self._quadratic)
 
-    def _log_densities(self, values: Reals, classes: Any, columns: Any) -> Reals:
+    def _log_densities(self, values: Doubles, classes: Any, columns: Any) -> Doubles:
         at = classes, columns
         terms = self._log_peaks[at] - (values - self.means[at]) ** 2 * (self._precisions[at] / 2)
         return np.where(np.isnan(terms), 0, terms)
@@ -130,17 +131,17 @@ class GaussianNB(NaiveBayes[Moments, GaussianLikelihood]):
         self.var_smoothing = var_smoothing
 
     @property
-    def theta_(self) -> Reals:
+    def theta_(self) -> Doubles:
         """(n_classes, n_columns) means."""
         return self._model.likelihood.means
 
     @property
-    def var_(self) -> Reals:
+    def var_(self) -> Doubles:
         """(n_classes, n_columns) variances, after smoothing."""
         return self._model.likelihood.variances
 
     @property
-    def class_prior_(self) -> Reals:
+    def class_prior_(self) -> Doubles:
         return np.exp(self.class_log_prior_)
 
     def __sklearn_tags__(self) -> Any:
@@ -157,7 +158,7 @@ class GaussianNB(NaiveBayes[Moments, GaussianLikelihood]):
     def _likelihood(self) -> GaussianLikelihood:
         return GaussianLikelihood(self._statistics, self.var_smoothing)
 
-    def _log_priors(self) -> Reals:
+    def _log_priors(self) -> Doubles:
         if self.priors is None:
             return log(self.class_count_ / self.class_count_.sum())
         # A class with no rows yet has no distribution, whatever its prior.

@@ -11,7 +11,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, Matrix
 from polyseme.errors import PolysemeError, UsageError
 
 # Types that are read as they lie. Anything else is converted to the first.
@@ -53,9 +54,9 @@ class Labels(NamedTuple):
 
     classes: Array  # sorted
     codes: Indices  # (n_rows,), into `classes`
-    weights: Reals | None
+    weights: Doubles | None
 
-    def totals(self) -> Reals:
+    def totals(self) -> Doubles:
         return np.bincount(self.codes, self.weights, len(self.classes)).astype(np.float64)
 
 
@@ -153,10 +154,10 @@ def read_labels(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Labels]:
     return X, Labels(classes, np.searchsorted(classes, found)[codes], weights)
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> Reals:
+def _read_weights(sample_weight: Any, n_rows: int) -> Doubles:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights: Reals = check_array(
+    weights: Doubles = check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
@@ -198,7 +199,7 @@ def refuse_infinity(X: Matrix, *, missing_too: bool = False) -> None:
             raise CellError(columns.min(), fault)
 
 
-def check_priors(name: str, priors: Any, classes: Array) -> Reals:
+def check_priors(name: str, priors: Any, classes: Array) -> Doubles:
     n_classes, labels = len(classes), list(priors.index) if isinstance(priors, pd.Series) else []
     if set(labels) == set(classes) and labels != list(classes):
         raise UsageError(f"{name} goes in the order of the sorted classes, so use sort_index().")

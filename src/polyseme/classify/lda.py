@@ -7,7 +7,8 @@ import numpy as np
 from scipy import linalg
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from polyseme.classify.arrays import Matrix, Reals, log, ratio
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Matrix, log, ratio
 from polyseme.classify.base import ProbabilisticClassifier
 from polyseme.classify.inputs import Labels, check_priors
 from polyseme.classify.linear import LinearModel, project
@@ -23,22 +24,22 @@ _LEAST_LENGTH, _LEAST_VARIANCE = 1e-9, 1e-6
 
 @dataclass(frozen=True)
 class Discriminants(LinearModel):
-    priors: Reals
-    log_priors: Reals  # minus infinity for a class that has no rows yet
+    priors: Doubles
+    log_priors: Doubles  # minus infinity for a class that has no rows yet
     shrinkage: float
-    directions: Reals  # (n_columns, n_components), the most separating first
-    separations: Reals  # (n_components,) each one's share of the variance between classes
-    covariances: Reals | None  # (n_classes, n_components, n_components), for the Gaussian rule
+    directions: Doubles  # (n_columns, n_components), the most separating first
+    separations: Doubles  # (n_components,) each one's share of the variance between classes
+    covariances: Doubles | None  # (n_classes, n_components, n_components), for the Gaussian rule
 
-    def scores(self, X: Matrix) -> Reals:
+    def scores(self, X: Matrix) -> Doubles:
         if self.covariances is None:
             return super().scores(X)
         return self.scores_at(project(X, self.centre, self.directions))
 
-    def projected_means(self) -> Reals:
+    def projected_means(self) -> Doubles:
         return (self.means - self.centre) @ self.directions
 
-    def scores_at(self, points: Reals) -> Reals:
+    def scores_at(self, points: Doubles) -> Doubles:
         """The scores, given only the first few components of each row."""
         n = points.shape[1]
         scores = np.empty((len(points), len(self.means)))
@@ -84,7 +85,7 @@ class LinearDiscriminantAnalysis(
         self.shrinkage = shrinkage
         self.rule = rule
 
-    def transform(self, X: Any) -> Reals:
+    def transform(self, X: Any) -> Doubles:
         """Project rows on the directions that best separate the classes.
 
         Args:
@@ -96,7 +97,7 @@ class LinearDiscriminantAnalysis(
         model = self._model
         return self._apply(lambda rows: project(rows, model.centre, model.directions), X)
 
-    def decision_function(self, X: Any) -> Reals:
+    def decision_function(self, X: Any) -> Doubles:
         """Score rows: their log-probabilities, apart from a constant for each row.
 
         Args:
@@ -109,20 +110,20 @@ class LinearDiscriminantAnalysis(
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @property
-    def means_(self) -> Reals:
+    def means_(self) -> Doubles:
         return self._model.means
 
     @property
-    def xbar_(self) -> Reals:
+    def xbar_(self) -> Doubles:
         """The mean of all rows, which `transform` takes to zero."""
         return self._model.centre
 
     @property
-    def priors_(self) -> Reals:
+    def priors_(self) -> Doubles:
         return self._model.priors
 
     @property
-    def covariance_(self) -> Reals:
+    def covariance_(self) -> Doubles:
         """The pooled covariance, after shrinkage."""
         amount, pooled = self.shrinkage_, self._statistics.covariance()
         return (1 - amount) * pooled + amount * np.diag(pooled.diagonal())
@@ -132,22 +133,22 @@ class LinearDiscriminantAnalysis(
         return self._model.shrinkage
 
     @property
-    def scalings_(self) -> Reals:
+    def scalings_(self) -> Doubles:
         """(n_columns, n_components): the directions."""
         return self._model.directions
 
     @property
-    def explained_variance_ratio_(self) -> Reals:
+    def explained_variance_ratio_(self) -> Doubles:
         """Each direction's share of the variance between the classes."""
         return self._model.separations
 
     @property
-    def coef_(self) -> Reals:
+    def coef_(self) -> Doubles:
         """With `intercept_`, the linear rule's `decision_function`."""
         return _as_decisions(self._model.weights.T)
 
     @property
-    def intercept_(self) -> Reals:
+    def intercept_(self) -> Doubles:
         model = self._model
         return _as_decisions(model.offsets - model.centre @ model.weights)
 
@@ -212,7 +213,7 @@ class LinearDiscriminantAnalysis(
         )
 
 
-def _principal_axes(means: Reals, shares: Reals) -> tuple[Reals, Reals]:
+def _principal_axes(means: Doubles, shares: Doubles) -> tuple[Doubles, Doubles]:
     """The axes along which the whitened means differ, and each one's share of their variance."""
     places, lengths, axes = linalg.svd(np.sqrt(shares)[:, None] * means, full_matrices=False)
     rank = min(
@@ -224,7 +225,9 @@ def _principal_axes(means: Reals, shares: Reals) -> tuple[Reals, Reals]:
     return axes[:rank].T * signs, ratio(lengths[:rank] ** 2, np.square(lengths).sum())
 
 
-def _class_covariances(scatter: AnyScatter, directions: Reals, shrinkage: float) -> Reals | None:
+def _class_covariances(
+    scatter: AnyScatter, directions: Doubles, shrinkage: float
+) -> Doubles | None:
     if not scatter.by_class:
         return None
     own = ratio(scatter.projected(directions), scatter.moments.totals[:, None, None])
@@ -233,5 +236,5 @@ def _class_covariances(scatter: AnyScatter, directions: Reals, shrinkage: float)
     return np.asarray(((1 - shrinkage) * own + shrinkage * diagonal) * has_spread)
 
 
-def _as_decisions(values: Reals) -> Reals:
+def _as_decisions(values: Doubles) -> Doubles:
     return values[1:] - values[:1] if len(values) == 2 else values

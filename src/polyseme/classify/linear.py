@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from polyseme.classify.arrays import Array, Matrix, Reals, dense, row_blocks
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Matrix, dense, row_blocks
 from polyseme.classify.base import Indicator
 from polyseme.classify.inputs import refuse_infinity
 from polyseme.classify.moments import Range
@@ -17,14 +18,16 @@ _TOLERANCES = {np.dtype(np.float32): 1e-3, np.dtype(np.float64): 1e-10}
 _LEAST_WIDTH = 64  # below which that saves little
 
 
-def project(X: Matrix, centre: Reals, directions: Reals, magnitudes: Reals | None = None) -> Reals:
+def project(
+    X: Matrix, centre: Doubles, directions: Doubles, magnitudes: Doubles | None = None
+) -> Doubles:
     """`(X - centre) @ directions`, with no copy of X.
 
     It is centred and summed in float64, unless the columns' `magnitudes` show that one plain
     product is good enough.
     """
 
-    def centred(rows: Array) -> Reals:
+    def centred(rows: Array) -> Doubles:
         blocks = (rows[block].astype(np.float64) for block in row_blocks(*rows.shape))
         return np.vstack([np.subtract(block, centre, out=block) @ directions for block in blocks])
 
@@ -40,7 +43,7 @@ def project(X: Matrix, centre: Reals, directions: Reals, magnitudes: Reals | Non
     return np.asarray(result)
 
 
-def _is_safe(X: Array, directions: Reals, magnitudes: Reals) -> bool:
+def _is_safe(X: Array, directions: Doubles, magnitudes: Doubles) -> bool:
     if X.dtype not in _TOLERANCES or X.shape[1] < _LEAST_WIDTH:
         return False
     error = np.finfo(X.dtype).eps * (magnitudes @ np.abs(directions)).max()
@@ -49,19 +52,19 @@ def _is_safe(X: Array, directions: Reals, magnitudes: Reals) -> bool:
 
 @dataclass(frozen=True)
 class LinearModel:
-    centre: Reals  # (n_columns,)
-    magnitudes: Reals  # (n_columns,) root mean squares
+    centre: Doubles  # (n_columns,)
+    magnitudes: Doubles  # (n_columns,) root mean squares
     range: Range
-    means: Reals  # (n_classes, n_columns)
-    weights: Reals  # (n_columns, n_classes)
-    offsets: Reals  # (n_classes,): the scores at the centre
+    means: Doubles  # (n_classes, n_columns)
+    weights: Doubles  # (n_columns, n_classes)
+    offsets: Doubles  # (n_classes,): the scores at the centre
 
-    def scores(self, X: Matrix) -> Reals:
+    def scores(self, X: Matrix) -> Doubles:
         scores = project(X, self.centre, self.weights, self.magnitudes)
         scores += self.offsets
         return scores
 
-    def evidence(self, row: Matrix) -> Reals:
+    def evidence(self, row: Matrix) -> Doubles:
         # Measured from halfway to each class's mean, the columns' parts add up to its score.
         return np.asarray(self.weights.T * (dense(row) - (self.means + self.centre) / 2))
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from polyseme.classify.arrays import Indices, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Indices
 from polyseme.classify.base import Indicator
 from polyseme.classify.bayes import Likelihood, Product, SmoothedNB, multiply
 from polyseme.classify.categorical import CategoricalLikelihood, Tally, encode
@@ -38,7 +39,7 @@ def _not_a_number(column: int, value: Hashable) -> CellError:
     )
 
 
-def _as_numbers(cells: Any, column: int, *, skip_others: bool = False) -> Reals:
+def _as_numbers(cells: Any, column: int, *, skip_others: bool = False) -> Doubles:
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
         return cells.astype(np.float64)
     codes, values = encode(cells)
@@ -105,7 +106,7 @@ class MixedLikelihood(Likelihood):
             raise CellError(self.measured[error.column], error.fault) from None
         return multiply(self._categorical.product(X), measured)
 
-    def evidence(self, row: Columns) -> Reals:
+    def evidence(self, row: Columns) -> Doubles:
         terms = self._categorical.evidence(row)
         terms[:, self.measured] = self._gaussian.evidence(self._numbers(row))
         return terms
@@ -121,7 +122,7 @@ class MixedLikelihood(Likelihood):
     def outlying_columns(self, X: Columns) -> list[int]:
         return list(self.measured[self._gaussian.outlying_columns(self._numbers(X))].tolist())
 
-    def _numbers(self, X: Columns) -> Reals:
+    def _numbers(self, X: Columns) -> Doubles:
         numbers = np.empty((X.shape[0], len(self.measured)))
         for at, column in enumerate(self.measured.tolist()):
             numbers[:, at] = _as_numbers(X.columns[column], at)

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals, pick, ratio, row_blocks
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, Matrix, pick, ratio, row_blocks
 from polyseme.classify.inputs import CellError, Labels, refuse_infinity
 from polyseme.classify.parallel import by_class
 from polyseme.classify.stored import stored_as
@@ -23,8 +24,8 @@ _N_CHECKED = 128  # rows, so that checking costs next to nothing
 class Range:
     """The values that each column is expected to stay within."""
 
-    centre: Reals
-    radius: Reals  # infinite for a constant column, which models leave out
+    centre: Doubles
+    radius: Doubles  # infinite for a constant column, which models leave out
 
     def outlying_columns(self, X: Matrix) -> list[int]:
         """Judged by evenly spaced rows."""
@@ -38,10 +39,10 @@ class Range:
 @stored_as("Moments")
 @dataclass(frozen=True)
 class Moments:
-    totals: Reals  # (n_classes,) the weight of the rows
-    counts: Reals  # that of the cells that aren't missing; one column for all, if none is
-    means: Reals  # (n_classes, n_columns)
-    squares: Reals  # the weighted sum of squared deviations from `means`
+    totals: Doubles  # (n_classes,) the weight of the rows
+    counts: Doubles  # that of the cells that aren't missing; one column for all, if none is
+    means: Doubles  # (n_classes, n_columns)
+    squares: Doubles  # the weighted sum of squared deviations from `means`
     resolution: float  # the relative spacing of the coarsest input
 
     @classmethod
@@ -83,22 +84,22 @@ class Moments:
         means, squares = self.means[:, columns], self.squares[:, columns]
         return type(self)(self.totals, counts, means, squares, self.resolution)
 
-    def centre(self) -> Reals:
+    def centre(self) -> Doubles:
         """Each column's mean over all classes; exactly the value, if there is only one."""
         anchor = np.take_along_axis(self.means, self.counts.argmax(axis=0)[None], axis=0)[0]
         shift = (self.counts * (self.means - anchor)).sum(axis=0)
         return np.asarray(anchor + ratio(shift, self.counts.sum(axis=0)))
 
-    def within(self) -> Reals:
+    def within(self) -> Doubles:
         """Each column's variance about the class means."""
         return ratio(self.squares.sum(axis=0), self.counts.sum(axis=0))
 
-    def variance(self) -> Reals:
+    def variance(self) -> Doubles:
         """Each column's variance about its centre."""
         between = (self.counts * (self.means - self.centre()) ** 2).sum(axis=0)
         return self.within() + ratio(between, self.counts.sum(axis=0))
 
-    def magnitudes(self) -> Reals:
+    def magnitudes(self) -> Doubles:
         """Each column's root mean square."""
         return np.hypot(self.centre(), np.sqrt(self.variance()))
 
@@ -108,19 +109,19 @@ class Moments:
         radius = np.where(variance > self.rounding(), reach * np.sqrt(variance), np.inf)
         return Range(self.centre(), radius)
 
-    def rounding(self) -> Reals:
+    def rounding(self) -> Doubles:
         """For each column, a variance that the input's rounding alone could explain."""
         return np.square(self.resolution * self.magnitudes() / 2)
 
 
-def _dense_moments(X: Array, labels: Labels) -> tuple[Reals, Reals, Reals]:
+def _dense_moments(X: Array, labels: Labels) -> tuple[Doubles, Doubles, Doubles]:
     weights = np.ones(len(X)) if labels.weights is None else labels.weights
     found = by_class(lambda rows: _class_moments(X, rows, weights[rows]), X, labels)
     counts, means, squares = map(np.stack, zip(*found, strict=True))
     return counts, means, squares
 
 
-def _class_moments(X: Array, rows: Indices, weights: Reals) -> Reals:
+def _class_moments(X: Array, rows: Indices, weights: Doubles) -> Doubles:
     """(3, n_columns): counts, means and squares."""
     # About one of its own rows, a constant column is exactly zero.
     pivot = X[rows[weights.argmax()]].astype(np.float64)
@@ -140,7 +141,7 @@ def _class_moments(X: Array, rows: Indices, weights: Reals) -> Reals:
     return found
 
 
-def _column_moments(values: Reals, weights: Reals) -> tuple[float, float, float]:
+def _column_moments(values: Doubles, weights: Doubles) -> tuple[float, float, float]:
     is_known = ~np.isnan(values)
     values, weights = values[is_known], weights[is_known]
     if not len(values):
@@ -150,13 +151,13 @@ def _column_moments(values: Reals, weights: Reals) -> tuple[float, float, float]
     return count, mean, weights @ (values - mean) ** 2
 
 
-def _sparse_moments(X: Matrix, labels: Labels) -> tuple[Reals, Reals, Reals]:
+def _sparse_moments(X: Matrix, labels: Labels) -> tuple[Doubles, Doubles, Doubles]:
     shape = len(labels.classes), X.shape[1]
     lengths = np.diff(X.indptr)
     cells = np.repeat(labels.codes * shape[1], lengths) + X.indices
     weights = np.repeat(np.ones(X.shape[0]) if labels.weights is None else labels.weights, lengths)
 
-    def by_cell(values: Array | None) -> Reals:
+    def by_cell(values: Array | None) -> Doubles:
         return np.bincount(cells, values, shape[0] * shape[1]).reshape(shape).astype(np.float64)
 
     has_zeros = by_cell(None) < np.bincount(labels.codes)[:, None]

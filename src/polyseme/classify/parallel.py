@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-from polyseme.classify.arrays import Indices, Matrix, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Indices, Matrix
 from polyseme.classify.inputs import Labels
 
 T = TypeVar("T")
@@ -57,7 +58,7 @@ def by_class(work: Callable[[Indices], U], X: Matrix, labels: Labels) -> list[U]
     return in_threads(work, groups, X)
 
 
-def by_rows(work: Callable[[Matrix], Reals], X: Matrix, width: int) -> Reals:
+def by_rows(work: Callable[[Matrix], Doubles], X: Matrix, width: int) -> Doubles:
     """`work` turns some rows into as many of `width` values."""
     result = np.empty((X.shape[0], width))
 

@@ -13,7 +13,8 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from polyseme.classify.arrays import Indices, Matrix, Reals, dense, pick, ratio, row_blocks
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Indices, Matrix, dense, pick, ratio, row_blocks
 from polyseme.classify.inputs import Labels, refuse_infinity
 from polyseme.classify.moments import Moments
 from polyseme.classify.parallel import by_class as for_each_class
@@ -45,7 +46,7 @@ def check_scatter_size(n_rows: int, n_columns: int, n_matrices: int) -> None:
 @dataclass(frozen=True)
 class Scatter:
     moments: Moments
-    matrices: Reals  # (n_classes, n_columns, n_columns), or just their sum: (1, ...)
+    matrices: Doubles  # (n_classes, n_columns, n_columns), or just their sum: (1, ...)
     by_class: bool
 
     def __add__(self, other: "AnyScatter") -> Self:
@@ -66,11 +67,11 @@ class Scatter:
         matrices = pick(self.matrices, classes) if self.by_class else self.matrices
         return type(self)(self.moments.for_classes(classes), matrices, self.by_class)
 
-    def covariance(self) -> Reals:
+    def covariance(self) -> Doubles:
         """The pooled covariance, with the number of rows as its divisor."""
         return np.asarray(self.matrices.sum(axis=0) / self.moments.totals.sum())
 
-    def projected(self, directions: Reals) -> Reals:
+    def projected(self, directions: Doubles) -> Doubles:
         """(n_matrices, n_directions, n_directions): the scatter of the rows' projections."""
         return np.asarray(directions.T @ self.matrices @ directions)
 
@@ -81,7 +82,7 @@ class FactoredScatter:
     """Has the methods of `Scatter`, and turns into one when the rows outnumber the columns."""
 
     moments: Moments
-    factors: list[Reals]  # (any, n_columns) for each class, or one for all
+    factors: list[Doubles]  # (any, n_columns) for each class, or one for all
     by_class: bool
 
     def __add__(self, other: "AnyScatter") -> "AnyScatter":
@@ -107,12 +108,12 @@ class FactoredScatter:
         rotated = [linalg.eigh(rows @ rows.T)[1].T @ rows for rows in self.factors]
         return replace(self, factors=rotated)
 
-    def covariance(self) -> Reals:
+    def covariance(self) -> Doubles:
         width = self.moments.means.shape[1]
         check_scatter_size(width, width, 1)
         return np.asarray(_squared([np.vstack(self.factors)])[0] / self.moments.totals.sum())
 
-    def projected(self, directions: Reals) -> Reals:
+    def projected(self, directions: Doubles) -> Doubles:
         return _squared(factor @ directions for factor in self.factors)
 
 
@@ -134,7 +135,7 @@ def scatter_of(X: Matrix, labels: Labels, *, by_class: bool) -> AnyScatter:
     return Scatter(moments, np.stack(matrices), by_class)
 
 
-def _gaps(first: AnyScatter, second: AnyScatter) -> list[Reals]:
+def _gaps(first: AnyScatter, second: AnyScatter) -> list[Doubles]:
     """For each matrix, a factor of what the distance between two parts' means adds to it."""
     ours, theirs = first.moments, second.moments
     weights = ratio(ours.totals * theirs.totals, ours.totals + theirs.totals)
@@ -143,11 +144,11 @@ def _gaps(first: AnyScatter, second: AnyScatter) -> list[Reals]:
     return [gaps[shared == code] for code in range(len(weights))] if first.by_class else [gaps]
 
 
-def _squared(factors: Iterable[Reals]) -> Reals:
+def _squared(factors: Iterable[Doubles]) -> Doubles:
     return np.stack([factor.T @ factor for factor in factors])
 
 
-def _factor(X: Matrix, rows: Indices, labels: Labels, means: Reals) -> Reals:
+def _factor(X: Matrix, rows: Indices, labels: Labels, means: Doubles) -> Doubles:
     """One class's weighted deviations. They sum to zero, so a reflection can remove one row."""
     roots = np.ones(len(rows)) if labels.weights is None else np.sqrt(labels.weights[rows])
     deviations = roots[:, None] * (dense(X[rows]) - means[labels.codes[rows[0]]])
@@ -155,11 +156,11 @@ def _factor(X: Matrix, rows: Indices, labels: Labels, means: Reals) -> Reals:
     return np.asarray(deviations[1:] - np.outer(unit[1:] / (1 + unit[0]), deviations[0]))
 
 
-def _scatter(X: Matrix, rows: Indices, labels: Labels, means: Reals) -> Reals:
+def _scatter(X: Matrix, rows: Indices, labels: Labels, means: Doubles) -> Doubles:
     """Threads take a part of the rows each, so that centring them is shared out too."""
     width = X.shape[1]
 
-    def add_up(part: Indices) -> Reals:
+    def add_up(part: Indices) -> Doubles:
         # Rows that lie a power of two apart compete for the same lines of the cache.
         total, product = np.zeros((width, width)), np.empty((width, width + 8))[:, :width]
         buffer = np.empty((min(len(part), _BLOCK_ROWS), width + 8))[:, :width]

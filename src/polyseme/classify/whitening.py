@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from polyseme.classify.arrays import Array, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array
 from polyseme.classify.scatter import AnyScatter, FactoredScatter, most_columns
 
 # The variance granted to a direction that separates classes and has no spread inside them, as a
@@ -17,7 +18,7 @@ _SLACK = 100 * np.finfo(np.float64).eps  # the error of our own sums and of the 
 
 
 class Whitening(NamedTuple):
-    matrix: Reals  # (n_columns, rank)
+    matrix: Doubles  # (n_columns, rank)
     shrinkage: float
 
 
@@ -68,7 +69,9 @@ def _prefers_row_space(scatter: FactoredScatter) -> bool:
     return bool(2 * n_rows < width or width > most_columns(1))
 
 
-def _in_row_space(factor: Reals, means: Reals, has_spread: Array) -> tuple[Reals, Reals, Reals]:
+def _in_row_space(
+    factor: Doubles, means: Doubles, has_spread: Array
+) -> tuple[Doubles, Doubles, Doubles]:
     """An orthonormal basis, and in it the correlation matrix and that matrix's diagonal part.
 
     The diagonal is 1 for a column with spread and 0 for any other. So the span of the factor and
@@ -81,19 +84,21 @@ def _in_row_space(factor: Reals, means: Reals, has_spread: Array) -> tuple[Reals
     return basis, rows @ rows.T, np.eye(len(rows)) - flat.T @ flat
 
 
-def _by_cholesky(correlation: Reals, noise: Reals) -> Reals | None:
+def _by_cholesky(correlation: Doubles, noise: Doubles) -> Doubles | None:
     """Eight times as quick, where it can show that no direction is flat."""
     if not (width := len(noise)):
         return None
     factor, failure = linalg.lapack.dpotrf(correlation)
     if failure:
         return None
-    inverse: Reals = linalg.lapack.dtrtri(factor, overwrite_c=True)[0]
+    inverse: Doubles = linalg.lapack.dtrtri(factor, overwrite_c=True)[0]
     least_spread = linalg.norm(inverse.ravel("K"), check_finite=False) ** -2  # a lower bound
     return inverse if least_spread > min(noise.max(), _SURELY_REAL) + _SLACK * width**2 else None
 
 
-def _by_eigenvectors(correlation: Reals, noise: Reals, means: Reals, basis: Reals | None) -> Reals:
+def _by_eigenvectors(
+    correlation: Doubles, noise: Doubles, means: Doubles, basis: Doubles | None
+) -> Doubles:
     """`noise` and `means` are by column. `correlation` and the result are in `basis`, if any."""
     spreads, axes = linalg.eigh(correlation, driver="evd", check_finite=False)
     by_column = axes if basis is None else basis @ axes

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from plotly.graph_objects import Figure
 
+from polyseme.arrays import Doubles
 from polyseme.report.style import INK, MUTED, chart, literal, short
-
-Reals = NDArray[np.float64]
 
 _GRID = 160
 _N_BINS = 60
@@ -17,12 +16,14 @@ _N_BINS = 60
 
 @dataclass(frozen=True, kw_only=True)
 class Projection:
-    points: Reals  # (n_rows, 1 or 2)
+    points: Doubles  # (n_rows, 1 or 2)
     labels: Sequence[str]
     classes: Sequence[str]
-    means: Reals  # (n_classes, 1 or 2)
+    means: Doubles  # (n_classes, 1 or 2)
     shares: Sequence[float]  # of the variance between classes, on each axis
-    scores: Callable[[Reals], Reals] | None = None  # (n, n_classes) at any points, for boundaries
+    scores: Callable[[Doubles], Doubles] | None = (
+        None  # (n, n_classes) at any points, for boundaries
+    )
     texts: Sequence[str] = ()  # what each row is, for hovering
 
 
@@ -48,7 +49,7 @@ def _draw_plane(
     found: Projection,
     groups: Mapping[str, NDArray[np.intp]],
     palette: Mapping[str, str],
-    axes: Reals,
+    axes: Doubles,
 ) -> None:
     if found.scores:
         scores = found.scores(np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2))
@@ -103,7 +104,7 @@ def _draw_line(
     found: Projection,
     groups: Mapping[str, NDArray[np.intp]],
     palette: Mapping[str, str],
-    axes: Reals,
+    axes: Doubles,
 ) -> None:
     (axis,) = axes
     edges = np.linspace(axis[0], axis[-1], _N_BINS + 1)

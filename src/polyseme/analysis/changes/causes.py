@@ -43,7 +43,8 @@ class EnglishTagger:
 
     @cached_property
     def _model(self) -> LinearDiscriminantAnalysis:
-        sentences, tags = [], []
+        sentences = []
+        tags: list[str] = []
         for line in files(__package__).joinpath("tagged.txt").read_text("utf-8").splitlines():
             words, _, marks = zip(*(token.partition("/") for token in line.split()), strict=True)
             sentences.append((list(words), [(at, at + 1) for at in range(len(words))]))

@@ -66,8 +66,8 @@ class Ranker:
             warn(self._too_rare(skipped))
         figures = np.column_stack(score_words(list(compared.values()))).tolist()
         ranking = [
-            WordChange(word, *own, counts=counts[word], step=steps[word])
-            for word, own in zip(compared, figures, strict=True)
+            WordChange(word, score, low, high, p_value, counts[word], steps[word])
+            for word, (score, low, high, p_value) in zip(compared, figures, strict=True)
         ]
         ranking.sort(key=lambda change: -change.score)
 
@@ -115,7 +115,8 @@ class Ranker:
             is_kept &= is_spread
         if is_kept.sum() < 2:
             return None
-        return uses if is_kept.all() else WordSample(*(one[is_kept[uses.periods]] for one in uses))
+        rows = is_kept[uses.periods]
+        return uses if rows.all() else WordSample._make(one[rows] for one in uses)
 
     def _describe(
         self, change: WordChange, uses: WordSample, encoder: UseEncoder, tagger: EnglishTagger

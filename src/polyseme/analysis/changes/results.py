@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from polyseme.analysis.senses.clustering import Reals, directions
+from polyseme.analysis.senses.clustering import directions
 from polyseme.analysis.senses.layout import lay_out
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 from polyseme.data.tables.output import table_output, write_table
 from polyseme.files import REPORT, StrPath, guard_outputs
 from polyseme.report.change import ChangeResults, WordChange, as_page, as_text
@@ -113,7 +113,7 @@ class Changes(ChangeResults):
         return for_notebook(as_page(self, self._maps))
 
     @cached_property
-    def _maps(self) -> dict[str, Reals]:
+    def _maps(self) -> dict[str, Doubles]:
         return {word: lay_out(directions(features)) for word, features in self._features.items()}
 
     def _by_period(self, values: list[Any]) -> dict[str, Any]:

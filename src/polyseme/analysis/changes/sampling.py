@@ -74,7 +74,8 @@ class UseEncoder:
             yield np.concatenate(batch)
 
     def _project(self, pooled: Floats) -> Floats:
-        return unit((pooled.reshape(-1, len(self._axes)) @ self._axes).reshape(-1, *self.shape))
+        projected: Floats = pooled.reshape(-1, len(self._axes)) @ self._axes
+        return unit(projected.reshape(-1, *self.shape))
 
 
 def _shared_shifts(features: Floats, periods: Sequence[int], words: Sequence[str]) -> Floats:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import false_discovery_control
 
-from polyseme.analysis.senses.clustering import Codes, Reals
+from polyseme.analysis.senses.clustering import Codes
 from polyseme.analysis.senses.features import centred_products
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 
 _N_NULL = 10_000  # shuffles of all the words together, at least
 _FEWEST_SHUFFLES = 100
@@ -22,16 +22,16 @@ _FEWEST_SHUFFLES = 100
 class Comparison(NamedTuple):
     distance: float  # the mean over all pairs of periods
     error: float  # its standard error
-    steps: Reals  # the distance from each period to the next
+    steps: Doubles  # the distance from each period to the next
     z: float  # the evidence of a difference, on the scale of a standard normal
     null: Floats  # the same, after each shuffle
 
 
 class Scores(NamedTuple):
-    score: Reals
-    low: Reals
-    high: Reals
-    p_value: Reals
+    score: Doubles
+    low: Doubles
+    high: Doubles
+    p_value: Doubles
 
 
 def count_shuffles(n_words: int) -> int:
@@ -43,7 +43,8 @@ def compare(vectors: Floats, periods: Codes, documents: Codes, n_shuffles: int) 
     starts = np.flatnonzero(np.diff(periods, prepend=-1) | np.diff(documents, prepend=-1))
     if len(starts) < len(vectors):
         n_uses = np.diff(starts, append=len(vectors)).astype(np.float32)
-        vectors = np.add.reduceat(vectors, starts) / n_uses[:, None]
+        vectors = np.add.reduceat(vectors, starts)
+        vectors /= n_uses[:, None]
     _, codes, sizes = np.unique(periods[starts], return_inverse=True, return_counts=True)
     n_periods, products = len(sizes), centred_products(vectors)
 
@@ -68,7 +69,7 @@ def compare(vectors: Floats, periods: Codes, documents: Codes, n_shuffles: int) 
     )
 
 
-def _within_sums(products: Floats, labels: Codes, sizes: Codes) -> Reals:
+def _within_sums(products: Floats, labels: Codes, sizes: Codes) -> Doubles:
     """The test statistic for each row of labels: how alike the documents of one period are."""
     sums = np.zeros(len(labels))
     for period, size in enumerate(sizes):
@@ -77,7 +78,7 @@ def _within_sums(products: Floats, labels: Codes, sizes: Codes) -> Reals:
     return sums
 
 
-def _normal_scores(sums: Reals, products: Floats, sizes: Codes) -> Reals:
+def _normal_scores(sums: Doubles, products: Floats, sizes: Codes) -> Doubles:
     """Put all words on one scale, so that each can be compared with the shuffles of all.
 
     Under shuffling the statistic has mean zero and a known variance (Mantel 1967). It is skewed

@@ -9,9 +9,8 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import silhouette_score
 
 from polyseme.analysis.senses.features import centred_products, joined, unit
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 
-Reals = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
 _LEAST_EVIDENCE = 0.05  # for a word to be divided
@@ -79,10 +78,11 @@ def sense_evidence(features: Floats) -> float:
     return float(np.vdot(words, contexts) / max(np.linalg.norm(words) * n_pairs**0.5, 1e-3))
 
 
-def directions(features: Floats) -> Reals:
+def directions(features: Floats) -> Doubles:
     """Unit vectors of (n_uses, 2 * dim) that say how each use differs from the word's others."""
     wide = features.astype(np.float64)
-    return unit(joined(unit(wide - wide.mean(axis=0))))
+    differences: Doubles = unit(joined(unit(wide - wide.mean(axis=0))))
+    return differences
 
 
 def typical_first(features: Floats, codes: Codes) -> list[list[int]]:
@@ -95,7 +95,7 @@ def typical_first(features: Floats, codes: Codes) -> list[list[int]]:
     return groups
 
 
-def _refine(rows: Reals, codes: Codes, least: float) -> Codes:
+def _refine(rows: Doubles, codes: Codes, least: float) -> Codes:
     """A few rounds of spherical k-means, from the groups that are large enough."""
     for _ in range(3):
         large = np.flatnonzero(np.bincount(codes) >= least)

@@ -7,20 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from polyseme.analysis.corpus import Corpus, open_corpus
-from polyseme.analysis.senses.clustering import (
-    Reals,
-    directions,
-    find_groups,
-    find_senses,
-    typical_first,
-)
+from polyseme.analysis.senses.clustering import directions, find_groups, find_senses, typical_first
 from polyseme.analysis.senses.contexts import Occurrence, UseInContext, in_context, occurrences
 from polyseme.analysis.senses.features import embed_uses
 from polyseme.analysis.senses.keywords import find_keywords
 from polyseme.analysis.senses.layout import lay_out
 from polyseme.analysis.senses.neighbours import NearestUses
 from polyseme.analysis.senses.search import WordSearch
-from polyseme.arrays import Floats
+from polyseme.arrays import Doubles, Floats
 from polyseme.data.options import ReadOptions, TextFormat
 from polyseme.data.reservoir import sample_items
 from polyseme.data.texts.passage import Passage
@@ -47,7 +41,7 @@ class Exploration(ExplorationResults):
     _embedded: Floats | None  # (n_layers + 1, n_uses, 2, dim), or None where the uses are too few
 
     @cached_property
-    def maps(self) -> list[Reals]:
+    def maps(self) -> list[Doubles]:
         """From layer 0 up, each (n_uses, 2); none where the uses are too few."""
         if (embedded := self._embedded) is None:
             return []

@@ -5,14 +5,14 @@ from scipy.linalg import orthogonal_procrustes
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from polyseme.analysis.senses.clustering import Reals
+from polyseme.arrays import Doubles
 
 _FEWEST_FOR_TSNE = 12
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 _SPACING = 0.014  # between uses that have the same vector
 
 
-def lay_out(features: Reals, like: Reals | None = None) -> Reals:
+def lay_out(features: Doubles, like: Doubles | None = None) -> Doubles:
     """(n_uses, 2) from -1 to 1, turned to resemble the map `like`. Equal uses lie in a disc."""
     _, firsts, codes = np.unique(
         features.round(6) + 0.0, axis=0, return_index=True, return_inverse=True
@@ -32,7 +32,7 @@ def lay_out(features: Reals, like: Reals | None = None) -> Reals:
     return np.asarray(points / max(np.abs(points).max(), 1))
 
 
-def _to_plane(rows: Reals) -> Reals:
+def _to_plane(rows: Doubles) -> Doubles:
     if len(rows) < 3:
         return np.outer(np.arange(len(rows)), [1.0, 0.0])
     reduced = PCA(min(50, *rows.shape), random_state=0).fit_transform(rows)
@@ -42,7 +42,7 @@ def _to_plane(rows: Reals) -> Reals:
     return np.asarray(tsne.fit_transform(reduced), dtype=np.float64)
 
 
-def _scaled_to_square(points: Reals) -> Reals:
+def _scaled_to_square(points: Doubles) -> Doubles:
     """Centred, and stretched a little to fill the square."""
     points = points - (points.min(axis=0) + points.max(axis=0)) / 2
     extents = np.abs(points).max(axis=0)

@@ -108,7 +108,7 @@ def _prodigy(row: Fields) -> _PlainObject:
     """It omits `spans` where there are none, and lists the chosen options in `accept`."""
     given = row["spans"] if isinstance(row.get("spans"), list) else []
     spans = [own for own in given if not (isinstance(own, dict) and own.get("answer") == "reject")]
-    fields = {"entities": []} | row | {"spans": spans}
+    fields: dict[str, Any] = {"entities": [], **row, "spans": spans}
     fields |= {"label": row["accept"]} if "accept" in row else {}
     refused = "the annotator rejected or ignored this row. Such rows are left out"
     return _PlainObject(fields, None if row["answer"] == "accept" else refused)

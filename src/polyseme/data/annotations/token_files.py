@@ -66,8 +66,11 @@ def read_table(
         return list(as_items(objects, options, faults))
     numbering = (at for at, name in enumerate(table.columns) if _SENTENCE_ID.fullmatch(name))
     divider = next(numbering, table.find_name("sentence"))
-    marks = ["" if divider is None or row.is_empty else row.cells[divider] for row in rows]
-    numbers = accumulate(marks, lambda last, own: own or last)  # only a first word may have one
+    marks: list[str] = [
+        "" if divider is None or row.is_empty else row.cells[divider] for row in rows
+    ]
+    # A sentence may have its number beside its first word alone.
+    numbers: Iterator[str] = accumulate(marks, lambda last, own: own or last)
     groups = groupby(zip(rows, numbers, strict=True), lambda own: (own[0].is_empty, own[1]))
     blocks = (
         [conll.WordRow([cell.strip() for cell in row.cells], row.line) for row, _ in group]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from polyseme.classify.arrays import Array, Reals, log
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, log
 from polyseme.classify.stored import stored_as
 
 _LEAST_ROWS = 10  # with fewer, the folds say nothing, and the textbook's probabilities stay
@@ -37,7 +38,7 @@ class Calibration:
     spread_power: float = 0.0  # c
 
     @classmethod
-    def fit(cls, scores: Reals, is_right: Array, n_rows: int) -> "Calibration":
+    def fit(cls, scores: Doubles, is_right: Array, n_rows: int) -> "Calibration":
         """Maximise the likelihood that the best class's probability gives to `is_right`.
 
         Args:
@@ -54,12 +55,12 @@ class Calibration:
         targets = np.where(is_right, 1 - doubt / 4, doubt / 4)
         typical = float(np.median(log_gaps[np.isfinite(log_gaps)]))
 
-        def candidate(parameters: Reals) -> "Calibration":
+        def candidate(parameters: Doubles) -> "Calibration":
             level, log_power, spread_power = parameters.tolist()
             power = float(np.exp(log_power))
             return cls(1 - doubt / 2, level - (power + spread_power) * typical, power, spread_power)
 
-        def loss(parameters: Reals) -> float:
+        def loss(parameters: Doubles) -> float:
             logits = candidate(parameters)._logits(log_gaps, log_spreads)
             odds = np.maximum(np.exp(logits).sum(axis=1) - 1, 1e-12)  # against the best class
             total = np.sum(np.log1p(odds) - (1 - targets) * np.log(odds))
@@ -68,9 +69,9 @@ class Calibration:
         bounds = (-6, 6), (-1.5, 0.5), (-1, 0.5)
         return candidate(optimize.minimize(loss, [0, 0, 0], bounds=bounds, tol=1e-6).x)
 
-    def log_probabilities(self, scores: Reals, is_empty: Array | None = None) -> Reals:
+    def log_probabilities(self, scores: Doubles, is_empty: Array | None = None) -> Doubles:
         """The scores of a row that `is_empty` are the priors, which stay as they are."""
-        logs: Reals = special.log_softmax(self._logits(*_log_gaps(scores)), axis=1)
+        logs: Doubles = special.log_softmax(self._logits(*_log_gaps(scores)), axis=1)
         # Above the ceiling, mix in the uniform distribution until the best class is on it.
         best, uniform = np.exp(logs.max(axis=1, keepdims=True)), 1 / scores.shape[1]
         share = np.maximum(best - self.ceiling, 0) / (np.maximum(best, self.ceiling) - uniform)
@@ -79,13 +80,13 @@ class Calibration:
             logs[is_empty] = special.log_softmax(scores[is_empty], axis=1)
         return np.asarray(logs)
 
-    def _logits(self, log_gaps: Reals, log_spreads: Reals) -> Reals:
+    def _logits(self, log_gaps: Doubles, log_spreads: Doubles) -> Doubles:
         exponents = self.gap_power * log_gaps + (self.log_scale + self.spread_power * log_spreads)
         with np.errstate(over="ignore"):
             return np.asarray(-np.exp(exponents))
 
 
-def _log_gaps(scores: Reals) -> tuple[Reals, Reals]:
+def _log_gaps(scores: Doubles) -> tuple[Doubles, Doubles]:
     """How far each class is below the best, and each row's mean of the finite gaps, as logs."""
     gaps = scores.max(axis=1, keepdims=True) - scores
     spreads = gaps.mean(axis=1, keepdims=True, where=np.isfinite(gaps))

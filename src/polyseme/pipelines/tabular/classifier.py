@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polyseme.classify.arrays import Array, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array
 from polyseme.data.options import ReadOptions, as_column, as_columns
 from polyseme.embedder import ModelSpec, Precision, RuntimeOptions, load_saved
 from polyseme.errors import DataError, UsageError
@@ -151,7 +152,7 @@ class TableClassifier:
 
     def predict_proba(
         self, data: Data, *, vectors: Vectors = None, reading: Reading = None
-    ) -> Reals:
+    ) -> Doubles:
         """Give each class's probability, calibrated by cross-validation.
 
         Args:
@@ -166,7 +167,7 @@ class TableClassifier:
 
     def predict_log_proba(
         self, data: Data, *, vectors: Vectors = None, reading: Reading = None
-    ) -> Reals:
+    ) -> Doubles:
         """Give the natural logarithms of `predict_proba`.
 
         Args:

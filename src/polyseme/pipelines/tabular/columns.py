@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from polyseme.classify.arrays import Array, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array
 from polyseme.classify.mixed import MOST_CATEGORIES
 from polyseme.data.tables.chunks import Chunk
 from polyseme.errors import DataError
@@ -107,7 +108,7 @@ class ColumnProfiler:
         self._n_numbers += len(numbers)
         self._total += float(numbers.sum())
 
-    def _look_for_ids(self, numbers: Reals, distinct: Reals) -> None:
+    def _look_for_ids(self, numbers: Doubles, distinct: Doubles) -> None:
         if distinct[0] % 1 or (distinct % 1).any():
             return
         self._is_unique = len(distinct) > 0.5 * len(numbers)
@@ -209,7 +210,7 @@ def _is_prose(texts: list[str], *, is_kept: bool) -> bool:
     return bool(lengths.mean() >= 3 or (is_varied and (is_kept or (lengths >= 4).mean() >= 0.1)))
 
 
-def _counts_up(numbers: Reals) -> bool:
+def _counts_up(numbers: Doubles) -> bool:
     """As a serial number does after rows were taken out: rising all the way, in small steps."""
     steps = np.diff(numbers)
     return len(numbers) >= 30 and bool((steps > 0).all() and np.median(steps) <= 10)

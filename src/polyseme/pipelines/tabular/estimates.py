@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyseme.classify.arrays import Array, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array
 from polyseme.metrics.classification import Confusion
 
 _N_DRAWS = 1000
@@ -61,7 +62,7 @@ def count_labels(
 
 
 def acceptable_rows(
-    accuracy: float, confidence: Reals, tested: Reals, was_right: Array
+    accuracy: float, confidence: Doubles, tested: Doubles, was_right: Array
 ) -> Acceptance:
     """How many predictions, from the most confident down, are right at this rate.
 
@@ -75,7 +76,7 @@ def acceptable_rows(
     """
     cuts = np.unique(confidence)
 
-    def totals(keys: Reals, values: Array) -> tuple[Array, Array]:  # at or above each cut
+    def totals(keys: Doubles, values: Array) -> tuple[Array, Array]:  # at or above each cut
         order = np.argsort(-keys)
         counts = np.searchsorted(-keys[order], -cuts, side="right")
         return counts, np.append(0, np.cumsum(values[order]))[counts]

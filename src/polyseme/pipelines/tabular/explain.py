@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyseme.classify.arrays import Reals
+from polyseme.arrays import Doubles
 from polyseme.classify.base import Indicator
 from polyseme.data.tables.chunks import Chunk
 from polyseme.data.tables.typed import cell_text
@@ -206,7 +206,7 @@ def _read_row(
 
 
 def _row_reasons(
-    fitted: FittedClassifier, cells: dict[str, str], gaps: Reals
+    fitted: FittedClassifier, cells: dict[str, str], gaps: Doubles
 ) -> Iterator[tuple[str, float]]:
     """The row's own cells and words are named, since the classifier may have only their hashes."""
     names, features, schema = _FeatureNames(fitted), fitted.model.features(), fitted.schema

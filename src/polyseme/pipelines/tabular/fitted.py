@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy import special
 
-from polyseme.classify.arrays import Reals
+from polyseme.arrays import Doubles
 from polyseme.classify.stored import read_state, stored_as, write_state
 from polyseme.embedder import ModelSpec
 from polyseme.errors import ModelError, UsageError
@@ -47,7 +47,7 @@ class FittedClassifier:
             raise ModelError(f"{path} is damaged. Copy it or fit it again.")
         return found
 
-    def score(self, features: Features) -> tuple[Reals, Reals]:
+    def score(self, features: Features) -> tuple[Doubles, Doubles]:
         """The scores, whose highest is the prediction, and the log-probabilities."""
         if self.calibration:
             scores, is_empty = self.model.scores(features)

@@ -13,8 +13,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from polyseme.arrays import Floats
-from polyseme.classify.arrays import Array, Reals
+from polyseme.arrays import Doubles, Floats
+from polyseme.classify.arrays import Array
 from polyseme.classify.scatter import check_scatter_size
 from polyseme.data.tables.chunks import Chunk
 from polyseme.embedder import ModelSpec, RuntimeOptions, load_cached
@@ -138,10 +138,10 @@ class HeldOut(NamedTuple):
     """Labelled rows' scores by the models that didn't learn them, in the table's order."""
 
     lines: Array
-    scores: Reals
-    log_probabilities: Reals
+    scores: Doubles
+    log_probabilities: Doubles
 
-    def fill(self, lines: Sequence[int], scores: Reals, log_probabilities: Reals) -> Array:
+    def fill(self, lines: Sequence[int], scores: Doubles, log_probabilities: Doubles) -> Array:
         """Put these in place of the same rows' results, and say which rows those are."""
         is_found = np.isin(lines, self.lines)
         places = np.searchsorted(self.lines, np.array(lines)[is_found])

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from polyseme.classify.arrays import Array, Matrix, Reals, dense
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Matrix, dense
 from polyseme.classify.base import Estimator, Indicator
 from polyseme.classify.bayes import joint_scores, log_shares
 from polyseme.classify.inputs import Columns, as_our_errors
@@ -73,7 +74,7 @@ class FeatureModel:
     def solve(self) -> list[Any]:
         return [estimator.solve() for estimator in self.estimators]
 
-    def log_priors(self) -> Reals:
+    def log_priors(self) -> Doubles:
         estimator = self.estimators[0]
         return log_shares(estimator.class_count_, getattr(estimator, "prior_alpha", 0))
 
@@ -82,7 +83,7 @@ class FeatureModel:
         step = _BLOCK_SCORES // len(self.classes)
         return (slice(start, start + step) for start in range(0, n_rows, step))
 
-    def textbook_scores(self, features: Features) -> Reals:
+    def textbook_scores(self, features: Features) -> Doubles:
         models, inputs = self.solve(), self.inputs(features)
         with as_our_errors(self.estimators[0]):
             if len(models) == 1:
@@ -92,7 +93,7 @@ class FeatureModel:
             by_vectors, by_words = (m.scores(X) for m, X in zip(models, inputs, strict=True))
             return np.asarray(by_vectors + self.word_weight * by_words)
 
-    def scores(self, features: Features) -> tuple[Reals, Array]:
+    def scores(self, features: Features) -> tuple[Doubles, Array]:
         """The scores, and which rows have no evidence at all. Those get the priors.
 
         An empty text's vector is zeros, which lies far from any real one, so it is left out.
@@ -107,7 +108,7 @@ class FeatureModel:
             scores[row] = log_priors + self.evidence(features.select(slice(row, row + 1))).sum(1)
         return scores, is_empty
 
-    def evidence(self, row: Features) -> Reals:
+    def evidence(self, row: Features) -> Doubles:
         """(n_classes, n_features): each feature's part in the scores of one row."""
         parts = zip(self._weights, self.solve(), self.inputs(row), strict=True)
         evidence = np.hstack([weight * model.evidence(X) for weight, model, X in parts])

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from polyseme.classify.arrays import Indices, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Indices
 from polyseme.data.tables.output import table_output, write_table
 from polyseme.errors import DataError
 from polyseme.pipelines.tabular.features import Features
@@ -25,7 +26,7 @@ def _is_predictions(header: list[str]) -> bool:
 PREDICTIONS = table_output("a table of predictions", _is_predictions)
 
 
-def predict_rows(fitted: FittedClassifier, rows: NewRows) -> Iterator[tuple[Indices, Reals]]:
+def predict_rows(fitted: FittedClassifier, rows: NewRows) -> Iterator[tuple[Indices, Doubles]]:
     """Some rows at a time, the predicted classes' numbers and the log-probabilities."""
     with open_rows(fitted, rows) as opened:
         lacking = None
@@ -75,7 +76,7 @@ def write_predictions(
     return n_rows
 
 
-def _predict(fitted: FittedClassifier, features: Features) -> Iterator[tuple[Indices, Reals]]:
+def _predict(fitted: FittedClassifier, features: Features) -> Iterator[tuple[Indices, Doubles]]:
     for block in fitted.model.blocks(len(features)):
         scores, logs = fitted.score(features.select(block))
         yield scores.argmax(axis=1), logs

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from polyseme.arrays import Doubles
 from polyseme.classify import LinearDiscriminantAnalysis
-from polyseme.classify.arrays import Array, Matrix, Reals, dense
+from polyseme.classify.arrays import Array, Matrix, dense
 from polyseme.data.tables.typed import cell_text
 from polyseme.files import StrPath
 from polyseme.pipelines.tabular.evaluation import Evaluation
@@ -77,7 +78,7 @@ def _projection(fitted: FittedClassifier, batches: list[LabelledRows]) -> Projec
     model, is_fisher = estimator.solve(), fitted.method == "fisher"
     means = estimator.transform(model.means)[:, :2]
 
-    def nearness(places: Reals) -> Reals:
+    def nearness(places: Doubles) -> Doubles:
         return np.asarray(-np.abs(places - means.T))
 
     return Projection(

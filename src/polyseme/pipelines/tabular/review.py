@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals, ratio
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, Matrix, ratio
 from polyseme.pipelines.tabular.neighbours import IDENTICAL, similarities, stack
 
 LABEL_NEXT, CHECK_LABEL, UNFAMILIAR = MARKS = "label next", "check label", "unfamiliar"
@@ -18,7 +19,7 @@ _LEAST_CLASS_SIZE = 3  # a smaller class can't be predicted out of fold
 _UNFAMILIAR_SHARE, _N_NEIGHBOURS = 0.05, 5
 
 
-def doubtful_labels(given: Reals, class_sizes: Array, n_classes: int) -> Array:
+def doubtful_labels(given: Doubles, class_sizes: Array, n_classes: int) -> Array:
     """Whether each label may well be a slip, by Bayes' rule.
 
     Args:
@@ -30,7 +31,7 @@ def doubtful_labels(given: Reals, class_sizes: Array, n_classes: int) -> Array:
     return np.asarray(is_slip & (class_sizes >= _LEAST_CLASS_SIZE))
 
 
-def familiarity(confidence: Reals, to_example: Reals, to_table: Array) -> Reals:
+def familiarity(confidence: Doubles, to_example: Doubles, to_table: Array) -> Doubles:
     """Low for a text that is unlike any example, and lower if other rows are much more like it.
 
     Such rows are often a class that nobody has labelled yet.
@@ -47,7 +48,7 @@ def familiarity(confidence: Reals, to_example: Reals, to_table: Array) -> Reals:
     return np.asarray(confidence * to_example * closeness**2)
 
 
-def unfamiliar_rows(familiarity: Reals, is_labelled: Array) -> Array:
+def unfamiliar_rows(familiarity: Doubles, is_labelled: Array) -> Array:
     """Those that are less familiar than nearly all the labelled rows are to each other."""
     known = familiarity[is_labelled & (familiarity > 0)]
     least = np.quantile(known, _UNFAMILIAR_SHARE, method="lower") if len(known) else 0
@@ -68,7 +69,7 @@ class NextRows:
         self._size = max(min(_CANDIDATES_A_ROW * n_wanted, _MOST_CANDIDATES), n_wanted)
         self._kept: dict[str, _Candidate] = {}
 
-    def add(self, margins: Reals, keys: Sequence[str], places: Matrix, first_row: int) -> None:
+    def add(self, margins: Doubles, keys: Sequence[str], places: Matrix, first_row: int) -> None:
         """Take some rows.
 
         Args:
@@ -99,7 +100,7 @@ class NextRows:
         return rows[_cover(similarities(places, places), weights, self._n_wanted)]
 
 
-def _cover(similarity: Array, weights: Reals, n_picks: int) -> list[int]:
+def _cover(similarity: Array, weights: Doubles, n_picks: int) -> list[int]:
     """Greedy facility location: each pick adds most to the rows' similarity to a picked one."""
     covered, picks = np.zeros(len(weights)), []
     gains = np.maximum(similarity, 0) @ weights

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from polyseme.classify.arrays import Array, Indices, Matrix, Reals
+from polyseme.arrays import Doubles
+from polyseme.classify.arrays import Array, Indices, Matrix
 from polyseme.data.tables.chunks import Chunk
 from polyseme.pipelines.tabular import review
 from polyseme.pipelines.tabular.dates import Trend, find_date_column
@@ -36,9 +37,9 @@ class RowScores:
 
     given: Indices
     predicted: Indices  # out of fold for a labelled row, and -1 for an empty row
-    confidence: Reals
-    given_probability: Reals  # out of fold, and NaN for a row that wasn't scored so
-    familiarity: Reals  # as `review.familiarity` gives it
+    confidence: Doubles
+    given_probability: Doubles  # out of fold, and NaN for a row that wasn't scored so
+    familiarity: Doubles  # as `review.familiarity` gives it
     nearest: Array  # the nearest example's text, or None
     marks: Array
     labels: list[Any]  # the classes, with the types that the table gives them

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Doubles = NDArray[np.float64]
+from polyseme.arrays import Doubles
 
 _PLACES = 4  # to which probabilities are rounded
 _SUREST = 1 - 1e-9

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyseme.engine.cpu import choose_threads
 from polyseme.files.onnx import onnx_output, open_onnx, write_onnx
@@ -50,7 +51,7 @@ class OnnxRunner(NetworkRunner):
         self.config = TaskModelConfig.from_json(self.notes.pop("config"))
         self.n_workers = choose_threads(threads)
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self._smallest = {
+        self._smallest: dict[str, NDArray[Any]] = {
             own.name: np.zeros(
                 [n if isinstance(n, int) else 1 for n in own.shape], _TYPES[own.type]
             )

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyseme.arrays import Doubles
 from polyseme.tasks.common.batches import Arrays
 from polyseme.tasks.common.example import Example
 
-Doubles = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _MOST_PAIRS = 1 << 20  # of tags, that one step compares over all its rows
@@ -82,4 +82,5 @@ def path_probabilities(
 
 
 def _normalised(weights: Doubles) -> Doubles:
-    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(np.float64).tiny)
+    totals: Doubles = np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(np.float64).tiny)
+    return weights / totals
