@@ -54,8 +54,14 @@ class StoredFile:
         self._expected = f"a {kind}"
         with reporting_damage(path, self._expected):
             path.open("rb").close()  # safetensors misnames the reasons why a file can't be opened
-            # A memory map would count towards the process's memory until it is closed.
-            self._file = safe_open(path, framework="numpy", backend="pread")
+            try:
+                # A memory map would count towards the process's memory until it is closed.
+                self._file = safe_open(path, framework="numpy", backend="pread")
+            except SafetensorError as error:
+                if path.suffix.lower() in ("", ".safetensors"):
+                    raise
+                # With another suffix, it is most likely an argument in the wrong place.
+                raise ModelError(f"{path} is not a {kind}, or is truncated or damaged.") from error
             if (text := (self._file.metadata() or {}).get(_HEADER_KEY)) is None:
                 raise ModelError(f"{path} is a safetensors file, but not one that polyseme wrote.")
             header = load_json(text, path)
