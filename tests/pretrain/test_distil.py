@@ -19,12 +19,13 @@ from support.teachers import describe_pooling, write_teacher
 import polyseme
 from polyseme import UsageError
 from polyseme.checkpoint import open_checkpoint
+from polyseme.errors import Interrupted
 from polyseme.pretrain import pretrain
 from polyseme.pretrain.distil import batches
 from polyseme.pretrain.distil.alignment import join_words
 from polyseme.pretrain.distil.targets import TargetMaps, layer_groups
 from polyseme.pretrain.distil.teacher import Teacher
-from polyseme.training import Interrupted, RunFolder
+from polyseme.training import RunFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore:Held-out perplexity rose")
 

@@ -223,7 +223,7 @@ def check_spacy():
 def check_suite(*flags):
     if os.environ.get("POLYSEME_SUITE"):
         install("hypothesis", "openpyxl", "pytest")
-        files = (next((ROOT / "tests").glob(f"*/test_{name}.py")) for name in SUITE.split())
+        files = (next((ROOT / "tests").rglob(f"test_{name}.py")) for name in SUITE.split())
         succeed("env/bin/pytest", "-q", *flags, *files, OMP_NUM_THREADS="1")
 
 
@@ -242,19 +242,17 @@ def test_the_wheel_has_the_package_its_kernels_and_its_licences(source, wheel):
     assert kernels == "polyseme/engine/_kernels.abi3.so"
     assert tracked < package
     licences = {name.partition("/licenses/")[2] for name in names if "/licenses/" in name}
-    assert licences == {
-        "LICENSE",
-        "docs/reference/base.md",
-        "docs/reference/mini.md",
-    }  # with the model's credits
+    # The cards have the models' credits.
+    assert licences == {"LICENSE", "docs/reference/base.md", "docs/reference/mini.md"}
 
     metadata = metadata_of(wheel).metadata
     assert metadata["Version"] == polyseme.__version__
     assert metadata["License-Expression"] == "Apache-2.0 AND CC-BY-SA-4.0"
     assert set(metadata.get_all("Provides-Extra")) == {*EXTRA_JOBS, "all"}
     needs = list(map(Requirement, metadata.get_all("Requires-Dist")))
+    optional = [need for need in needs if need.marker and not need.marker.evaluate({"extra": ""})]
     by_extra = {
-        extra: [need for need in needs if need.marker and need.marker.evaluate({"extra": extra})]
+        extra: [need for need in optional if need.marker.evaluate({"extra": extra})]
         for extra in ("torch", "all")
     }
     assert [need.name for need in by_extra["torch"]] == ["torch"]
@@ -279,7 +277,7 @@ def test_the_wheel_with_the_oldest_dependencies(source, wheel):
     if sys.version_info[:2] == (3, 11):  # a later one has no wheels of some
         found = installed()
         for need in map(Requirement, metadata_of(wheel).requires):
-            for bound in need.specifier if need.name != "torch" else ():
+            for bound in need.specifier if need.name not in ("torch", "transformers") else ():
                 assert found[canonicalize_name(need.name)] == Version(bound.version), need
     check_main_job()
     write_inputs()

@@ -16,9 +16,10 @@ from support.jobs import stop_after, torchrun
 
 import polyseme
 from polyseme import TrainingError
+from polyseme.errors import Interrupted
 from polyseme.pretrain import pretrain
 from polyseme.pretrain.job import PretrainingJob
-from polyseme.training import Interrupted, ProcessGroup, RunFolder
+from polyseme.training import ProcessGroup, RunFolder
 
 # Which steps are evaluated depends on the clock, and these short runs are noisy.
 pytestmark = pytest.mark.filterwarnings("ignore:Held-out perplexity rose")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from polyseme.errors import PolysemeError
+from polyseme.errors import Interrupted, PolysemeError
 from polyseme.errors.arguments import using_flags
 from polyseme.progress import OnProgress, Progress, ignore_progress
 
@@ -91,8 +91,6 @@ def _unwinding_on_signals() -> Iterator[None]:
 @contextmanager
 def reporting_stops() -> Iterator[None]:
     """Say how an interrupted run goes on. Typer would swallow the message before `reporting`."""
-    from polyseme.training import Interrupted
-
     try:
         yield
     except Interrupted as stop:

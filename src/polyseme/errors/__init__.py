@@ -44,3 +44,11 @@ class ClusterError(PolysemeError):
 
 class PolysemeWarning(UserWarning):
     """The work goes on, but perhaps not as the user expects."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after a checkpoint was saved. The message says how to go on."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from polyseme.errors import TrainingError, UsageError
+from polyseme.errors import Interrupted, TrainingError, UsageError
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import warn
 from polyseme.progress import OnProgress, Progress, estimated_total, ignore_progress
@@ -36,14 +36,6 @@ _EVALUATING_SHARE = 0.03
 _ENDING_SECONDS, _ENDING_SHARE = 2.0, 0.1  # for Python to start and exit, and the learning curve
 _STEPS_PER_ALIGNMENT = 32  # unlike machines round differently, and their weights would drift apart
 _LARGEST_WEIGHT = float(np.finfo(np.float16).max)
-
-
-class Interrupted(KeyboardInterrupt):
-    """A signal stopped the run, after a checkpoint was saved. The message says how to go on."""
-
-    def __init__(self, message: str, signal_number: int) -> None:
-        super().__init__(message)
-        self.signal_number = signal_number
 
 
 class _StepActions(NamedTuple):
