@@ -134,6 +134,7 @@ def estimate_rows(sets: Sets, arguments: argparse.Namespace) -> Rows:
             totals[0] += confidence.sum(), is_right.sum()
             for at, level in enumerate(result.acceptable, 1):
                 is_accepted = confidence >= (level.least_confidence or np.inf)
+                is_accepted &= pd.isna(result.rows.marks[is_new])
                 totals[at] += is_accepted.sum(), is_right[is_accepted].sum()
             is_covered += [c.low <= sizes[own] <= c.high for own, c in result.counts.items()]
         n_rows = is_new.sum() * arguments.seeds

@@ -55,7 +55,7 @@ def test_matches_are_the_best_cosines_in_any_size_of_block(elmo, monkeypatch):
 def test_equal_texts_keep_their_order_and_their_ids(search):
     found = matches(search(TEXTS[0], "in.csv", "--id", "key", "--top", 2, "--json"))
     assert [(one["id"], one["line"]) for one in found] == [("k0", 2), ("k25", 27)]
-    assert f"1.000  0   {TEXTS[0]}" in search(TEXTS[0], "in.csv").stdout
+    assert f"1.000  2     0   {TEXTS[0]}" in search(TEXTS[0], "in.csv").stdout
 
 
 @pytest.mark.parametrize(

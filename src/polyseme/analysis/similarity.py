@@ -76,11 +76,16 @@ class SimilarTexts:
         parts = []
         for matches in self._found:
             rows = [
-                [f"{match.score:.3f}", f"{match.file} {match.id}".lstrip(), shortened(match.text)]
+                [
+                    f"{match.score:.3f}",
+                    f"{match.file} {match.line}".lstrip(),
+                    match.id,
+                    shortened(match.text),
+                ]
                 for match in matches
             ]
             title = f"Nearest to: {printable(shortened(matches[0].query))}\n"
-            table = format_table([["Score", "Id", "Text"], *rows], n_left=3)
+            table = format_table([["Score", "Line", "Id", "Text"], *rows], n_left=4)
             parts.append(title * (len(self._found) > 1) + table)
         return "\n\n".join(parts)
 

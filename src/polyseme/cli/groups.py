@@ -84,7 +84,12 @@ def _table_reading(
 def _task_reading(
     text: Annotated[
         list[str] | None,
-        input_option("COLUMN", "The text's column or field; twice for entailment and qa."),
+        input_option(
+            "COLUMN",
+            "The text's column or field; twice for entailment and qa.",
+            "--text",
+            "--column",
+        ),
     ] = None,
     target: Annotated[str | None, input_option("COLUMN", "The labels' column or field.")] = None,
     *,

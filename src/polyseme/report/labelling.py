@@ -67,8 +67,9 @@ def _list_acceptable(found: Sequence[Mapping[str, Any]], n_predicted: int) -> Se
     ]
     return Section(
         "Predictions that can be accepted unread",
-        "Accept the rows with at least this confidence, and they will be right about this often. "
-        "These are estimates from the labelled rows. More labels let you accept more rows.",
+        "Accept the rows that have at least this confidence and no mark for review, and they will "
+        "be right about this often. These are estimates from the labelled rows. More labels let "
+        "you accept more rows.",
         table=[["Accuracy", "Rows", "Of those predicted", "Least confidence"], *rows],
     )
 

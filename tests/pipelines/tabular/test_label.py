@@ -145,6 +145,29 @@ def test_the_rows_to_label_next_are_uncertain_and_unlike_each_other():
     assert "our shop had ordered it" in picked
 
 
+def test_a_small_sheets_surest_rows_are_not_to_be_labelled():
+    found = by_words(sheet(), n_next=8)[30:]
+    assert (found.confidence[found.review == "label next"] <= found.confidence.median()).all()
+
+
+def test_no_marked_row_is_counted_as_accepted(run):
+    sheet(240, 120).to_csv("in.csv", index=False)
+    summary = json.loads(run("in.csv", "out.csv", "--next", 60, "--json").stdout)
+    level, found = summary["acceptable"][0], pd.read_csv("out.csv")[120:]
+    is_sure = found.confidence >= level["least_confidence"]
+    assert 0 < level["n_rows"] == (is_sure & found.review.isna()).sum() < is_sure.sum()
+
+
+def test_predict_renames_the_confidence_of_an_earlier_round(run, command):
+    sheet().to_csv("in.csv", index=False)
+    run("in.csv", "out.csv", "--save", "saved")
+    command("classify", "predict", "saved", "out.csv", "-o", "again.csv")
+    header = ["input_prediction", "input_confidence", "review", "nearest_example", "prediction"]
+    assert list(pd.read_csv("again.csv"))[-5:] == header
+    fitted = command("classify", "fit", "again.csv", "--target", "kind", "-o", "second")
+    assert re.search("input_confidence +left out", fitted.stdout + fitted.stderr)
+
+
 def test_a_wrong_label_is_marked_and_left_as_it_is():
     table = notes(200)
     table.text += table.text.str.extract(r"( \w+)$")[0] * 2

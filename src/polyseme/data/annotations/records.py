@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from polyseme.data.formats import named_format
+from polyseme.data.formats import BINARY_FORMATS, named_format
 from polyseme.data.options import ReadOptions
 from polyseme.data.texts.passage import Content
 from polyseme.errors import UsageError
@@ -79,7 +79,7 @@ def text_column(options: ReadOptions) -> str | None:
 
 def opening_lines(path: StrPath, options: ReadOptions) -> list[str]:
     """The first few that aren't blank, to tell a format by; none for a workbook or a folder."""
-    if named_format(path, options) in ("xlsx", "parquet") or os.path.isdir(path):
+    if named_format(path, options) in BINARY_FORMATS or os.path.isdir(path):
         return []
     with closing(TextFile(path, encoding=options.encoding).__iter__()) as lines:
         return list(islice(filter(str.strip, lines), _OPENING_LINES))

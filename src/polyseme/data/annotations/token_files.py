@@ -13,7 +13,7 @@ from polyseme.data.annotations.exports import Item, as_items, is_json
 from polyseme.data.annotations.labelled import read_unlabelled, row_cells
 from polyseme.data.annotations.records import Faults, Layout, Record, opening_lines
 from polyseme.data.columns import has_name
-from polyseme.data.formats import named_format
+from polyseme.data.formats import BINARY_FORMATS, named_format
 from polyseme.data.options import ReadOptions
 from polyseme.data.tables import Hints, open_table
 from polyseme.data.texts.passage import TEXT_COLUMNS
@@ -21,7 +21,7 @@ from polyseme.errors import DataError
 from polyseme.errors.warnings import collected_warnings
 from polyseme.files import StrPath
 
-TABLES = ("csv", "tsv", "xlsx", "parquet")
+TABLES = ("csv", "tsv", *BINARY_FORMATS)
 LABEL_FIELDS = ("entities", "spans", "labels", "label", "tags", "ner_tags")
 
 _WORD_COLUMNS = ("word", "token", "form")

@@ -55,7 +55,11 @@ def open_table(
         raise UsageError(f"Expected a path or a DataFrame, got {type(source).__name__}.")
     if (format := formats.named_format(source, options)) in formats.BINARY_FORMATS:
         formats.check_options(options, format, source)
-        yield read_workbook(source, options, hints) if format == "xlsx" else read_parquet(source)
+        readers = {
+            "xlsx": lambda: read_workbook(source, options, hints),
+            "parquet": lambda: read_parquet(source),
+        }
+        yield readers[format]()
         return
     file = TextFile(source, encoding=options.encoding)
     with closing(file.__iter__()) as rest:

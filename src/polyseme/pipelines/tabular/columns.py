@@ -147,7 +147,7 @@ class ColumnProfiler:
             return self._as("text")
         if may_be_id and not is_few and (share > 0.9 or not self._is_complete):
             keepers = f"{argument('categorical')} or {argument('text')}"
-            return self._as("left out", f"looks like an id ({keepers} keeps it)")
+            return self._as("left out", f"looks like an id or a date ({keepers} keeps it)")
         return self._as_categories()
 
     def _as_numbers(self) -> ColumnProfile:

@@ -32,6 +32,7 @@ from polyseme.pipelines.tabular.options import METHODS
 from polyseme.pipelines.tabular.reading import NewRows, open_rows
 from polyseme.pipelines.tabular.schema import display_name
 from polyseme.pipelines.tabular.words import is_bucket, split_term
+from polyseme.wording import counted
 
 Weights = defaultdict[str, float]  # by the feature's description
 _N_EXAMPLES = 3
@@ -141,7 +142,8 @@ def explain_row(
     reasons = [Reason(name, scale * weight) for name, weight in _ranked(weights)]
     shown = reasons[:top]
     if reasons[top:]:
-        shown.append(Reason(f"{len(reasons) - top:,} others", sum(r.weight for r in reasons[top:])))
+        name = counted(len(reasons) - top, "other")
+        shown.append(Reason(name, sum(reason.weight for reason in reasons[top:])))
     if np.isfinite(rest := margin - sum(reason.weight for reason in shown)) and abs(rest) > 1e-4:
         is_quadratic = fitted.method == "lda-gaussian"
         shown.append(Reason("the classes' sizes" + " and spreads" * is_quadratic, rest))

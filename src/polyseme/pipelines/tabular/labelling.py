@@ -68,7 +68,7 @@ class LabelResult:
             repr(self.fit.cross_validation).partition("\n")[0],
         ]
         for accuracy, n_rows, least in self.acceptable if found["n_predicted"] else ():
-            which = f", those with a confidence of {least} or more" if n_rows else ""
+            which = f": the unmarked ones with a confidence of {least} or more" if n_rows else ""
             lines.append(f"At {accuracy:.0%} accuracy, accept {counted(n_rows, 'row')}{which}.")
         marks = (f"{count:,} {mark}" for mark, count in found["review"].items())
         return "\n".join([*lines, f"To review: {', '.join(marks)}."])
@@ -161,13 +161,12 @@ def _estimate(fit: FitResult, rows: RowScores, table: pd.DataFrame | None) -> La
     is_tested, is_new = ~np.isnan(rows.given_probability), (rows.given < 0) & (rows.predicted >= 0)
     tested = rows.confidence[is_tested], (rows.given == rows.predicted)[is_tested]
     given, predicted = classes[rows.given[rows.given >= 0]], classes[rows.predicted[is_new]]
+    unmarked = rows.confidence[is_new & pd.isna(rows.marks)]
     return LabelResult(
         fit=fit,
         rows=rows,
         counts=count_labels(Counter(given), Counter(predicted), fit.cross_validation.confusion),
-        acceptable=[
-            acceptable_rows(rate, rows.confidence[is_new], *tested) for rate in _ACCURACIES
-        ],
+        acceptable=[acceptable_rows(rate, unmarked, *tested) for rate in _ACCURACIES],
         table=table,
     )
 

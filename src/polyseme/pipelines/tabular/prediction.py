@@ -15,6 +15,7 @@ from polyseme.pipelines.tabular.features import Features
 from polyseme.pipelines.tabular.fitted import FittedClassifier
 from polyseme.pipelines.tabular.reading import NewRows, OpenTable, open_rows
 from polyseme.pipelines.tabular.schema import PREDICTION, PROBABILITY, column_names
+from polyseme.pipelines.tabular.sheet import CONFIDENCE, earlier_columns
 
 
 def _is_predictions(header: list[str]) -> bool:
@@ -89,7 +90,10 @@ def _input_names(fitted: FittedClassifier, opened: OpenTable, added: list[str]) 
             names[at] = name if fitted.schema.has_header else names[at]
         names = ["text"] if names == ["0"] and fitted.schema.texts else names
     taken = {*names, *added}
-    for at in np.flatnonzero(np.isin(names, added)).tolist():
+    outdated = np.flatnonzero(np.isin(names, added)).tolist()
+    # An earlier round's confidence must not pass for that of the new prediction.
+    outdated += [at for name, at in earlier_columns(names).items() if name == CONFIDENCE]
+    for at in outdated:
         while names[at] in taken:
             names[at] = f"input_{names[at]}"
     return names

@@ -31,10 +31,10 @@ from polyseme.pipelines.tabular.labels import (
 )
 from polyseme.pipelines.tabular.options import FitOptions, option_name
 from polyseme.pipelines.tabular.schema import PREDICTION, PROBABILITY, column_names, read_values
-from polyseme.pipelines.tabular.sheet import EARLIER, earlier_columns
+from polyseme.pipelines.tabular.sheet import CONFIDENCE, EARLIER, earlier_columns
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 2_000_000
-_OUTPUT_NAME = re.compile(rf"(?s)(?:input_)*(?:{PREDICTION}|{PROBABILITY}(.+))")
+_OUTPUT_NAME = re.compile(rf"(?s)(?:input_)*(?:{PREDICTION}|input_{CONFIDENCE}|{PROBABILITY}(.+))")
 _LEAST_PATTERNS = 20
 _LEAST_UNLABELLED = 10  # rows, to show that a column is filled in only along with a label
 

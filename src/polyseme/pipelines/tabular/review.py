@@ -13,6 +13,7 @@ from polyseme.pipelines.tabular.neighbours import IDENTICAL, similarities, stack
 LABEL_NEXT, CHECK_LABEL, UNFAMILIAR = MARKS = "label next", "check label", "unfamiliar"
 
 _CANDIDATES_A_ROW, _MOST_CANDIDATES = 30, 3000
+_UNCERTAIN_SHARE = 1 / 3  # the most of the unlabelled rows that count as uncertain
 _PRIOR_ODDS = 0.05  # that any one label is wrong, before its text is read
 _LEAST_ODDS = 0.2  # for a mark: checking a right label costs less than missing a wrong one
 _LEAST_CLASS_SIZE = 3  # a smaller class can't be predicted out of fold
@@ -68,6 +69,7 @@ class NextRows:
         self._n_wanted = n_wanted
         self._size = max(min(_CANDIDATES_A_ROW * n_wanted, _MOST_CANDIDATES), n_wanted)
         self._kept: dict[str, _Candidate] = {}
+        self._n_open = 0
 
     def add(self, margins: Doubles, keys: Sequence[str], places: Matrix, first_row: int) -> None:
         """Take some rows.
@@ -78,6 +80,7 @@ class NextRows:
             places: of unit length, and near each other for rows that are alike.
             first_row: the number of the first of these rows.
         """
+        self._n_open += int((~np.isinf(margins)).sum())
         new: dict[str, _Candidate] = {}
         for at in np.argsort(margins, kind="stable").tolist():
             if len(new) == self._size or np.isinf(margins[at]):
@@ -91,6 +94,7 @@ class NextRows:
         """The rows that between them are most like all the uncertain ones."""
         kept = sorted(self._kept.values(), key=lambda found: is_last_resort[found.row])
         n_usual = sum(not is_last_resort[found.row] for found in kept)
+        n_usual = min(n_usual, int(_UNCERTAIN_SHARE * self._n_open))
         rows = np.array([found.row for found in kept], dtype=np.intp)
         if not 0 < self._n_wanted < n_usual:
             return rows[: self._n_wanted]

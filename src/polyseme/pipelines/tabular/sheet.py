@@ -15,7 +15,8 @@ from polyseme.files import StrPath
 from polyseme.pipelines.tabular.columns import ColumnProfile
 from polyseme.pipelines.tabular.schema import PREDICTION, column_names, display_name
 
-ADDED = PREDICTION, "confidence", "review", "nearest_example"
+CONFIDENCE = "confidence"
+ADDED = PREDICTION, CONFIDENCE, "review", "nearest_example"
 EARLIER = "from the last round"
 
 _ADDED_NAME = re.compile(rf"({'|'.join(ADDED)})(_[0-9]+)?")
