@@ -131,7 +131,9 @@ KINDS = {
 )
 def test_a_misspelt_or_unseen_word_lands_near_its_kind(elmo, word, kind):
     (vector,), *kinds = map(unit, elmo.embed([[word], *map(str.split, KINDS.values())], layers=0))
-    assert list(KINDS)[np.argmax([(members @ vector).mean() for members in kinds])] == kind
+    # By the nearest centroid: a mean of cosines would favour whichever kind is least spread out.
+    centroids = unit(np.stack([members.mean(axis=0) for members in kinds]))
+    assert list(KINDS)[np.argmax(centroids @ vector)] == kind
 
 
 def test_the_layers_scales_are_within_a_factor_of_three(elmo):
