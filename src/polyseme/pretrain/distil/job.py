@@ -150,7 +150,11 @@ class DistillationJob(BilmJob):
     def _checkpoint(self) -> Checkpoint:
         model = super()._checkpoint()
         head = self._heads["sentence"].named_parameters()
-        tensors = {f"sentence.{name}": to_array(values) for name, values in head}
+        # The head predicts principal components, and a classifier that standardises those mostly
+        # sees noise. A fixed rotation evens out their variances, and changes no cosine.
+        gaussian = np.random.default_rng(0).normal(size=(model.config.dim, model.config.dim))
+        rotation = np.linalg.qr(gaussian).Q.astype(np.float32)
+        tensors = {f"sentence.{name}": to_array(values) @ rotation for name, values in head}
         return replace(model, tensors={**model.tensors, **tensors}, has_sentence_map=True)
 
     def evaluate(self) -> dict[str, float]:
