@@ -361,7 +361,7 @@ def _number_or_text(text: str | None) -> float | str | None:
 
 
 def _listed(reasons: Iterable[tuple[str, float]]) -> str:
-    return "\n".join(f"{weight:+9.2f}  {printable(feature)}" for feature, weight in reasons)
+    return "\n".join(f"{weight:+z9.2f}  {printable(feature)}" for feature, weight in reasons)
 
 
 def _as_json(reasons: Iterable[tuple[str, float]]) -> list[dict[str, Any]]:
