@@ -90,6 +90,8 @@ class VectorCache:
         return np.array([self._vectors[text] for text in texts]) if texts else self._encode([])
 
     def save(self) -> None:
+        if not self._vectors:
+            return
         self._path.parent.mkdir(parents=True, exist_ok=True)
         texts = np.frombuffer("\0".join(self._vectors).encode(), np.uint8)
         np.savez(self._path, texts=texts, vectors=np.array(list(self._vectors.values())))

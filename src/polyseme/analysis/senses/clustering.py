@@ -13,7 +13,7 @@ from polyseme.arrays import Doubles, Floats
 
 Codes = NDArray[np.intp]
 
-_LEAST_EVIDENCE = 0.05  # for a word to be divided
+_LEAST_EVIDENCE = 0.052  # for a word to be divided; most words of one sense have less
 _MOST_COMPARED = 2000  # uses, for that evidence
 _USUAL_GROUPS, _MOST_GROUPS = 4, 5  # unless a number is asked for
 _LEAST_SHARE = 0.04  # of the uses, for a group
