@@ -18,8 +18,11 @@ def draw(speeds: dict[str, float], scores: dict[str, dict[str, float]], path: Pa
             for name, speed in speeds.items():
                 point = speed, 100 * own[name]
                 axes.scatter(*point, color=PALETTE[name not in ("base", "mini")], zorder=3)
-                above = {"xytext": (0, -15 if name == "mini" else 6), "textcoords": "offset points"}
-                axes.annotate(name, point, ha="center", **above)
+                beside = {
+                    "xytext": (0, 6 if name == "base" else -15),
+                    "textcoords": "offset points",
+                }
+                axes.annotate(name, point, ha="center", **beside)
             axes.set(title=title, xscale="log", xlabel="Words a second")
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
