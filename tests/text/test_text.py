@@ -7,13 +7,14 @@ from unittest import mock
 
 import pytest
 import regex
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import shared
 
 from polyseme import PolysemeWarning
 from polyseme.text import TOKENIZERS, Speller, Token, Tokenizer, split_sentences
 from polyseme.text import sentences as splitter
+from polyseme.text.escapes import SIGNS
 
 words = TOKENIZERS["words"]
 BOUNDARIES = splitter.get_sentence_boundaries
@@ -52,6 +53,7 @@ def test_offsets_point_into_the_untouched_text():
 
 @pytest.mark.parametrize("name", ["words", "whitespace", "chars"])
 @given(st.text() | st.text("aAnst1 .,'’-@:/\u0301\u200d\ud800"))
+@example("-lrb- it`s so")
 def test_tokens_are_in_order_and_lose_nothing_visible(name, text):
     tokens = TOKENIZERS[name](text)
     assert all(token.text and token.start < token.end for token in tokens)
@@ -59,8 +61,10 @@ def test_tokens_are_in_order_and_lose_nothing_visible(name, text):
     covered = {at for token in tokens for at in range(token.start, token.end)}
     for at, letter in enumerate(text):
         assert at in covered or letter.isspace() or not letter.isprintable()
-    if text.isascii():
-        assert all(text[token.start : token.end] == token.text for token in tokens)
+    for word, start, end in tokens:
+        written = text[start:end]
+        if written.isascii() and "`" not in written:  # the others may be respelt
+            assert word in (written, SIGNS.get(written))
 
 
 PIECES = ["cannot", "Mr", "No", "C", "a", "www", "I", "1", " ", " ", "\x1c", "é", *"\"'().,;:?!$@"]
