@@ -18,6 +18,7 @@ from support.senses import SENSES
 import polyseme
 from polyseme.checkpoint import open_checkpoint
 from polyseme.checkpoint.catalogue import CATALOGUE
+from polyseme.checkpoint.fingerprint import fingerprint
 from polyseme.defaults import DEFAULT_MODEL
 from polyseme.nn import Elmo
 
@@ -48,6 +49,8 @@ def test_bundled_weights_never_change(name):
     content = CATALOGUE[name].bundled.read_bytes()
     assert f"sha256:{hashlib.sha256(content).hexdigest()}" == CATALOGUE[name].weights_checksum
     assert CATALOGUE[name].megabytes == pytest.approx(len(content) / 1e6, abs=1)
+    with open_checkpoint(name) as checkpoint:
+        assert fingerprint(checkpoint) == CATALOGUE[name].fingerprint
 
 
 def test_the_default_is_the_same_everywhere(command):

@@ -29,6 +29,7 @@ class Entry:
     # As "algorithm:hex", and of the files themselves, not of an archive around them.
     weights_checksum: str | None = None
     options_checksum: str | None = None
+    fingerprint: str | None = None  # of a bundled model, which then isn't hashed at each loading
     tokenizer: str | None = None
     softmax: tuple[SoftmaxMirror, ...] = ()
     weights_of: str | None = None  # the name under which its weights are cached, if not its own
@@ -51,6 +52,7 @@ _BASE = Entry(
     megabytes=55,
     licence="CC BY-SA 4.0",
     weights_checksum="sha256:b0191662195d14a86cf1d4f7a3426deabd9bd2d45842a2949236f3c83e194e5c",
+    fingerprint="e8ebb1db3fb08c219d784a62a3e7641268847d71dc5cb8becf24213283210947",
 )
 _MINI = Entry(
     "mini",
@@ -60,6 +62,7 @@ _MINI = Entry(
     megabytes=21,
     licence="CC BY-SA 4.0",
     weights_checksum="sha256:70cbd3a699f340c19dba8ca2fcbfe86fb4f5d22813dc864bf5dd4d8f17884c9b",
+    fingerprint="cfe79d50def8b2f3dc16f3a37b5e77dff4fb23bb8762f580b44ad62390e53907",
 )
 
 

@@ -15,7 +15,7 @@ from polyseme.checkpoint.catalogue import FIRST_DEFAULT, saved_entry
 from polyseme.checkpoint.download import cached_copies
 from polyseme.checkpoint.fingerprint import fingerprint, softmax_fingerprint
 from polyseme.checkpoint.layout import local_path, model_files
-from polyseme.checkpoint.names import absolute_name, absolute_path, is_remote
+from polyseme.checkpoint.names import absolute_name, absolute_path, catalogue_entry, is_remote
 from polyseme.embedder.layers import Layers, Pool, resolve_layers
 from polyseme.errors import ModelError, UsageError
 from polyseme.errors.arguments import argument
@@ -85,7 +85,8 @@ class ModelSpec:
         """
         entry = saved_entry(str(self.model)) if self.fingerprint else None
         with open_checkpoint(entry or self.model, options=self.options, progress=progress) as found:
-            digest = fingerprint(found)
+            known = entry or catalogue_entry(self.model)
+            digest = (known and known.fingerprint) or fingerprint(found)
             if self.fingerprint not in ("", digest) or (
                 self.softmax_fingerprint and self.softmax_fingerprint != softmax_fingerprint(found)
             ):

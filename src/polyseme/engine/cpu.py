@@ -61,9 +61,9 @@ def choose_precision(precision: str, isa: str) -> str:
 
 def available_threads() -> int:
     """The CPUs that this process may use, by its affinity and its container's quota."""
-    from joblib import cpu_count
-
-    n_cpus = int(cpu_count())  # it sees only the outermost control group
+    n_cpus = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     return min(n_cpus, quota_cpus() or n_cpus)
 
 
