@@ -47,6 +47,9 @@ plugins:
             docstring_options:
               returns_multiple_items: false
               returns_named_value: false
+              # It sees no parameters in a named tuple. tests/system/test_api.py checks them.
+              warn_unknown_params: false
+              warn_missing_types: false
 
 nav:
   - Start:
@@ -73,6 +76,7 @@ nav:
       - Senses: results/senses.md
       - Task models: results/tasks.md
       - The paper's findings: results/findings.md
+      - Benchmarks and their data: results/data.md
   - Reference:
       - Models: reference/models.md
       - The base model: reference/base.md

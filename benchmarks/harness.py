@@ -53,7 +53,7 @@ def argument_parser(description: str, *, corpus: str | None = HELDOUT) -> argpar
         type=Path,
         default=SHARED / "data",
         metavar="DIR",
-        help="the public data sets, laid out as benchmarks/README.md says (default: %(default)s)",
+        help="the public data sets, laid out as docs/results/data.md says (default: %(default)s)",
     )
     parser = argparse.ArgumentParser(description=description, parents=[common])
     if corpus:
@@ -70,7 +70,7 @@ def argument_parser(description: str, *, corpus: str | None = HELDOUT) -> argpar
 
 def find_data(data: Path, name: str) -> Path:
     if not (path := data / name).is_file():
-        sys.exit(f"There is no {name} in {data}. Give --data: see benchmarks/README.md.")
+        sys.exit(f"There is no {name} in {data}. Give --data: see docs/results/data.md.")
     return path
 
 
