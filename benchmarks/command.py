@@ -1,6 +1,7 @@
 """`polyseme embed` from file to file, beside the library on the same sentences."""
 
 import json
+import shutil
 import sys
 import tempfile
 import time
@@ -10,9 +11,10 @@ import harness
 
 from polyseme.text import Tokenizer
 
-CASES = [("small", "float32"), ("small", "int8"), ("base", "float32"), ("base", "int8")]
+CASES = [("base", "float32"), ("base", "int8")]
 OUTPUTS = {
     "All layers, to `.h5`": ("out.h5",),
+    "All layers, to `.shards`": ("out.shards",),
     "`--pool mean`, to `.npy`": ("out.npy", "--pool", "mean"),
 }
 
@@ -30,7 +32,7 @@ def command_seconds(size: str, precision: str, threads: int, source: Path, outpu
     harness.run_quietly([*command, "-o", source.with_name(output[0]), *output[1:]], is_peer=False)
     seconds = time.perf_counter() - started
     for path in source.parent.glob("out.*"):
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
     return seconds
 
 

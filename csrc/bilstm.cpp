@@ -7,12 +7,40 @@ namespace {
 
 // Sentences are dealt out to more teams only while each team's steps keep this many rows.
 constexpr std::size_t kRowsPerTeam = 48;
+// With more rows than this, a small model's activations would leave the second-level cache.
+constexpr std::size_t kCachedRows = 128;
 // One direction's tables of input products. At the paper's size, this is 384 inputs.
 constexpr std::size_t kTableBytes = 24 << 20;
 // Multiply-adds that could be done in the time that one weight takes to arrive from memory.
 constexpr double kCostOfReading = 8;
 // Two layers whose steps read more than this would push each other out of the last-level cache.
 constexpr std::size_t kLargeStepBytes = 8 << 20;
+
+// A task is one direction of one group of sentences, and a team of threads takes it whole.
+struct Division {
+  int n_groups, n_teams, team_size;
+};
+
+// `width` is the mean number of rows in a step. A wide batch is divided by sentences, which needs
+// no barrier, and a narrow one by direction and by cells.
+Division divide(const LstmLayer& shape, int n_sentences, std::size_t width, int n_threads) {
+  const bool is_large = shape.step_bytes() > kLargeStepBytes;
+  // Each thread takes two tasks or more, so an odd number of them needn't be halved. A large
+  // model's steps are otherwise left wide, because each reads its weights from memory.
+  if (width >= kRowsPerTeam * n_threads && (!is_large || n_threads % 2 == 1)) {
+    const int n_groups = is_large ? 1 : int(ceil_div(width, kCachedRows));
+    return {round_up(n_groups, n_threads), n_threads, 1};
+  }
+  // A narrow batch of a large model is bound by memory, so the directions take turns, and each has
+  // the cache to itself.
+  if (n_threads == 1 || (width < kWideStep && is_large && shape.n_cell_blocks() % n_threads == 0))
+    return {1, 1, n_threads};
+  const int per_direction = n_threads / 2;
+  const int n_wide = std::clamp(int(width / kRowsPerTeam), 1, per_direction);
+  const int team_size = std::min(per_direction / n_wide, shape.n_cell_blocks());
+  const int n_groups = std::min(per_direction / team_size, n_sentences);
+  return {n_groups, 2 * n_groups, team_size};
+}
 
 std::vector<int> repeated_words(const Batch& batch) {
   std::vector<int> counts(batch.token_vectors.n_rows);
@@ -73,7 +101,7 @@ double BiLstm::run_stack(Task& task, const Arrays& arrays, const Worker& worker)
     for (auto position = batch.offsets[sentence]; position < batch.offsets[sentence + 1];
          ++position) {
       if (sums) {
-        add_to(sums_of(0)[sentence], token_vectors[ids[position]], dim());
+        kernels_.accumulate(token_vectors[ids[position]], dim(), sums_of(0)[sentence]);
       } else {
         std::copy_n(token_vectors[ids[position]], dim(), output[position]);
       }
@@ -108,10 +136,6 @@ double BiLstm::run_stack(Task& task, const Arrays& arrays, const Worker& worker)
   return work;
 }
 
-// The directions never meet, so each gets half the threads. Within a direction, a wide batch is
-// divided by sentences, which needs no barrier, and a narrow one by cells. A narrow batch of a
-// large model is bound by memory, so there the directions take turns, and each has the cache to
-// itself.
 double BiLstm::run(const Batch& batch, State<const float> first, State<float> last,
                    const Results& results, const Resources& resources) const {
   if (batch.n_sentences == 0) return 0;
@@ -125,26 +149,18 @@ double BiLstm::run(const Batch& batch, State<const float> first, State<float> la
   const double n_weights = 2.0 * n_layers() * 9 * dim() * cell_dim();
   const double work = n_weights * (batch.n_tokens() + kCostOfReading * n_steps);
   const int n_threads = useful_threads(resources, work);
-  const bool is_narrow = batch.n_tokens() / n_steps < kWideStep;
-  const bool in_turn = n_threads == 1 || (is_narrow && shape.step_bytes() > kLargeStepBytes &&
-                                          shape.n_cell_blocks() % n_threads == 0);
-  const int per_direction = in_turn ? n_threads : n_threads / 2;
-  const int n_wide = std::clamp(int(batch.n_tokens() / n_steps / kRowsPerTeam), 1, per_direction);
-  // An odd number of threads can't be halved, so each takes two tasks if there are rows enough.
-  const bool takes_two =
-      n_threads % 2 == 1 && batch.n_tokens() / n_steps >= kRowsPerTeam * n_threads;
-  const int team_size = takes_two ? 1 : std::min(per_direction / n_wide, shape.n_cell_blocks());
-  const int n_groups =
-      takes_two ? n_threads : std::min(per_direction / team_size, batch.n_sentences);
+  const std::size_t width = batch.n_tokens() / n_steps;
+  const Division division = divide(shape, batch.n_sentences, width, n_threads);
+  const int n_groups = division.n_groups, n_teams = division.n_teams;
 
   const std::size_t table_rows =
       std::max(kTableBytes / (4 * sizeof(float) * cell_dim() * n_groups), kWideStep);
   std::vector<Task> tasks;
-  for (int group = 0; group < n_groups; ++group) {
-    std::vector<int> sentences;
-    for (int i = group; i < batch.n_sentences; i += n_groups) sentences.push_back(order[i]);
-    for (int direction = 0; direction < 2; ++direction) {
-      Schedule schedule(sentences, batch.offsets, direction == 1,
+  for (int direction = 0; direction < 2; ++direction) {
+    for (int group = 0; group < n_groups; ++group) {
+      std::vector<int> sentences;
+      for (int i = group; i < batch.n_sentences; i += n_groups) sentences.push_back(order[i]);
+      Schedule schedule(std::move(sentences), batch.offsets, direction == 1,
                         first.n_rows == 1 ? batch.token_ids[direction] : nullptr);
       TeamScratch scratch(shape, schedule.n_rows(),
                           int(std::min(table_rows, schedule.positions.size())));
@@ -157,21 +173,24 @@ double BiLstm::run(const Batch& batch, State<const float> first, State<float> la
     return find_outputs(results, batch.n_tokens(), scratch.data(), direction);
   };
   // For a narrow batch, filling the cache would mean reading the input weights once more.
-  Arrays arrays{batch,
-                first,
-                last,
-                {},
-                {outputs(0), outputs(1)},
-                results.sums,
-                cache_.find({&stacks_[0][0]->input, &stacks_[1][0]->input}, batch.token_vectors,
-                            is_narrow ? std::vector<int>{} : repeated_words(batch), resources)};
+  Arrays arrays{
+      batch,
+      first,
+      last,
+      {},
+      {outputs(0), outputs(1)},
+      results.sums,
+      cache_.find({&stacks_[0][0]->input, &stacks_[1][0]->input}, batch.token_vectors,
+                  width < kWideStep ? std::vector<int>{} : repeated_words(batch), resources)};
   for (int word = 0; word < batch.token_vectors.n_rows; ++word)
     arrays.token_vectors.push_back(batch.token_vectors.row(word));
 
-  const int n_teams = in_turn || takes_two ? n_groups : int(tasks.size());
+  // Lone threads take tasks as they come, so that a slower core takes fewer.
+  std::atomic<int> next{n_teams};
   std::atomic<std::int64_t> done{0};
-  run_teams(n_teams, team_size, work, resources, [&](int team, const Worker& worker) {
-    for (std::size_t task = team; task < tasks.size(); task += n_teams)
+  const bool is_lone = division.team_size == 1;
+  run_teams(n_teams, division.team_size, work, resources, [&](int team, const Worker& worker) {
+    for (int task = team; task < 2 * n_groups; task = is_lone ? next++ : task + n_teams)
       done += std::int64_t(run_stack(tasks[task], arrays, worker));
   });
   return arrays.cached.work + done;

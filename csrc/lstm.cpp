@@ -9,6 +9,13 @@ namespace {
 constexpr int kPanelsPerBlock = kBlockDepth / kPanelCells;
 // Rows a power of two apart would all fall into the same few cache sets.
 constexpr int kRowPadding = kCacheLine / sizeof(float);
+// A step's inputs and outputs lie a sentence apart, which the CPU can't foresee.
+constexpr int kRowsAhead = 2;
+
+template <class T>
+void prefetch(const T* values, int count) {
+  for (int i = 0; i < count; i += kCacheLine / sizeof(T)) __builtin_prefetch(values + i);
+}
 
 // One thread's part in one layer: some blocks of cells, and some columns of the projection.
 //
@@ -162,6 +169,9 @@ class LayerRun {
     const int n_rows = int(positions.size());
     int n_fresh = 0;
     for (int row = 0; row < n_rows; ++row) {
+      if (const int ahead = row + kRowsAhead;
+          ahead < n_rows && !is_made(input_at(positions[ahead])))
+        prefetch(arrays_.inputs[input_at(positions[ahead])], layer_.dim());
       recurrent_.set(row, hidden_[row]);
       const int input = input_at(positions[row]);
       sources_[row] = products_[input];
@@ -215,17 +225,21 @@ class LayerRun {
   void write_outputs(std::span<const int> positions, const int* computed_in) {
     const auto [begin, end] = output_panels();
     const int first = begin * kPanelWidth, last = std::min(end * kPanelWidth, layer_.dim());
-    const float limit = layer_.projection_clip;
-    for (int row = 0; row < int(positions.size()); ++row) {
-      const float* const input = arrays_.inputs[input_at(positions[row])];
-      const float* const unclipped = unclipped_[computed_in ? computed_in[row] : row];
-      float* const hidden = hidden_[row];
-      float* const output = arrays_.outputs[positions[row]];
-      for (int i = first; i < last; ++i) hidden[i] = std::clamp(unclipped[i], -limit, limit);
-      for (int i = first; i < last; ++i)
-        output[i] = layer_.adds_input ? hidden[i] + input[i] : hidden[i];
-      if (arrays_.sums.values)
-        add_to(arrays_.sums[schedule_.sentences[row]] + first, output + first, last - first);
+    const int n_rows = int(positions.size()), n = last - first;
+    if (n <= 0) return;
+    const auto input = [&](int row) { return arrays_.inputs[input_at(positions[row])] + first; };
+    const auto output = [&](int row) { return arrays_.outputs[positions[row]] + first; };
+    const auto sums = [&](int row) { return arrays_.sums[schedule_.sentences[row]] + first; };
+    for (int row = 0; row < n_rows; ++row) {
+      if (const int ahead = row + kRowsAhead; ahead < n_rows) {
+        prefetch(output(ahead), n);
+        if (layer_.adds_input) prefetch(input(ahead), n);
+        if (arrays_.sums.values) prefetch(sums(ahead), n);
+      }
+      kernels_.write_output(unclipped_[computed_in ? computed_in[row] : row] + first, n,
+                            layer_.projection_clip, layer_.adds_input ? input(row) : nullptr,
+                            hidden_[row] + first, output(row));
+      if (arrays_.sums.values) kernels_.accumulate(output(row), n, sums(row));
     }
   }
 

@@ -64,10 +64,6 @@ struct Strided {
   T* operator[](std::size_t row) const { return values + row * stride; }
 };
 
-inline void add_to(double* sums, const float* values, int count) {
-  for (int i = 0; i < count; ++i) sums[i] += values[i];
-}
-
 // One input times a layer's input weights, plus the bias. Null if it hasn't been made.
 struct InputProduct {
   const float* values = nullptr;

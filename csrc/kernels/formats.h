@@ -54,12 +54,18 @@ POLYSEME_INLINE Floats weights_at(const float* weights, int k, int column) {
   return load<Floats>(weights + k * kPanelWidth + column);
 }
 
-// The vector that starts at values[k], with `filler` from values[depth] on.
-POLYSEME_INLINE Floats values_at(const float* values, int k, int depth, float filler) {
-  if (k + kLanes <= depth) return load<Floats>(values + k);
-  Floats tail = splat(filler);
-  for (int lane = 0; k + lane < depth; ++lane) tail[lane] = values[k + lane];
-  return tail;
+// Calls `visit(k, vector)` for each vector up to `end`, with `filler` from values[depth] on.
+template <class Visit>
+POLYSEME_INLINE void for_each_vector(const float* values, int depth, int end, float filler,
+                                     Visit visit) {
+  int k = 0;
+  for (; k + kLanes <= depth; k += kLanes) visit(k, load<Floats>(values + k));
+  for (; k < end; k += kLanes) {
+    float tail[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane)
+      tail[lane] = k + lane < depth ? values[k + lane] : filler;
+    visit(k, load<Floats>(tail));
+  }
 }
 
 // What float32 and bfloat16 have in common: their sums need no scaling.
@@ -86,8 +92,8 @@ struct Float32 : Unscaled {
   }
 
   static void pack_row(const float* values, int depth, std::byte* row) {
-    for (int k = 0; k < padded<Float32>(depth); k += kLanes)
-      store(row + 4 * k, values_at(values, k, depth, 0.0f));
+    for_each_vector(values, depth, padded<Float32>(depth), 0.0f,
+                    [=](int k, Floats x) { store(row + 4 * k, x); });
   }
 
   static POLYSEME_INLINE Sum step(auto lane, const Floats& weights, Sum sum) {
@@ -115,9 +121,9 @@ struct BFloat16 : Unscaled {
 
   static void pack_row(const float* values, int depth, std::byte* row) {
     using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
-    for (int k = 0; k < padded<BFloat16>(depth); k += kLanes)
-      store(row + 2 * k,
-            __builtin_convertvector(narrow(values_at(values, k, depth, 0.0f)), Halves));
+    for_each_vector(values, depth, padded<BFloat16>(depth), 0.0f, [=](int k, Floats x) {
+      store(row + 2 * k, __builtin_convertvector(narrow(x), Halves));
+    });
   }
 
   static POLYSEME_INLINE Sum step(Ints lane, const Ints& weights, Sum sum) {
@@ -180,13 +186,12 @@ struct Int8 {
     store(block + weight_bytes<Int8>(depth), scales);
   }
 
-  static void pack_row(const float* values, int depth, std::byte* row) {
+  static void pack_row(const float* __restrict values, int depth, std::byte* __restrict row) {
     Floats lows = splat(values[0]), highs = lows;
-    for (int k = 0; k < depth; k += kLanes) {
-      const Floats x = values_at(values, k, depth, values[0]);
+    for_each_vector(values, depth, depth, values[0], [&](int, Floats x) {
       lows = min(lows, x);
       highs = max(highs, x);
-    }
+    });
     POLYSEME_UNROLL
     for (int distance = kLanes / 2; distance > 0; distance /= 2) {
       lows = min(lows, swap_lanes(lows, distance));
@@ -194,21 +199,13 @@ struct Int8 {
     }
     const float low = lows[0], high = highs[0];
     const float range = high - low + kSmallestRange, inverse = 255.0f / range;
-    for (int k = 0; k < padded<Int8>(depth); k += kLanes) {
-      const Ints u = round_to_ints((values_at(values, k, depth, low) - low) * inverse);
-      store_low_bytes(row + k, u - kByteOffset);
+    // Compilers narrow a plain loop to bytes in half the instructions that they spend on vectors.
+    for (int k = 0; k < depth; ++k) {
+      const float shifted = (values[k] - low) * inverse + kRoundingShift;
+      row[k] = std::byte(load<std::uint32_t>(&shifted) - kByteOffset);
     }
+    for (int k = depth; k < padded<Int8>(depth); ++k) row[k] = std::byte(-kByteOffset);
     store(row + kBlockDepth, RowScale{range / 255.0f, low});
-  }
-
-  static POLYSEME_INLINE void store_low_bytes(std::byte* to, Ints x) {
-    using Halves = std::uint16_t __attribute__((vector_size(2 * kLanes)));
-    using Bytes = std::uint8_t __attribute__((vector_size(kLanes)));
-    if constexpr (kVectorBytes == 64) {
-      store(to, __builtin_convertvector(x, Bytes));
-    } else {  // in one step, GCC would go lane by lane
-      store(to, __builtin_convertvector(__builtin_convertvector(x, Halves), Bytes));
-    }
   }
 
   static POLYSEME_INLINE Sum step(auto lane, const Ints& weights, Sum sum) {

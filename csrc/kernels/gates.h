@@ -82,6 +82,19 @@ void lstm_gates(const float* gates, int n_rows, float cell_clip, float* cells, f
   }
 }
 
+void write_output(const float* unclipped, int n, float limit, const float* residual, float* hidden,
+                  float* output) {
+  for (int i = 0; i < n; ++i) {
+    const float floored = unclipped[i] < -limit ? -limit : unclipped[i];
+    hidden[i] = limit < floored ? limit : floored;
+  }
+  for (int i = 0; i < n; ++i) output[i] = residual ? hidden[i] + residual[i] : hidden[i];
+}
+
+void accumulate(const float* values, int n, double* sums) {
+  for (int i = 0; i < n; ++i) sums[i] += values[i];
+}
+
 void highway_gates(const float* gates, int n_rows, float* features, std::size_t stride) {
   constexpr int kVectors = kPanelHighways / kLanes;
   for (int r = 0; r < n_rows; ++r, gates += kPanelWidth, features += stride) {

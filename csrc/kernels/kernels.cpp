@@ -28,6 +28,8 @@ constinit const Kernels POLYSEME_KERNELS{
     .int8 = nullptr,
 #endif
     .lstm_gates = lstm_gates,
+    .write_output = write_output,
+    .accumulate = accumulate,
     .highway_gates = highway_gates,
     .convolve = convolve,
     .float32_tape = &kGateTape<Float32>,

@@ -66,6 +66,10 @@ struct Kernels {
   // sigmoid(o) * tanh(c) to kPanelCells values of each row of `out`.
   void (*lstm_gates)(const float* gates, int n_rows, float cell_clip, float* cells, float* out,
                      std::size_t out_stride);
+  // Clips n values into `hidden`, and writes them to `output`, plus `residual` unless that is null.
+  void (*write_output)(const float* unclipped, int n, float limit, const float* residual,
+                       float* hidden, float* output);
+  void (*accumulate)(const float* values, int n, double* sums);
   // gates: n_rows x kPanelWidth. Updates kPanelHighways values of each row of `features`.
   void (*highway_gates)(const float* gates, int n_rows, float* features, std::size_t stride);
   // One word under a panel of filters: the activation of the best of its first `n_windows`

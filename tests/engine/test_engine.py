@@ -83,6 +83,20 @@ def test_batch_threads_and_earlier_calls_change_nothing(isa, precision):
         assert_close([run(fresh, [words])[0] for words in sentences[-5:]], expected[-5:], atol)
 
 
+@pytest.mark.parametrize("threads", [1, 2, 3, 4, 8])
+def test_dividing_a_wide_batch_changes_nothing(threads):
+    checkpoint = random_checkpoint(projection_dim=64, cell_dim=96)
+    rows = [[f"w{row % 7}", f"w{row}", f"w{row % 31}"] for row in range(333)]
+    alone = Engine(checkpoint, threads=1)
+    expected = [run(alone, [words])[0] for words in rows]
+    assert_close(run(Engine(checkpoint, threads=threads), rows), expected, 0)
+
+
+def test_more_threads_get_wider_runs_up_to_a_bound():
+    rows = [Engine(random_checkpoint(), threads=n).most_rows for n in (1, 4, 8, 16, 64)]
+    assert rows == [256, 256, 512, 1024, 1024]
+
+
 @pytest.mark.parametrize("room", [0, 3, 1000])
 def test_work_is_not_repeated_and_saving_it_changes_nothing(room, monkeypatch):
     """`room` is the number of words that the cache of first-layer products can hold."""

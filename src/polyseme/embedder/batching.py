@@ -169,13 +169,18 @@ class Batcher:
             n_left = sum(map(len, rows)) - start * len(rows)
             fits = n_left <= self._run_tokens
             stop = len(rows[0]) if fits else start + self._run_tokens // len(rows)
-            batch = Batch.of(
-                [words[start:stop] for words in rows],
-                [words[max(len(words) - stop, 0) : len(words) - start] for words in rows],
-            )
+            batch = Batch.of(rows) if fits and not start else _cut(rows, start, stop)
             layers, state = (run or self._engine.run)(batch, state)
             yield _Piece(start, batch.offsets.tolist(), layers, state)
             del layers
             start = stop
             rows = [words for words in rows if len(words) > stop]
             state = state.rows(range(len(rows)))
+
+
+def _cut(rows: list[Words], start: int, stop: int) -> Batch:
+    """The steps from `start` to `stop` of each direction."""
+    return Batch.of(
+        [words[start:stop] for words in rows],
+        [words[max(len(words) - stop, 0) : len(words) - start] for words in rows],
+    )

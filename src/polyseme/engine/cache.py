@@ -4,6 +4,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -33,16 +34,17 @@ class WordCache:
 
     def __call__(self, words: Sequence[str]) -> Floats:
         """(n_words, dim), read-only."""
+        kept = self._vectors
         with _LOCK:
-            found = {word: self._vectors.get(word, b"") for word in words}
-        if missing := [word for word, vector in found.items() if not vector]:
-            found.update(zip(missing, map(np.ndarray.tobytes, self._compute(missing)), strict=True))
-        with _LOCK:
-            for word, vector in found.items():
-                if len(word) <= _LONGEST_WORD:
-                    self._vectors[word] = vector
-                    self._vectors.move_to_end(word)
-            while len(self._vectors) > self._capacity:
-                self._vectors.popitem(last=False)
-        joined = b"".join([found[word] for word in words])
+            found = list(map(kept.get, words))
+            for word in compress(words, found):
+                kept.move_to_end(word)
+        new: dict[str, bytes] = {}
+        if missing := [word for word, vector in zip(words, found, strict=True) if not vector]:
+            new.update(zip(missing, map(np.ndarray.tobytes, self._compute(missing)), strict=True))
+            with _LOCK:
+                kept.update((word, new[word]) for word in missing if len(word) <= _LONGEST_WORD)
+                while len(kept) > self._capacity:
+                    kept.popitem(last=False)
+        joined = b"".join([vector or new[word] for word, vector in zip(words, found, strict=True)])
         return np.frombuffer(joined, dtype=np.float32).reshape(len(words), self._dim)

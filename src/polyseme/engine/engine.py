@@ -1,5 +1,6 @@
 """A biLM made ready to run on this CPU."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -17,6 +18,8 @@ from polyseme.wording import counted
 
 if TYPE_CHECKING:
     from polyseme.engine.native import NativeBiLstm
+
+_MOST_SCALE = 4
 
 
 class BackEnd(Protocol):
@@ -46,7 +49,8 @@ class BackEnd(Protocol):
 class Engine:
     """The back end for a CPU."""
 
-    most_rows = 256  # more would crowd the caches
+    # For up to four threads. More rows would crowd their caches.
+    most_rows = 256
     run_bytes = 48 << 20
     n_lanes = 1
 
@@ -62,6 +66,10 @@ class Engine:
         self.isa = isa or choose_isa()
         self.precision = choose_precision(precision, self.isa)
         self.n_threads = choose_threads(threads)
+        # A small model's run is divided only by sentences, so more threads need more of them.
+        scale = 1 if self.isa == TWINS else min(math.ceil(self.n_threads / 4), _MOST_SCALE)
+        self.most_rows *= scale
+        self.run_bytes *= scale
 
         encoder: Callable[[Spellings, Floats], Floats]
         self._bilstm: NumpyBiLstm | NativeBiLstm
