@@ -47,6 +47,8 @@ _NO_MONITORING = {
 
 
 class DaskExecutor(Executor):
+    is_local = False
+
     def __init__(self, client: Client, name: str, threads: int) -> None:
         super().__init__(threads)
         self._client, self._name = client, name

@@ -51,6 +51,8 @@ def run_on_worker(task: Task[T], version: str, uses_flags: bool) -> TaskResult[T
 class Executor:
     """Runs the tasks of one job in this process, one after another."""
 
+    is_local = True
+
     def __init__(self, threads: int | None = None) -> None:
         self.models: list[tuple[ModelSpec, RuntimeOptions]] = []  # to unload when the job ends
         self._threads = threads  # for each task, unless the user has chosen

@@ -201,7 +201,8 @@ def test_a_task_may_run_twice_but_not_after_its_run(embed, monkeypatch):
 
     def twice(*arguments):
         tasks.append(arguments)
-        make(*arguments), make(*arguments)
+        make(*arguments)()
+        return make(*arguments)
 
     monkeypatch.setattr(sharded._ShardTask, "run", twice)
     monkeypatch.setattr("polyseme.data.outputs.folder._SECONDS_TO_APPEAR", 0)
@@ -210,6 +211,24 @@ def test_a_task_may_run_twice_but_not_after_its_run(embed, monkeypatch):
     with pytest.raises(polyseme.ClusterError, match="can't see this run's files"):
         make(*tasks[0])
     assert not Path("out.h5.partial").exists()
+
+
+@pytest.mark.parametrize("n_good", [0, 2])
+def test_a_failed_write_stops_the_job_and_keeps_earlier_shards(tiny, monkeypatch, n_good):
+    write, written = sharded.write_shard, []
+
+    def write_a_few(path, embedded):
+        if len(written) == n_good:
+            raise polyseme.OutputError("No space left on device")
+        write(path, embedded)
+        written.append(path)
+
+    monkeypatch.setattr(sharded, "write_shard", write_a_few)
+    Path("in.txt").write_text(TEXT)
+    with pytest.raises(polyseme.OutputError, match="No space"):
+        embed_corpus("in.txt", "out.shards", model=tiny)
+    assert len(written) == n_good
+    assert all(path.exists() for path in written)
 
 
 def test_an_input_that_changes_during_the_run_gives_no_output(tiny):

@@ -7,6 +7,7 @@ and the second hands out the shards that aren't there yet.
 import socket
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +33,9 @@ from polyseme.pipelines.corpus.input_shards import InputShard, digest_of, input_
 from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary, RecordBuilder, embed_passages
 from polyseme.progress import Progress, estimated_total
 
+_Write = Callable[[], None]
+_Key = tuple[Path, int, Shard | None]  # a shard's file, its size, and what an earlier run left
+
 
 @dataclass(frozen=True)
 class _ShardTask:
@@ -41,13 +45,16 @@ class _ShardTask:
     runtime: RuntimeOptions
     split_language: str | None
     is_protein: bool
+    is_local: bool
 
-    def run(self, passages: list[Passage], name: str, lease: Path) -> None:
+    def run(self, passages: list[Passage], name: str, lease: Path) -> _Write | None:
+        """A worker writes the shard. In the job's own process, that is left to the caller."""
         _check_lease(lease)
         elmo = load_cached(self.spec, self.runtime)
         embedded = list(embed_passages(passages, elmo, self.split_language, self.is_protein))
         _check_lease(lease)
-        write_shard(lease.with_name(name), embedded)
+        write = partial(write_shard, lease.with_name(name), embedded)
+        return write if self.is_local else write()
 
 
 class _FirstPass(NamedTuple):
@@ -109,7 +116,8 @@ def embed_in_shards(
 def _first_pass(job: EmbedJob, executor: Executor) -> _FirstPass:
     with closing(Source(job.path, job.reading)) as source:
         spec, runtime = executor.prepare(spec_for(source, job.spec, job.runtime), job.runtime)
-        task = _ShardTask(spec, runtime, job.split_language, source.format == "fasta")
+        is_protein = source.format == "fasta"
+        task = _ShardTask(spec, runtime, job.split_language, is_protein, executor.is_local)
         passages = RecordBuilder(source, job.reading)
         input_hash, size, n_shards, n_rows = digest_of([]), 0, 0, 0
         for shard in input_shards(passages, spec):
@@ -139,7 +147,8 @@ class _SecondPass:
         """The output's shards in order, each as soon as it is whole."""
         size_done, n_shards, progress = 0, self._found.header.n_shards, self._job.runtime.progress
         progress(Progress("Embedding", 0, self._found.size, "tokens"))
-        for number, ((path, size, kept), _) in enumerate(executor.run(self._tasks()), start=1):
+        written = _write_behind(executor.run(self._tasks()))
+        for number, (path, size, kept) in enumerate(written, start=1):
             if (shard := kept or (find_shard(path) if wait_for_file(path) else None)) is None:
                 raise ClusterError(
                     f"A worker wrote {path}, but it isn't there, or isn't whole. The workers and "
@@ -158,7 +167,7 @@ class _SecondPass:
         seconds = time.perf_counter() - self._started
         return EmbedSummary(self._n_sentences, self._n_tokens, self._n_tokens_kept, seconds)
 
-    def _tasks(self) -> Iterator[tuple[tuple[Path, int, Shard | None], Callable[[], None] | None]]:
+    def _tasks(self) -> Iterator[tuple[_Key, Callable[[], _Write | None] | None]]:
         settings, run = self._found.header.settings, self._found.task.run
         for number, (passages, size, digest) in enumerate(without_warnings(self._read_again())):
             path = self._lease.with_name(shard_name(number, digest_of([settings, digest])))
@@ -176,6 +185,19 @@ class _SecondPass:
                 yield shard
         if input_hash != header.input_hash:
             raise DataError(f"{job.path} changed while it was being embedded. Embed a copy of it.")
+
+
+def _write_behind(results: Iterator[tuple[_Key, _Write | None]]) -> Iterator[_Key]:
+    """Each key once its shard is written, which happens while the next one is embedded."""
+    with ThreadPoolExecutor(1) as thread:
+        following = next(results, None)
+        while following:
+            key, write = following
+            writing = thread.submit(write or (lambda: None))
+            del write, following  # so that its vectors are freed as soon as they are written
+            following = next(results, None)
+            writing.result()
+            yield key
 
 
 def _check_lease(lease: Path) -> None:
