@@ -211,7 +211,7 @@ class Comparison:
         comparison_chart.draw(
             {name: timed[label][0] for name, (label, _) in CHARTED.items()},
             {"Similarity of sentences (STS-B)": sentences, "Parts of speech (EWT)": words},
-            path := harness.ROOT / "docs" / "figures" / "quality.svg",
+            path := harness.ROOT / "docs" / "figures" / "comparison" / "quality.svg",
         )
         print(f"Wrote {path}")
 
