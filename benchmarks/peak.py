@@ -26,6 +26,7 @@ SIZES = ("original", "small", "base")
 N_TOKENS = 50_000  # as in speed.py
 N_TURNS = 20_000_000  # about 50 ms
 N_TRIES = 5
+N_ROUNDS = 3  # the best counts, as in speed.py
 AVX512 = {"float32": "avx512_float32", "int8": "avx512_vnni_int8", "bfloat16": "avx512_bfloat16"}
 LOOPS = {
     "avx2": {"float32": "avx2_float32", "int8": "avx2_int8"},
@@ -122,19 +123,20 @@ def main() -> None:
     if (isa := choose_isa()) not in LOOPS:
         sys.exit(f"There are loops for {', '.join(LOOPS)}, and this is {isa}.")
     library, rows = compile_loops(), []
+    sentences = harness.read_sentences(args.corpus, N_TOKENS)
     for precision in instruction_sets()[isa]:
         loop = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_long)((LOOPS[isa][precision], library))
-        peaks, found = [], []
-        for size in SIZES:
+        peaks, rounds = [], {size: [] for size in SIZES}
+        for size in SIZES * N_ROUNDS:
             peaks.append(peak(loop, args.threads))
-            sentences = harness.read_sentences(args.corpus, N_TOKENS)
-            found += rates(size, sentences, precision=precision, threads=args.threads)
+            rounds[size].append(rates(size, sentences, precision=precision, threads=args.threads))
         best = max(peaks)
+        found = [rate for own in rounds.values() for rate in max(own, key=lambda pair: pair[1])]
         rows.append([precision, f"{best / 1e9:,.0f}", *(f"{rate / best:.0%}" for rate in found)])
     print(f"{harness.describe_machine()}; {args.threads} threads\n")
     parts = [name for size in SIZES for name in (f"`{size}`: LSTMs", "`embed`")]
     harness.print_table(["", "Peak, GOP/s", *parts], rows)
-    print_serial_share(harness.read_sentences(args.corpus, N_TOKENS))
+    print_serial_share(sentences)
 
 
 if __name__ == "__main__":
