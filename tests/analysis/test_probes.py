@@ -218,6 +218,7 @@ def test_a_malformed_line_of_senses_is_named(command, tiny, senses, name, old, n
     command("probe", "senses", *senses, *flags).assert_error(*phrases)
 
 
+@pytest.mark.slow
 def test_the_analyses_need_no_pytorch(tiny, files, senses):
     script = f"""
 import sys

@@ -161,6 +161,7 @@ def test_it_needs_no_warm_up(name, elmo):
     assert cold < warm
 
 
+@pytest.mark.slow
 def test_it_predicts_new_text_better_than_the_texts_own_word_counts(name, elmo):
     """No model that ignores context can beat the frequencies of the very words that it predicts."""
     with lzma.open(shared("data/corpus/heldout.txt.xz"), "rt", encoding="utf-8") as file:

@@ -67,6 +67,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(corpus, tiny_copy, settings):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_run_killed_at_a_random_step_ends_as_an_unbroken_one(corpus):
     pretrain(corpus, "whole", max_steps=120, **SETTINGS)
     arguments = [*COMMAND, "pretrain", corpus, "-o", "run", *FLAGS, "--max-steps=120"]

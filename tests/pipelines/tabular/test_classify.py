@@ -326,6 +326,7 @@ def test_cells_that_look_like_formulas_stay_text(fit, command):
         ]
 
 
+@pytest.mark.slow
 def test_pipes_work_and_need_no_pytorch():
     rows = notes().to_csv(index=False).encode()
     assert (
@@ -379,6 +380,7 @@ def test_nothing_is_overwritten_by_mistake(fit, command):
         ),
     ],
 )
+@pytest.mark.slow
 def test_public_tables_as_they_lie(command, name, target, least):
     outcome = command(
         "classify", "fit", shared(f"data/{name}"), "--target", target, "-o", "m", "--json"
@@ -386,6 +388,7 @@ def test_public_tables_as_they_lie(command, name, target, least):
     assert json.loads(outcome.stdout)["accuracy"] >= least
 
 
+@pytest.mark.slow
 def test_public_tables_with_test_files(command):
     for train, test, flags, expected in (
         ("vowel/vowel.train", "vowel/vowel.test", ("y", "--method", "lda"), 1 - 257 / 462),
