@@ -24,19 +24,10 @@ def child(arguments: dict) -> None:
     """One run, in a process of its own. Prints its time without start-up, and its own memory."""
     from polyseme.pipelines import embed_corpus
 
-    marks = []
-
-    def mark(progress) -> None:
-        if progress.task == "Embedding":
-            marks.append((progress.done, time.perf_counter()))
-
-    written = embed_corpus(**arguments, tokenizer="whitespace", threads=1, progress=mark)
-    # A long run's rate: after the first shard, which waits for the model to be loaded.
-    (n_before, started), (n_tokens, ended) = marks[len(marks) > 2], marks[-1]
-    steady = (n_tokens - n_before) / (ended - started)
+    written = embed_corpus(**arguments, tokenizer="whitespace", threads=1)
     # Unlike ru_maxrss, this has nothing of the parent's or of the workers'.
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    print(json.dumps({**vars(written), "steady": steady, "megabytes": int(peak) * 1024 / 1e6}))
+    print(json.dumps({**vars(written), "megabytes": int(peak) * 1024 / 1e6}))
 
 
 def embed(source: Path, size: str, suffix: str = ".shards", **arguments: object) -> dict:
@@ -105,7 +96,7 @@ def projection(sources: dict[str, Path]) -> None:
                 run = runs[name]
                 if precision != "float32":
                     run = embed(source, size, precision=precision, **OUTPUTS[name])
-                cells += [f"{run['steady']:,.0f}", f"{BILLION / run['steady'] / 3600:,.0f}"]
+                cells += [f"{run['rate']:,.0f}", f"{BILLION / run['rate'] / 3600:,.0f}"]
             hours.append(cells)
     print("Rates measured on one core, and the **projected** core-hours for a billion tokens:\n")
     header = ["Tokens a second, all layers", "Core-hours", "Tokens a second, pooled", "Core-hours"]
