@@ -144,10 +144,11 @@ class _SecondPass:
         self._n_sentences = self._n_tokens = self._n_tokens_kept = 0
 
     def shards(self, executor: Executor) -> Iterator[Shard]:
-        """The output's shards in order, each as soon as it is whole."""
+        """The output's shards in order, each once it is whole."""
         size_done, n_shards, progress = 0, self._found.header.n_shards, self._job.runtime.progress
         progress(Progress("Embedding", 0, self._found.size, "tokens"))
-        written = _write_behind(executor.run(self._tasks()))
+        results = executor.run(self._tasks())
+        written = _write_shards(results) if executor.is_local else (key for key, _ in results)
         for number, (path, size, kept) in enumerate(written, start=1):
             if (shard := kept or (find_shard(path) if wait_for_file(path) else None)) is None:
                 raise ClusterError(
@@ -187,7 +188,7 @@ class _SecondPass:
             raise DataError(f"{job.path} changed while it was being embedded. Embed a copy of it.")
 
 
-def _write_behind(results: Iterator[tuple[_Key, _Write | None]]) -> Iterator[_Key]:
+def _write_shards(results: Iterator[tuple[_Key, _Write | None]]) -> Iterator[_Key]:
     """Each key once its shard is written, which happens while the next one is embedded."""
     with ThreadPoolExecutor(1) as thread:
         following = next(results, None)
