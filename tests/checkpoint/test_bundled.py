@@ -132,10 +132,7 @@ KINDS = {
         ("quikly", "adverb"),
     ],
 )
-def test_a_misspelt_or_unseen_word_lands_near_its_kind(request, name, elmo, word, kind):
-    if (name, word) == ("base", "1073"):
-        reason = "as its card says, base puts a rare year among other numbers"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_a_misspelt_or_unseen_word_lands_near_its_kind(elmo, word, kind):
     (vector,), *kinds = map(unit, elmo.embed([[word], *map(str.split, KINDS.values())], layers=0))
     # By the nearest centroid: a mean of cosines would favour whichever kind is least spread out.
     centroids = unit(np.stack([members.mean(axis=0) for members in kinds]))

@@ -51,8 +51,8 @@ _BASE = Entry(
     description="bundled",
     megabytes=55,
     licence="CC BY-SA 4.0",
-    weights_checksum="sha256:b0191662195d14a86cf1d4f7a3426deabd9bd2d45842a2949236f3c83e194e5c",
-    fingerprint="e8ebb1db3fb08c219d784a62a3e7641268847d71dc5cb8becf24213283210947",
+    weights_checksum="sha256:15a22e82d1d4a9a335185e1059641672f9f720ee51b5701c5500246624fab41c",
+    fingerprint="0e2dacca92c80fcb3ac899a63ebf342eeae6ae9877421b286fe7aa2133d71d8c",
 )
 _MINI = Entry(
     "mini",
