@@ -155,9 +155,11 @@ def speed_rows(sets: Sets, arguments: argparse.Namespace) -> Rows:
         }
         for name, command in commands.items():
             seconds = []
-            for _ in range(2):  # the first run may read its files from a cold disk
+            for offline in "01":  # the first run may fetch MiniLM, or read from a cold disk
                 started = time.perf_counter()
-                harness.run_quietly([sys.executable, *command], is_peer=False, HF_HUB_OFFLINE="1")
+                harness.run_quietly(
+                    [sys.executable, *command], is_peer=False, HF_HUB_OFFLINE=offline
+                )
                 seconds.append(time.perf_counter() - started)
             yield [name, f"{min(seconds):.1f}"]
 
