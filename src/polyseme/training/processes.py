@@ -12,6 +12,12 @@ from torch import Tensor
 
 from polyseme.errors import TrainingError, UsageError
 
+if dist.is_available():
+    # This module's default arguments hold whatever process group exists when it is imported,
+    # and the first optimiser imports it. A group that is held keeps its threads, and one of
+    # them aborts the process if it frees a tensor while Python shuts down.
+    import torch.distributed.nn
+
 # The others wait while the main process reads the corpus, which may take hours.
 _TIMEOUT = timedelta(hours=24)
 
