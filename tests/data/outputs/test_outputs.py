@@ -17,10 +17,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import COMMAND, REFERENCE, assert_close, posix_only, run_process
+from support.sharding import contents
 
 import polyseme
 from polyseme.checkpoint import open_checkpoint
-from polyseme.data.outputs import EmbeddedSentence, TokenizedSentence, background, jsonl
+from polyseme.data.outputs import EmbeddedSentence, TokenizedSentence, background, hdf5, jsonl
 from polyseme.engine import Engine
 from polyseme.files.hdf5 import signals_held
 from polyseme.text import Batch
@@ -61,6 +62,14 @@ def test_hdf5_has_allennlps_layout(embed, elmo):
         assert file["3"].attrs["offsets"].tolist() == [[0, 1], [2, 10_002]]
         assert file["3"].attrs["line"] == 4
         assert file["1"].attrs["offsets"].shape == (0, 2)
+
+
+def test_hdf5_that_is_flushed_as_it_grows_has_the_same_contents(embed, monkeypatch):
+    text = "".join(f"line {number}\n" for number in range(300))
+    embed("in.txt", text, "-o", "plain.h5")
+    monkeypatch.setattr(hdf5, "_FLUSH_BYTES", 5000)
+    assert embed("in.txt", text, "-o", "flushed.h5").status == 0
+    assert contents("flushed.h5") == contents("plain.h5")
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

@@ -104,6 +104,14 @@ def test_a_folder_reads_as_one_file(embed, name, content):
     assert contents("out.shards") == contents("out.h5")
 
 
+def test_only_shards_that_are_not_joined_leave_the_page_cache(embed, calls):
+    released = calls(sharded, "release_cached_pages")
+    assert embed("in.txt", TEXT, "-o", "out.h5", "--resume").status == 0
+    assert released == []
+    embed("in.txt", TEXT, "-o", "out.shards")
+    assert len(released) == len(shards_in("out.shards")) > 2
+
+
 @pytest.mark.parametrize("suffix", [*SUFFIXES, ".shards"])
 @pytest.mark.parametrize("ids", [None, [str(n) for n in (11, *range(11))]])
 def test_every_output_is_read_in_the_inputs_order(embed, elmo, suffix, ids):

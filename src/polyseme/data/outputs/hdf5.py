@@ -6,7 +6,6 @@ This uses h5py's low-level calls, which take half the time that `create_dataset`
 do. With a small model, that time is most of the job.
 """
 
-import os
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, islice
@@ -30,33 +29,30 @@ from polyseme.data.outputs.embedded import (
 from polyseme.data.outputs.record import RECORD_KEY, VectorRecord, parse_record
 from polyseme.files import atomic_output
 from polyseme.files.hdf5 import Hdf5Output
+from polyseme.files.page_cache import release_cached_pages
 
 _STRING = string_dtype()
 # Left alone, the cache of metadata may grow to 32 MB, and it takes twenty times its size in memory.
 _METADATA_CACHE_BYTES = 1 << 20
-# Otherwise the system would hold gigabytes back, and the job would wait for them at its end.
-_SYNC_BYTES = 32 << 20
+_FLUSH_BYTES = 32 << 20
 
 
 def write(path: Path, sentences: Iterable[EmbeddedSentence], record: GetRecord) -> None:
     # The layout of HDF5 1.8 stays fast with millions of names, and allows large attributes.
-    with (
-        atomic_output(path) as draft,
-        Hdf5Output(draft, libver=("v108", "v108")) as output,
-        draft.open("rb+") as on_disk,
-    ):
+    with atomic_output(path) as draft, Hdf5Output(draft, libver=("v108", "v108")) as output:
         with output.writing() as file:
             writer = _DatasetWriter(file)
         name_of = ArrayNamer(writer.exists, ids_are_in="the attribute `id`")
-        n_unsynced = 0
+        n_unflushed = 0
         for number, (sentence, vectors) in enumerate(sentences):
             with output.writing():
                 writer.add(name_of(sentence, number), vectors, _attributes(sentence, number))
-            if (n_unsynced := n_unsynced + vectors.nbytes) >= _SYNC_BYTES:
-                os.fsync(on_disk.fileno())
-                if hasattr(os, "posix_fadvise"):  # reusing these pages is quicker than finding more
-                    os.posix_fadvise(on_disk.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                n_unsynced = 0
+            if (n_unflushed := n_unflushed + vectors.nbytes) >= _FLUSH_BYTES:
+                # Metadata lies between the datasets. Written later, it would need their pages back.
+                with output.writing() as file:
+                    file.flush()
+                release_cached_pages(draft)
+                n_unflushed = 0
         with output.writing() as file:
             file.attrs[RECORD_KEY] = record().to_json()
 

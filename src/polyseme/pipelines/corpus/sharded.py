@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from polyseme.cluster import Executor, Sharding, check_unchanged
-from polyseme.data.outputs import Writer, ids_file
+from polyseme.data.outputs import EmbeddedSentence, Writer, ids_file
 from polyseme.data.outputs.folder import ShardFolder, shard_name, wait_for_file
 from polyseme.data.outputs.manifest import Header, read_header, write_manifest
 from polyseme.data.outputs.record import VectorRecord
@@ -28,6 +28,7 @@ from polyseme.embedder.passages import spec_for
 from polyseme.errors import ClusterError, DataError
 from polyseme.errors.arguments import argument
 from polyseme.errors.warnings import without_warnings
+from polyseme.files.page_cache import release_cached_pages
 from polyseme.files.pipes import rereadable
 from polyseme.pipelines.corpus.input_shards import InputShard, digest_of, input_shards
 from polyseme.pipelines.corpus.job import EmbedJob, EmbedSummary, RecordBuilder, embed_passages
@@ -46,6 +47,7 @@ class _ShardTask:
     split_language: str | None
     is_protein: bool
     is_local: bool
+    is_output: bool  # the shards stay, and aren't read again to be joined
 
     def run(self, passages: list[Passage], name: str, lease: Path) -> _Write | None:
         """A worker writes the shard. In the job's own process, that is left to the caller."""
@@ -53,8 +55,13 @@ class _ShardTask:
         elmo = load_cached(self.spec, self.runtime)
         embedded = list(embed_passages(passages, elmo, self.split_language, self.is_protein))
         _check_lease(lease)
-        write = partial(write_shard, lease.with_name(name), embedded)
+        write = partial(self._write, lease.with_name(name), embedded)
         return write if self.is_local else write()
+
+    def _write(self, path: Path, embedded: list[EmbeddedSentence]) -> None:
+        write_shard(path, embedded)
+        if self.is_output:
+            release_cached_pages(path)
 
 
 class _FirstPass(NamedTuple):
@@ -78,7 +85,7 @@ def embed_in_shards(
     if write and earlier is None and sharding.resume:
         earlier = _read_finished(finished, output)
     with sharding.executor() as executor, rereadable(job.path) as path:
-        found = _first_pass(job := replace(job, path=path), executor)
+        found = _first_pass(job := replace(job, path=path), executor, is_output=not write)
         header = found.header
         if sharding.resume and earlier:
             check_unchanged(output, earlier.settings, header.settings)
@@ -113,11 +120,13 @@ def embed_in_shards(
             return summary
 
 
-def _first_pass(job: EmbedJob, executor: Executor) -> _FirstPass:
+def _first_pass(job: EmbedJob, executor: Executor, *, is_output: bool) -> _FirstPass:
     with closing(Source(job.path, job.reading)) as source:
         spec, runtime = executor.prepare(spec_for(source, job.spec, job.runtime), job.runtime)
         is_protein = source.format == "fasta"
-        task = _ShardTask(spec, runtime, job.split_language, is_protein, executor.is_local)
+        task = _ShardTask(
+            spec, runtime, job.split_language, is_protein, executor.is_local, is_output
+        )
         passages = RecordBuilder(source, job.reading)
         input_hash, size, n_shards, n_rows = digest_of([]), 0, 0, 0
         for shard in input_shards(passages, spec):
