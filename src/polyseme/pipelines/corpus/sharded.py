@@ -85,7 +85,8 @@ def embed_in_shards(
     if write and earlier is None and sharding.resume:
         earlier = _read_finished(finished, output)
     with sharding.executor() as executor, rereadable(job.path) as path:
-        found = _first_pass(job := replace(job, path=path), executor, is_output=not write)
+        job = replace(job, path=path)
+        found = _first_pass(job, executor, is_output=folder.is_output)
         header = found.header
         if sharding.resume and earlier:
             check_unchanged(output, earlier.settings, header.settings)
